@@ -1,0 +1,1 @@
+//! An IBM Cloud VPC provider for the Machine API.

@@ -1,0 +1,1 @@
+//! What the two binaries share. This is not a library for others: use `ibmcloud-provider`.
