@@ -1,0 +1,115 @@
+//! The seam between the provider and the cloud.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+use secrecy::SecretString;
+
+use super::{CloudError, Endpoints, Instance, Profile};
+use crate::machine::ProviderSpec;
+
+/// Who calls which region. Callers share tokens and caches only if namespace, key and endpoints are all the same.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Access {
+    /// The namespace that the key came from.
+    pub namespace: String,
+    /// The IBM Cloud API key.
+    pub api_key: SecretString,
+    /// The region, such as `us-south`.
+    pub region: String,
+    /// Endpoint overrides.
+    pub endpoints: Endpoints,
+}
+
+impl Access {
+    /// Access to `region` with `api_key`, outside any namespace.
+    pub fn new(api_key: impl Into<SecretString>, region: &str, endpoints: Endpoints) -> Self {
+        Self { namespace: String::new(), api_key: api_key.into(), region: region.into(), endpoints }
+    }
+}
+
+/// Hands out clients. It is called on every pass, so it is cheap and makes no request.
+pub trait Connector: Send + Sync {
+    /// The client for `access`, or why its region or endpoints will not do.
+    fn connect(&self, access: &Access) -> Result<Arc<dyn Cloud>, CloudError>;
+}
+
+/// A VSI to create.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct NewInstance<'a> {
+    /// Its name, which is the only guard against creating it twice.
+    pub name: &'a str,
+    /// The VPC in which the caller will look for it. It is created there or not at all.
+    pub vpc_id: &'a str,
+    /// What it is made of.
+    pub spec: &'a ProviderSpec,
+    /// Its user data.
+    pub user_data: Option<&'a SecretString>,
+}
+
+impl<'a> NewInstance<'a> {
+    /// A VSI called `name`, built from `spec` in the VPC with id `vpc_id`.
+    pub fn new(name: &'a str, vpc_id: &'a str, spec: &'a ProviderSpec, user_data: Option<&'a SecretString>) -> Self {
+        Self { name, vpc_id, spec, user_data }
+    }
+}
+
+/// One region of IBM Cloud, under one credential.
+///
+/// A read may be answered from a request that began up to `max_age` ago; with zero, it begins after the call. It never
+/// shows a VSI in an older state than an earlier read, create or delete did. Reads are retried briefly. A create or a
+/// delete that may have reached the cloud is never repeated here: the caller looks first.
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    /// The id of the credential's account.
+    async fn account(&self) -> Result<String, CloudError>;
+
+    /// How far the cloud's clock was ahead of ours at its last reply. Zero if no difference could be told.
+    fn skew(&self) -> TimeDelta;
+
+    /// The id of the spec's VPC. [`Missing`](super::ErrorKind::Missing) if the cloud answered and has none.
+    async fn find_vpc(&self, spec: &ProviderSpec) -> Result<String, CloudError>;
+
+    /// Reads a VPC afresh, to show that the credential can still see where a missing VSI was.
+    async fn read_vpc(&self, vpc_id: &str) -> Result<(), CloudError>;
+
+    /// All that stands in the way of creating a VSI from `spec` now.
+    async fn obstacles(&self, spec: &ProviderSpec, max_age: Duration) -> Vec<CloudError>;
+
+    /// The capacity of the profile called `name`.
+    async fn profile(&self, name: &str) -> Result<Profile, CloudError>;
+
+    /// A VSI that is expected in the VPC. `None` is a 404 by id, never a gap in a listing.
+    async fn instance(&self, vpc_id: &str, id: &str, max_age: Duration) -> Result<Option<Instance>, CloudError>;
+
+    /// The VSI called `name` in the VPC, in any status. Listings can lag, so `None` proves nothing.
+    async fn instance_named(&self, vpc_id: &str, name: &str, max_age: Duration)
+    -> Result<Option<Instance>, CloudError>;
+
+    /// Every VSI in the VPC.
+    async fn instances(&self, vpc_id: &str, max_age: Duration) -> Result<Vec<Instance>, CloudError>;
+
+    /// Creates a VSI. Only [`OutcomeUnknown`](super::ErrorKind::OutcomeUnknown) leaves open whether it did.
+    async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError>;
+
+    /// Asks for a VSI's deletion. A 404 is [`Missing`](super::ErrorKind::Missing).
+    ///
+    /// The request is sent within seconds or not at all, because the caller's reasons for it go stale.
+    async fn delete(&self, vpc_id: &str, id: &str) -> Result<(), CloudError>;
+
+    /// The user tags on a resource, in lower case.
+    async fn tags(&self, crn: &str) -> Result<BTreeSet<String>, CloudError>;
+
+    /// Attaches some user tags and detaches others, leaving the rest alone.
+    async fn retag(&self, crn: &str, attach: &BTreeSet<String>, detach: &BTreeSet<String>) -> Result<(), CloudError>;
+
+    /// The tail of what a VSI's serial console prints during `listen`. It sends no input and evicts nobody.
+    ///
+    /// [`Denied`](super::ErrorKind::Denied) without the console role; [`Conflict`](super::ErrorKind::Conflict) when busy.
+    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError>;
+}

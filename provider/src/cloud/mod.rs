@@ -1,0 +1,11 @@
+//! IBM Cloud, as the rest of the provider sees it, and the client that reaches the real one.
+
+mod api;
+mod endpoints;
+mod error;
+mod model;
+
+pub use api::{Access, Cloud, Connector, NewInstance};
+pub use endpoints::Endpoints;
+pub use error::{CloudError, ErrorKind};
+pub use model::{Instance, InstanceStatus, Profile, StatusReason};

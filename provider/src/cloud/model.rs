@@ -1,0 +1,119 @@
+//! The little that the provider needs to know of a VSI and a profile.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+
+/// A virtual server instance (VSI).
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Instance {
+    /// Its id.
+    pub id: String,
+    /// Its name, which anyone in the account can change.
+    pub name: String,
+    /// Its CRN, by which it is tagged.
+    pub crn: String,
+    /// The id of its VPC.
+    pub vpc_id: String,
+    /// Its zone's name.
+    pub zone: String,
+    /// Its profile's name.
+    pub profile: String,
+    /// When it was created, by the cloud's clock.
+    pub created_at: Time,
+    /// Its status, which says nothing of whether the guest booted.
+    pub status: InstanceStatus,
+    /// Its `status_reasons` and `lifecycle_reasons`.
+    pub reasons: Vec<StatusReason>,
+    /// IBM has suspended it, so it cannot be started or deleted.
+    pub suspended: bool,
+    /// Its primary address, once one is chosen. Never `0.0.0.0`.
+    pub address: Option<IpAddr>,
+}
+
+/// A VSI's `status`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "IBM's own names")]
+pub enum InstanceStatus {
+    #[default]
+    Pending,
+    Starting,
+    Running,
+    Stopping,
+    Stopped,
+    Restarting,
+    Failed,
+    Deleting,
+    /// A value that this release does not know. It is shown, and waited out.
+    Other(String),
+}
+
+impl InstanceStatus {
+    /// The status as the cloud spells it.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Pending => "pending",
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+            Self::Restarting => "restarting",
+            Self::Failed => "failed",
+            Self::Deleting => "deleting",
+            Self::Other(status) => status,
+        }
+    }
+}
+
+impl From<&str> for InstanceStatus {
+    fn from(text: &str) -> Self {
+        use InstanceStatus::*;
+        [Pending, Starting, Running, Stopping, Stopped, Restarting, Failed, Deleting]
+            .into_iter()
+            .find(|known| known.as_str() == text)
+            .unwrap_or_else(|| Other(crate::text::printable(text, 63)))
+    }
+}
+
+impl fmt::Display for InstanceStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// The cloud's own account of why a VSI is as it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StatusReason {
+    /// Such as `cannot_start_capacity`.
+    pub code: String,
+    /// Text for people.
+    pub message: String,
+}
+
+impl fmt::Display for StatusReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message.trim_end_matches('.'))
+    }
+}
+
+/// The capacity of an instance profile. `None` is unknown, not zero.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The number of vCPUs.
+    pub vcpus: Option<u32>,
+    /// The memory in GiB.
+    pub memory_gib: Option<u32>,
+    /// The number of GPUs: 0 for a profile without any.
+    pub gpus: Option<u32>,
+    /// `nvidia`, `amd` or `intel`.
+    pub gpu_manufacturer: Option<String>,
+    /// `amd64` or `s390x`.
+    pub architecture: Option<String>,
+}

@@ -1,0 +1,174 @@
+//! Reads JSON as Go does (keys in any letter case, `null` as the zero value, scalars as text) and notes all that is amiss.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::text::{nearest, printable};
+
+/// Something amiss with one field or annotation.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The field's path, such as `dataVolumes[0].sizeGiB`, or the annotation's key. Empty for the whole object.
+    pub field: String,
+    /// What is wrong with it.
+    pub message: String,
+}
+
+impl Problem {
+    pub(crate) fn new(field: impl AsRef<str>, message: impl AsRef<str>) -> Self {
+        Self { field: printable(field.as_ref(), 200), message: printable(message.as_ref(), 400) }
+    }
+
+    /// All of `problems` on one line.
+    pub(crate) fn join(problems: &[Self]) -> String {
+        problems.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field.as_str() {
+            "" => f.write_str(&self.message),
+            field => write!(f, "{field}: {}", self.message),
+        }
+    }
+}
+
+/// `null` means the default.
+pub(super) fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Values of the wrong type.
+    pub problems: Vec<Problem>,
+    /// Keys that nothing asked for.
+    pub ignored: Vec<Problem>,
+}
+
+pub(super) fn read<T>(value: &Value, build: impl FnOnce(&mut Fields) -> T) -> (T, Findings) {
+    let mut findings = Findings::default();
+    (object(value, String::new(), &mut findings, build), findings)
+}
+
+fn object<T>(value: &Value, path: String, findings: &mut Findings, build: impl FnOnce(&mut Fields) -> T) -> T {
+    if !value.is_object() && !value.is_null() {
+        findings.problems.push(wrong_type(&path, "a mapping", value));
+    }
+    let mut fields = Fields { value, path, asked: Vec::new(), findings };
+    let built = build(&mut fields);
+    fields.note_ignored_keys();
+    built
+}
+
+/// The fields of one object.
+pub(super) struct Fields<'a> {
+    value: &'a Value,
+    path: String,
+    asked: Vec<&'static str>,
+    findings: &'a mut Findings,
+}
+
+impl<'a> Fields<'a> {
+    /// A key that is allowed and means nothing to us.
+    pub(super) fn skip(&mut self, key: &'static str) {
+        self.asked.push(key);
+    }
+
+    pub(super) fn text(&mut self, key: &'static str) -> String {
+        self.optional_text(key).unwrap_or_default()
+    }
+
+    /// The empty string means unset.
+    pub(super) fn optional_text(&mut self, key: &'static str) -> Option<String> {
+        self.scalar(key, "text", as_text).filter(|text| !text.is_empty())
+    }
+
+    /// Zero means unset.
+    pub(super) fn number(&mut self, key: &'static str) -> Option<u32> {
+        self.scalar(key, "a whole number, 0 or more", |value| as_text(value)?.trim_end_matches(".0").parse().ok())
+            .filter(|number| *number != 0)
+    }
+
+    pub(super) fn flag(&mut self, key: &'static str) -> Option<bool> {
+        self.scalar(key, "true or false", |value| as_text(value)?.to_lowercase().parse().ok())
+    }
+
+    pub(super) fn texts(&mut self, key: &'static str) -> Vec<String> {
+        let mut texts = Vec::new();
+        for (path, item) in self.items(key) {
+            match as_text(item) {
+                Some(text) => texts.push(text),
+                None => self.findings.problems.push(wrong_type(&path, "text", item)),
+            }
+        }
+        texts
+    }
+
+    pub(super) fn object<T>(&mut self, key: &'static str, build: impl FnOnce(&mut Fields) -> T) -> T {
+        object(self.get(key), self.path_to(key), self.findings, build)
+    }
+
+    pub(super) fn objects<T>(&mut self, key: &'static str, build: impl Fn(&mut Fields) -> T) -> Vec<T> {
+        self.items(key).into_iter().map(|(path, item)| object(item, path, self.findings, &build)).collect()
+    }
+
+    fn scalar<T>(&mut self, key: &'static str, expected: &str, parse: impl Fn(&Value) -> Option<T>) -> Option<T> {
+        let value = self.get(key);
+        let parsed = parse(value);
+        if parsed.is_none() && !value.is_null() {
+            self.findings.problems.push(wrong_type(&self.path_to(key), expected, value));
+        }
+        parsed
+    }
+
+    fn items(&mut self, key: &'static str) -> Vec<(String, &'a Value)> {
+        let (value, path) = (self.get(key), self.path_to(key));
+        if !value.is_array() && !value.is_null() {
+            self.findings.problems.push(wrong_type(&path, "a list", value));
+        }
+        value.as_array().into_iter().flatten().enumerate().map(|(i, item)| (format!("{path}[{i}]"), item)).collect()
+    }
+
+    /// Of several spellings Go takes the last in sorted order, and so must we.
+    fn get(&mut self, key: &'static str) -> &'a Value {
+        self.asked.push(key);
+        let spellings = self.value.as_object().into_iter().flatten().filter(|(name, _)| name.eq_ignore_ascii_case(key));
+        spellings.max_by_key(|(name, _)| *name).map_or(&Value::Null, |(_, value)| value)
+    }
+
+    fn path_to(&self, key: &str) -> String {
+        if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) }
+    }
+
+    fn note_ignored_keys(&mut self) {
+        for key in self.value.as_object().into_iter().flat_map(|map| map.keys()) {
+            if !self.asked.iter().any(|asked| asked.eq_ignore_ascii_case(key)) {
+                let hint = nearest(key, self.asked.iter().copied()).map(|near| format!("; did you mean {near}?"));
+                let message = format!("is not a known field and has no effect{}", hint.unwrap_or_default());
+                self.findings.ignored.push(Problem::new(self.path_to(key), message));
+            }
+        }
+    }
+}
+
+fn as_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+fn wrong_type(path: &str, expected: &str, found: &Value) -> Problem {
+    let found = match found {
+        Value::Array(_) => "a list".into(),
+        Value::Object(_) => "a mapping".into(),
+        scalar => printable(&scalar.to_string(), 40),
+    };
+    Problem::new(path, format!("must be {expected}, not {found}"))
+}

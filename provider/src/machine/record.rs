@@ -1,0 +1,224 @@
+//! What this provider must remember about a Machine and the Go provider has no field for.
+//!
+//! It is JSON in one annotation, so it is written atomically with the providerID. A field may be added, with a default.
+//! Any other change needs a new version and a migration.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Machine;
+use super::names::annotation;
+use crate::Time;
+
+const VERSION: u32 = 1;
+
+/// The provider's memory of one Machine.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    /// This provider added the finalizer, so no other has created a VSI behind the record's back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) from_birth: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) creating: Option<Intent>,
+    /// The present VSI, or the old one until a replacement has a successor.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vsi: Option<RecordedVsi>,
+    /// The best sign of boot that has been seen. It is never withdrawn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub boot: Option<BootSign>,
+    /// When the node joined.
+    #[serde(skip_serializing_if = "is_default")]
+    pub joined_at: Option<Time>,
+    /// What came of sampling the present VSI's console.
+    #[serde(skip_serializing_if = "is_default")]
+    pub console: Option<ConsoleNote>,
+    /// The Machine's one replacement.
+    #[serde(skip_serializing_if = "is_default")]
+    pub replacement: Option<Replacement>,
+    /// The deletion of the present VSI.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletion: Option<Deletion>,
+    /// When the present VSI first gave a 404 that we had not caused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub missing_since: Option<Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) tags: Tagging,
+}
+
+/// Where a VSI is, or is about to be, and the Secret that can see it. Edits to the spec do not move it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Location {
+    pub region: String,
+    pub vpc_id: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credentials: Option<String>,
+}
+
+/// The intent to create, stored before each request.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Intent {
+    #[serde(flatten)]
+    pub location: Location,
+    pub sent_at: Time,
+    /// The requests that may yet turn out to have created a VSI.
+    pub unanswered: u32,
+    /// Since when the name has been seen absent, while we wait to give up on those requests.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub absent_since: Option<Time>,
+}
+
+/// A VSI that is known to be a Machine's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RecordedVsi {
+    /// Its id.
+    pub id: String,
+    #[serde(flatten)]
+    pub(crate) location: Location,
+    /// When the cloud says that it was created.
+    pub created_at: Time,
+    /// It is older than the Machine and was found by name. Such a VSI is never replaced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: bool,
+    /// It has been seen running.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ran: bool,
+    /// The spec's fixed fields when it was created or adopted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) built_from: BTreeMap<String, String>,
+}
+
+impl RecordedVsi {
+    /// The region that it is in.
+    pub fn region(&self) -> &str {
+        &self.location.region
+    }
+
+    /// The id of the VPC that it is in.
+    pub fn vpc_id(&self) -> &str {
+        &self.location.vpc_id
+    }
+}
+
+/// Evidence that a guest got past Ignition.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BootSign {
+    /// The id of the VSI that showed it.
+    pub vsi: String,
+    /// Where it was seen: `node`, `csr` or `console`.
+    pub source: String,
+    /// The name of the Node, or the name that the kubelet asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: String,
+    /// When it appeared.
+    pub at: Time,
+}
+
+/// The gist of a console sample. The sample itself is kept by the host.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ConsoleNote {
+    /// When it was taken.
+    pub at: Time,
+    /// A sentence on what it showed, or on why there is none.
+    pub summary: String,
+}
+
+/// A replacement, under way or done.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Replacement {
+    /// The id of the one VSI that may be deleted for it.
+    pub old_vsi: String,
+    /// When that VSI was created, if this provider ever saw it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub old_created_at: Option<Time>,
+    /// When the replacement was decided.
+    pub at: Time,
+    /// It takes one of its cohort's trial slots until it joins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trial: bool,
+}
+
+/// Requests to delete a VSI. Each is stored before it is sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Deletion {
+    /// When the first was sent.
+    pub since: Time,
+    /// When the last was sent.
+    pub sent_at: Time,
+}
+
+/// The present VSI's tags, as far as they are ours.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Tagging {
+    /// Those that we have attached, or are about to. No other is ever detached.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owned: BTreeSet<String>,
+    /// The spec's tags when the cloud last confirmed them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub applied: BTreeSet<String>,
+    /// When a change that the cloud has not confirmed was last tried.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tried_at: Option<Time>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A record that cannot be read. It is never taken for an empty one.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the annotation {} {cause}", annotation::RECORD)]
+pub struct RecordError {
+    cause: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<R> {
+    version: u32,
+    /// People clone a Machine by editing its YAML, and the clone must not inherit its VSI.
+    machine: String,
+    #[serde(flatten)]
+    record: R,
+}
+
+impl Machine {
+    /// What the provider has recorded on this Machine.
+    pub fn record(&self) -> Result<Record, RecordError> {
+        let Some(text) = self.metadata.annotations.get(annotation::RECORD) else { return Ok(Record::default()) };
+        let newer = |version| RecordError { cause: format!("has format {version}, and this release reads {VERSION}") };
+        match serde_json::from_str::<Envelope<Record>>(text) {
+            Ok(stored) if stored.version > VERSION => Err(newer(stored.version)),
+            Ok(stored) if stored.machine == self.key().to_string() => Ok(stored.record),
+            Ok(_) => Ok(Record::default()),
+            Err(error) => match serde_json::from_str::<Envelope<serde_json::Value>>(text) {
+                Ok(stored) if stored.version > VERSION => Err(newer(stored.version)),
+                _ => Err(RecordError {
+                    cause: format!("is damaged: {}", crate::text::printable(&error.to_string(), 200)),
+                }),
+            },
+        }
+    }
+
+    pub(crate) fn set_record(&mut self, record: &Record) {
+        let envelope = Envelope { version: VERSION, machine: self.key().to_string(), record };
+        // Serialising cannot fail: every key is a string.
+        if let Ok(text) = serde_json::to_string(&envelope) {
+            self.metadata.annotations.insert(annotation::RECORD.into(), text);
+        }
+    }
+}

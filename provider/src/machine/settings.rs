@@ -1,0 +1,137 @@
+//! The boot watch's settings: flags give the defaults, and annotations override them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::names::annotation;
+use super::{Problem, is_dns_label, parse_duration};
+use crate::Time;
+use crate::text::nearest;
+
+const SHORTEST_DEADLINE: Duration = Duration::from_secs(60);
+
+/// The settings in force for one Machine.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How long after its creation a VSI that shows no sign of boot is overdue.
+    pub boot_deadline: Duration,
+    /// Which overdue VSIs are replaced.
+    pub replacement: ReplacementMode,
+    /// What happens when the successor is overdue too.
+    pub on_exhausted: OnExhausted,
+    /// How many replacements of one cohort may be on trial at once.
+    pub trial_slots: u32,
+    /// Until when an overdue VSI is kept for debugging.
+    pub hold_until: Option<Time>,
+    /// A domain under which the Machine's name is also published as `InternalDNS`.
+    pub node_domain: Option<String>,
+}
+
+/// Which overdue VSIs are replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReplacementMode {
+    /// Those whose user data fetches a remote Ignition config, and those that never ran.
+    Auto,
+    /// Whatever their user data.
+    Always,
+    /// None: they are only reported.
+    Disabled,
+}
+
+/// What happens when a successor is overdue too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnExhausted {
+    /// The Machine stays as it is.
+    Keep,
+    /// The Machine's phase becomes `Failed`, so that a MachineHealthCheck takes over.
+    Fail,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            boot_deadline: Duration::from_secs(15 * 60),
+            replacement: ReplacementMode::Auto,
+            on_exhausted: OnExhausted::Keep,
+            trial_slots: 3,
+            hold_until: None,
+            node_domain: None,
+        }
+    }
+}
+
+impl Settings {
+    /// Each is the name of a flag and, after `ibmcloud-provider/`, of an annotation.
+    pub const NAMES: &[&str] =
+        &["boot-deadline", "replacement", "on-exhausted", "trial-slots", "hold-until", "node-domain"];
+
+    /// Changes the setting called `name`, or says why `value` will not do.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Problem> {
+        self.try_set(name, value.trim()).map_err(|message| Problem::new(name, message))
+    }
+
+    fn try_set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let wrong = |expected: &str| format!("must be {expected}, not {value:?}");
+        let unless_none = Some(value).filter(|value| !matches!(*value, "" | "none"));
+        match name {
+            "boot-deadline" => {
+                let deadline = parse_duration(value).ok().filter(|deadline| *deadline >= SHORTEST_DEADLINE);
+                self.boot_deadline = deadline.ok_or_else(|| wrong("a duration of 1m or more"))?;
+            }
+            "replacement" => {
+                self.replacement = match value {
+                    "auto" => ReplacementMode::Auto,
+                    "always" => ReplacementMode::Always,
+                    "disabled" => ReplacementMode::Disabled,
+                    _ => return Err(wrong("auto, always or disabled")),
+                }
+            }
+            "on-exhausted" => {
+                self.on_exhausted = match value {
+                    "keep" => OnExhausted::Keep,
+                    "fail" => OnExhausted::Fail,
+                    _ => return Err(wrong("keep or fail")),
+                }
+            }
+            "trial-slots" => {
+                let slots = value.parse().ok().filter(|slots| *slots >= 1);
+                self.trial_slots = slots.ok_or_else(|| wrong("a whole number, 1 or more"))?;
+            }
+            "hold-until" => {
+                let time = unless_none.map(str::parse).transpose();
+                self.hold_until = time.map_err(|_| wrong("a time such as 2027-01-31T18:00:00Z"))?;
+            }
+            "node-domain" => {
+                let domain = unless_none.map(|domain| domain.trim_matches('.').to_lowercase());
+                if domain.as_ref().is_some_and(|domain| !domain.split('.').all(is_dns_label)) {
+                    return Err(wrong("a DNS domain"));
+                }
+                self.node_domain = domain;
+            }
+            _ => {
+                let hint = nearest(name, Self::NAMES.iter().copied()).map(|near| format!("; did you mean {near}?"));
+                return Err(format!("is not a setting{}", hint.unwrap_or_default()));
+            }
+        }
+        Ok(())
+    }
+
+    /// These settings under each layer of annotations in turn, and the annotations that could not be read.
+    ///
+    /// An unknown name counts as unreadable: it may be a misspelt request to keep a server.
+    pub fn overridden_by(&self, layers: &[&BTreeMap<String, String>]) -> (Self, Vec<Problem>) {
+        let ours = layers.iter().copied().flatten().filter(|(key, _)| *key != annotation::RECORD);
+        let winners: BTreeMap<&str, &String> =
+            ours.filter_map(|(key, value)| Some((key.strip_prefix(annotation::PREFIX)?, value))).collect();
+        let mut settings = self.clone();
+        let problems = winners.into_iter().filter_map(|(name, value)| {
+            let message = settings.try_set(name, value.trim()).err()?;
+            Some(Problem::new(format!("{}{name}", annotation::PREFIX), message))
+        });
+        let problems = problems.collect();
+        (settings, problems)
+    }
+}

@@ -1,0 +1,231 @@
+//! The providerSpec: what VSI a Machine should have. `docs/provider-spec.md` describes each field.
+#![allow(missing_docs, reason = "the fields are described in docs/provider-spec.md")]
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::lenient::{self, Fields};
+use super::{Problem, spec_rules};
+
+/// An `IBMCloudMachineProviderSpec`. A reference to a cloud resource is a name, an id or a CRN.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ProviderSpec {
+    pub region: String,
+    pub zone: String,
+    pub vpc: String,
+    pub resource_group: String,
+    pub network_resource_group: Option<String>,
+    pub image: String,
+    pub profile: String,
+    pub dedicated_host: Option<String>,
+    pub placement_group: Option<String>,
+    pub primary_network_interface: NetworkInterface,
+    pub boot_volume: BootVolume,
+    pub data_volumes: Vec<DataVolume>,
+    pub ssh_keys: Vec<String>,
+    pub metadata_service: MetadataService,
+    pub secure_boot: Option<bool>,
+    pub confidential_compute_mode: Option<String>,
+    pub tags: Vec<Tag>,
+    /// The name of the Secret with the user data.
+    pub user_data_secret: Option<String>,
+    /// The name of the Secret with the API key.
+    pub credentials_secret: Option<String>,
+}
+
+/// Where the VSI is attached.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct NetworkInterface {
+    pub subnet: String,
+    pub security_groups: Vec<String>,
+}
+
+/// The boot volume. With nothing set, IBM Cloud chooses.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct BootVolume {
+    pub profile: Option<String>,
+    pub size_gib: Option<u32>,
+    pub iops: Option<u32>,
+    pub bandwidth: Option<u32>,
+    pub encryption_key: Option<String>,
+}
+
+/// A further volume, deleted with the VSI.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct DataVolume {
+    pub profile: Option<String>,
+    pub size_gib: Option<u32>,
+    pub iops: Option<u32>,
+    pub encryption_key: Option<String>,
+}
+
+/// The guest's access to the metadata service. With nothing set, IBM Cloud leaves it off.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct MetadataService {
+    pub enabled: Option<bool>,
+    pub protocol: Option<String>,
+    pub response_hop_limit: Option<u32>,
+}
+
+/// A user tag on the VSI.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Tag {
+    pub name: String,
+    pub value: String,
+}
+
+impl Tag {
+    /// `name:value`, or `name` alone, in lower case as IBM Cloud stores it.
+    pub fn text(&self) -> String {
+        match self.value.trim() {
+            "" => self.name.trim().to_lowercase(),
+            value => format!("{}:{value}", self.name.trim()).to_lowercase(),
+        }
+    }
+
+    /// Why IBM Cloud would refuse the tag.
+    pub fn problem(&self) -> Option<String> {
+        let text = self.text();
+        let allowed = |c: char| c.is_ascii_alphanumeric() || " _-.:".contains(c);
+        (self.name.trim().is_empty() || text.len() > 128 || !text.chars().all(allowed)).then(|| {
+            format!("{text:?} is not a valid tag: it needs a name, and at most 128 letters, digits, spaces and _-.:")
+        })
+    }
+}
+
+/// A providerSpec as far as it could be read, and what is amiss with it.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct SpecReading {
+    /// A field that could not be read is unset.
+    pub spec: ProviderSpec,
+    /// Why no VSI can ever be created from it.
+    pub problems: Vec<Problem>,
+    /// What has no effect: unknown keys and invalid tags.
+    pub warnings: Vec<Problem>,
+}
+
+impl ProviderSpec {
+    /// Reads `spec.providerSpec.value` as leniently as the Go provider does, and checks it without any cloud call.
+    pub fn read(value: &Value) -> SpecReading {
+        let (spec, findings) = lenient::read(value, Self::from_fields);
+        let mut problems = findings.problems;
+        // A field of the wrong type reads as unset, which should not be reported a second time.
+        let unread: Vec<String> = problems.iter().map(|problem| problem.field.clone()).collect();
+        let is_unread = |field: &str| {
+            let mut rests =
+                unread.iter().filter_map(|parent| field.strip_prefix(parent.as_str()).map(|rest| (parent, rest)));
+            rests.any(|(parent, rest)| parent.is_empty() || rest.is_empty() || rest.starts_with('.'))
+        };
+        problems.extend(spec_rules::problems(&spec).into_iter().filter(|problem| !is_unread(&problem.field)));
+
+        let mut warnings = findings.ignored;
+        let bad_tags = spec.tags.iter().enumerate().filter_map(|(i, tag)| Some((i, tag.problem()?)));
+        warnings.extend(bad_tags.map(|(i, message)| Problem::new(format!("tags[{i}]"), message)));
+        SpecReading { spec, problems, warnings }
+    }
+
+    fn from_fields(fields: &mut Fields) -> Self {
+        ["apiVersion", "kind", "metadata"].into_iter().for_each(|key| fields.skip(key));
+        let secret_name = |reference: &mut Fields| reference.optional_text("name");
+        Self {
+            region: fields.text("region"),
+            zone: fields.text("zone"),
+            vpc: fields.text("vpc"),
+            resource_group: fields.text("resourceGroup"),
+            network_resource_group: fields.optional_text("networkResourceGroup"),
+            image: fields.text("image"),
+            profile: fields.text("profile"),
+            dedicated_host: fields.optional_text("dedicatedHost"),
+            placement_group: fields.optional_text("placementGroup"),
+            primary_network_interface: fields.object("primaryNetworkInterface", |interface| NetworkInterface {
+                subnet: interface.text("subnet"),
+                security_groups: interface.texts("securityGroups"),
+            }),
+            boot_volume: fields.object("bootVolume", |volume| BootVolume {
+                profile: volume.optional_text("profile"),
+                size_gib: volume.number("sizeGiB"),
+                iops: volume.number("iops"),
+                bandwidth: volume.number("bandwidth"),
+                encryption_key: volume.optional_text("encryptionKey"),
+            }),
+            data_volumes: fields.objects("dataVolumes", |volume| DataVolume {
+                profile: volume.optional_text("profile"),
+                size_gib: volume.number("sizeGiB"),
+                iops: volume.number("iops"),
+                encryption_key: volume.optional_text("encryptionKey"),
+            }),
+            ssh_keys: fields.texts("sshKeys"),
+            metadata_service: fields.object("metadataService", |service| MetadataService {
+                enabled: service.flag("enabled"),
+                protocol: service.optional_text("protocol"),
+                response_hop_limit: service.number("responseHopLimit"),
+            }),
+            secure_boot: fields.flag("secureBoot"),
+            confidential_compute_mode: fields.optional_text("confidentialComputeMode"),
+            tags: fields.objects("tags", |tag| Tag { name: tag.text("name"), value: tag.text("value") }),
+            user_data_secret: fields.object("userDataSecret", secret_name),
+            credentials_secret: fields.object("credentialsSecret", secret_name),
+        }
+    }
+
+    /// The resource group of the VPC and the subnet.
+    pub fn network_group(&self) -> &str {
+        self.network_resource_group.as_deref().unwrap_or(&self.resource_group)
+    }
+
+    /// The fields that are set and cannot change on a live VSI, as text by path. Records store this, so it must stay stable.
+    pub(crate) fn fixed_fields(&self) -> BTreeMap<String, String> {
+        fn text(value: &Option<impl ToString>) -> String {
+            value.as_ref().map(ToString::to_string).unwrap_or_default()
+        }
+        fn set(names: &[String]) -> String {
+            let sorted: std::collections::BTreeSet<&str> = names.iter().map(String::as_str).collect();
+            sorted.into_iter().collect::<Vec<_>>().join(", ")
+        }
+        let (boot, service) = (&self.boot_volume, &self.metadata_service);
+        let single = [
+            ("region", self.region.clone()),
+            ("zone", self.zone.clone()),
+            ("vpc", self.vpc.clone()),
+            ("resourceGroup", self.resource_group.clone()),
+            ("networkResourceGroup", text(&self.network_resource_group)),
+            ("image", self.image.clone()),
+            ("profile", self.profile.clone()),
+            ("dedicatedHost", text(&self.dedicated_host)),
+            ("placementGroup", text(&self.placement_group)),
+            ("primaryNetworkInterface.subnet", self.primary_network_interface.subnet.clone()),
+            ("primaryNetworkInterface.securityGroups", set(&self.primary_network_interface.security_groups)),
+            ("bootVolume.profile", text(&boot.profile)),
+            ("bootVolume.sizeGiB", text(&boot.size_gib)),
+            ("bootVolume.iops", text(&boot.iops)),
+            ("bootVolume.bandwidth", text(&boot.bandwidth)),
+            ("bootVolume.encryptionKey", text(&boot.encryption_key)),
+            ("sshKeys", set(&self.ssh_keys)),
+            ("metadataService.enabled", text(&service.enabled)),
+            ("metadataService.protocol", text(&service.protocol)),
+            ("metadataService.responseHopLimit", text(&service.response_hop_limit)),
+            ("secureBoot", text(&self.secure_boot)),
+            ("confidentialComputeMode", text(&self.confidential_compute_mode)),
+            ("userDataSecret.name", text(&self.user_data_secret)),
+        ];
+        let volumes = self.data_volumes.iter().enumerate().flat_map(|(i, volume)| {
+            [
+                ("profile", text(&volume.profile)),
+                ("sizeGiB", text(&volume.size_gib)),
+                ("iops", text(&volume.iops)),
+                ("encryptionKey", text(&volume.encryption_key)),
+            ]
+            .map(|(field, value)| (format!("dataVolumes[{i}].{field}"), value))
+        });
+        let all = single.into_iter().map(|(path, value)| (path.to_owned(), value)).chain(volumes);
+        all.filter(|(_, value)| !value.is_empty()).collect()
+    }
+}

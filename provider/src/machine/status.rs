@@ -1,0 +1,187 @@
+//! A Machine's status, and the provider's part of it.
+#![allow(missing_docs, reason = "the fields are the Machine API's own, under its names")]
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use super::lenient::{self, Fields, nullable};
+use crate::Time;
+
+/// What a Machine is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MachineStatus {
+    #[serde(deserialize_with = "phase", skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "ProviderStatus::is_empty")]
+    pub provider_status: ProviderStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_ref: Option<NodeRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_updated: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_message: Option<String>,
+    #[serde(rename = "authoritativeAPI", skip_serializing_if = "Option::is_none")]
+    pub authoritative_api: Option<String>,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+/// The stage of a Machine's life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Phase {
+    /// Its VSI has not run yet.
+    Provisioning,
+    /// Its VSI has run, and no node has joined.
+    Provisioned,
+    /// A node has joined.
+    Running,
+    /// It is being deleted.
+    Deleting,
+    /// Nothing more is done for it until it is deleted.
+    Failed,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The phase is a free string to the API server, and the Go provider stores an empty one at times.
+fn phase<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Phase>, D::Error> {
+    Ok(Phase::deserialize(Value::deserialize(deserializer)?).ok())
+}
+
+/// An address of a Machine.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    /// `InternalDNS` or `InternalIP`.
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub address: String,
+}
+
+/// The Node that a Machine has become.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct NodeRef {
+    pub name: String,
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+impl NodeRef {
+    /// A reference to the Node called `name`.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), other: Map::from_iter([("kind".into(), "Node".into())]) }
+    }
+}
+
+/// An entry of `status.conditions`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// `True`, `False` or `Unknown`.
+    pub status: String,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
+    pub severity: String,
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    pub last_transition_time: Option<Time>,
+}
+
+impl Condition {
+    /// Whether the condition holds.
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// `status.providerStatus`, with the Go provider's fields and no others.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ProviderStatus {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_state: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<ProviderCondition>,
+}
+
+/// An entry of `status.providerStatus.conditions`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ProviderCondition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    /// When anything in the condition last changed.
+    pub last_probe_time: Option<Time>,
+    /// When its `status` last changed.
+    pub last_transition_time: Option<Time>,
+}
+
+impl ProviderStatus {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The condition of that type.
+    pub fn condition(&self, kind: &str) -> Option<&ProviderCondition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+}
+
+/// The API server does not check this object, so whatever is there must not keep the Machine from loading.
+impl<'de> Deserialize<'de> for ProviderStatus {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let condition = |fields: &mut Fields| ProviderCondition {
+            kind: fields.text("type"),
+            status: fields.text("status"),
+            reason: fields.text("reason"),
+            message: fields.text("message"),
+            last_probe_time: fields.text("lastProbeTime").parse().ok(),
+            last_transition_time: fields.text("lastTransitionTime").parse().ok(),
+        };
+        let (status, _) = lenient::read(&Value::deserialize(deserializer)?, |fields| Self {
+            instance_id: fields.optional_text("instanceId"),
+            instance_state: fields.optional_text("instanceState"),
+            conditions: fields.objects("conditions", condition),
+        });
+        Ok(status)
+    }
+}
+
+impl MachineStatus {
+    /// The condition of that type.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// The VSI's address, once it has one.
+    pub fn internal_ip(&self) -> Option<&str> {
+        self.addresses.iter().find(|entry| entry.kind == "InternalIP").map(|entry| entry.address.as_str())
+    }
+}
