@@ -1,1 +1,3 @@
 //! What the two binaries share. This is not a library for others: use `ibmcloud-provider`.
+
+pub mod cli;

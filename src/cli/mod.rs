@@ -1,0 +1,60 @@
+//! vsictl's commands. Each has a file with its `Args`, whose `run` returns the exit code.
+//!
+//! Results go to stdout through [`output`], and everything else to stderr. An error ends with exit code 1.
+
+pub mod args;
+mod completions;
+pub mod output;
+
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use clap::{Parser, Subcommand};
+
+const AFTER_HELP: &str = "\
+Examples:
+  vsictl reconcile -f fleet.yaml --boot-check tcp:22
+  vsictl status -o wide
+
+Exit codes:
+  0  The command did what was asked
+  1  It did not, and stderr says why
+  2  The command line is wrong";
+
+/// Keeps a fleet of IBM Cloud virtual server instances (VSIs) from Machine API manifests
+#[derive(Parser)]
+#[command(name = "vsictl", version, after_help = AFTER_HELP, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => args.run(),
+        }
+    }
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    run(cli.command).unwrap_or_else(|error| {
+        output::error(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let result = runtime.block_on(command.run());
+    // A name look-up that hangs would otherwise keep the process from ending.
+    runtime.shutdown_background();
+    result
+}
