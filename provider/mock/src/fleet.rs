@@ -1,0 +1,231 @@
+//! All VSIs, and what can be done to them behind the API's back.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Guest, Instance, Kind, Reason, Result,
+    clock::{Time, seconds},
+    instance::{Build, Ending, Life, Phase, Vsi},
+    inventory::{crn, uuid},
+    state::State,
+};
+
+/// A VSI that was there before the client under test. By default it was created now, runs and has ignited.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ExistingInstance {
+    name: String,
+    id: Option<String>,
+    vpc: Option<String>,
+    subnet: Option<String>,
+    profile: Option<String>,
+    image: Option<String>,
+    resource_group: Option<String>,
+    status: Option<String>,
+    created_at: Option<DateTime<Utc>>,
+    guest: Option<Guest>,
+}
+
+impl ExistingInstance {
+    /// A VSI of this name in the first stocked subnet.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    setters! {
+        /// Its id. The default is random.
+        id => id: &str;
+        /// Takes the first subnet of the VPC of this name.
+        in_vpc => vpc: &str;
+        /// The name or id of its subnet, which also gives its zone and VPC.
+        in_subnet => subnet: &str;
+        /// The name of its resource group. The default is that of its subnet.
+        in_group => resource_group: &str;
+        /// Its profile. The default is `bx2-4x16`.
+        profile => profile: &str;
+        /// The name or id of its image. The default is the first one stocked.
+        image => image: &str;
+        /// Its status, which lasts; but `deleting` ends after [`Settings::deletion`](crate::Settings::deletion).
+        status => status: &str;
+        /// When it was created. It has run since then.
+        created_at => created_at: DateTime<Utc>;
+        /// Its guest. Guest rules do not apply.
+        guest => guest: Guest;
+    }
+}
+
+/// Something that happens to a VSI without a call from the client under test.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Change {
+    /// Its creation and start-up move this far into the past.
+    Age(#[serde(with = "seconds")] Duration),
+    /// It runs and its guest ignites, now.
+    Ignite,
+    /// It gets this name.
+    Rename(String),
+    /// It is `stopped`.
+    Stop,
+    /// It starts again.
+    Start,
+    /// It is `deleting`, and then gone.
+    Delete,
+    /// It is gone at once.
+    Vanish,
+    /// It has this status, which may be any text, until something else happens to it.
+    Status(String),
+    /// It has this status for this reason.
+    StatusBecause(String, Reason),
+    /// It gets this user tag.
+    Tag(String),
+    /// It loses this user tag.
+    Untag(String),
+    /// Its console prints this text in place of the guest's.
+    ConsoleText(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Fleet {
+    /// In order of creation.
+    pub(crate) live: Vec<Vsi>,
+    pub(crate) gone: BTreeMap<u64, Instance>,
+    serial: u64,
+}
+
+impl Fleet {
+    pub(crate) fn get(&self, id: &str) -> Option<&Vsi> {
+        self.live.iter().find(|vsi| vsi.id == id)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Vsi> {
+        self.live.iter().find(|vsi| vsi.name == name)
+    }
+
+    pub(crate) fn find(&self, name_or_id: &str) -> Result<&Vsi> {
+        self.get(name_or_id).or_else(|| self.named(name_or_id)).ok_or_else(|| missing(name_or_id))
+    }
+
+    pub(crate) fn history(&self, now: Time) -> Vec<Instance> {
+        let mut all = self.gone.clone();
+        all.extend(self.live.iter().map(|vsi| (vsi.serial, vsi.snapshot(now))));
+        all.into_values().collect()
+    }
+}
+
+fn missing(name_or_id: &str) -> Error {
+    Error::NotFound(format!("instance {name_or_id:?}"))
+}
+
+impl State {
+    /// Every change to a VSI goes through here, so that nothing derived from it is stale.
+    pub(crate) fn vsi_mut(&mut self, id: &str) -> Option<&mut Vsi> {
+        self.unsettle();
+        let vsi = self.fleet.live.iter_mut().find(|vsi| vsi.id == id)?;
+        vsi.rendered = None;
+        Some(vsi)
+    }
+
+    /// Makes a `pending` VSI, which [`State::admit`] then adds to the fleet. `None` if no address is left.
+    pub(crate) fn new_vsi(&mut self, name: &str, id: Option<String>, build: Build, guest: Guest) -> Option<Vsi> {
+        let id = id.unwrap_or_else(|| format!("0717_{}", uuid()));
+        self.fleet.serial += 1;
+        Some(Vsi {
+            serial: self.fleet.serial,
+            crn: crn("instance", Some(&build.zone), &self.settings.account, &id),
+            id,
+            name: name.into(),
+            build,
+            address: self.ports.allocate(self.settings.reuse_addresses)?,
+            listed_from: DateTime::<Utc>::MIN_UTC,
+            tags: Default::default(),
+            patched: Default::default(),
+            console: Default::default(),
+            rendered: None,
+            life: Life::new(guest, self.now),
+        })
+    }
+
+    pub(crate) fn admit(&mut self, vsi: Vsi) {
+        self.expect_changes_of(&vsi);
+        self.fleet.live.push(vsi);
+    }
+
+    pub(crate) fn add_existing(&mut self, spec: ExistingInstance) -> Result<Instance> {
+        if self.fleet.live.iter().any(|vsi| vsi.name == spec.name || Some(&vsi.id) == spec.id.as_ref()) {
+            return Err(Error::Invalid(format!("another instance has the name or id of {:?}", spec.name)));
+        }
+        let (build, now) = (self.build_of(&spec)?, self.now);
+        let vsi = self.new_vsi(&spec.name, spec.id, build, spec.guest.unwrap_or_default());
+        let mut vsi = vsi.ok_or_else(|| Error::NotFound("address left".into()))?;
+        let created_at = spec.created_at.unwrap_or(now);
+        vsi.life.backdate(created_at);
+        if spec.status.as_deref() != Some("pending") {
+            vsi.life.start(created_at.min(now), Duration::ZERO, Duration::ZERO);
+        }
+        match spec.status.as_deref() {
+            None | Some("pending") => {}
+            Some("deleting") => vsi.life.delete(Ending::Gone(self.settings.deletion), true, now),
+            Some(status) if status == vsi.life.phase(now).status => {}
+            Some(status) => vsi.life.enter(Phase::new(status, None), now),
+        }
+        let snapshot = vsi.snapshot(now);
+        self.admit(vsi);
+        Ok(snapshot)
+    }
+
+    fn build_of(&self, spec: &ExistingInstance) -> Result<Build> {
+        let of_kind = |kind| self.inventory.without_fillers().filter(move |item| item.is.kind == kind);
+        let subnet = of_kind(Kind::Subnet).find(|item| {
+            spec.subnet.as_ref().is_none_or(|wanted| [&item.is.name, &item.is.id].contains(&wanted))
+                && (spec.vpc.is_none() || spec.vpc == item.spec.vpc)
+        });
+        let placed = subnet.and_then(|subnet| Some((subnet, subnet.vpc.clone()?, subnet.group.clone()?)));
+        let (subnet, vpc, group) =
+            placed.ok_or_else(|| Error::NotFound(format!("subnet for the instance {:?}", spec.name)))?;
+        let named = |kind, name: &Option<String>| {
+            name.as_ref().map(|name| self.inventory.find(kind, name).map(|item| item.is.clone())).transpose()
+        };
+        Ok(Build {
+            zone: subnet.zone().into(),
+            profile: self.profile(spec.profile.as_deref().unwrap_or("bx2-4x16"))?.clone(),
+            group: named(Kind::ResourceGroup, &spec.resource_group)?.unwrap_or(group),
+            vpc,
+            subnet: subnet.is.clone(),
+            image: named(Kind::Image, &spec.image)?.or_else(|| Some(of_kind(Kind::Image).next()?.is.clone())),
+            placement: None,
+            request: Arc::default(),
+        })
+    }
+
+    pub(crate) fn change(&mut self, name_or_id: &str, change: Change) -> Result<()> {
+        let (id, now, settings) = (self.fleet.find(name_or_id)?.id.clone(), self.now, self.settings.clone());
+        if let Change::Rename(name) = &change
+            && self.fleet.named(name).is_some_and(|other| other.id != id)
+        {
+            return Err(Error::Invalid(format!("another instance is named {name:?}")));
+        }
+        let vsi = self.vsi_mut(&id).ok_or_else(|| missing(name_or_id))?;
+        match change {
+            Change::Ignite | Change::Start | Change::Stop if vsi.life.phase(now).status == "deleting" => {
+                return Err(Error::Invalid(format!("the instance {name_or_id:?} is being deleted")));
+            }
+            Change::Age(by) => vsi.life.age(by),
+            Change::Ignite => vsi.life.ignite(now),
+            Change::Rename(name) => vsi.name = name,
+            Change::Stop => vsi.life.enter(Phase::new("stopped", None), now),
+            Change::Start => vsi.life.restart(now, &settings),
+            Change::Delete => vsi.life.delete(Ending::Gone(settings.deletion), true, now),
+            Change::Vanish => vsi.life.delete(Ending::Gone(Duration::ZERO), true, now),
+            Change::Status(status) => vsi.life.enter(Phase::new(&status, None), now),
+            Change::StatusBecause(status, reason) => vsi.life.enter(Phase::new(&status, Some(reason)), now),
+            Change::Tag(tag) => drop(vsi.tags.insert(tag.to_lowercase())),
+            Change::Untag(tag) => drop(vsi.tags.remove(&tag.to_lowercase())),
+            Change::ConsoleText(text) => vsi.console.text = Some(text),
+        }
+        Ok(())
+    }
+}

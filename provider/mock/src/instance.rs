@@ -1,0 +1,312 @@
+//! One VSI. Its life is a schedule, from which its state at any time is read.
+
+use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc, time::Duration};
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    FaultId, Guest, Profile, Settings, Stocked,
+    clock::{Time, earlier, later},
+};
+
+/// Why a VSI has its status, in IBM's words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Reason {
+    /// Such as `cannot_start_capacity`.
+    pub code: String,
+    /// Text for people.
+    pub message: String,
+}
+
+impl Reason {
+    /// A reason.
+    pub fn new(code: &str, message: &str) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}
+
+/// What clients have done with a VSI's serial console.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ConsoleUse {
+    /// How often it was opened.
+    pub opened: usize,
+    /// Whether a token was asked for with `force`.
+    pub forced: bool,
+    /// Whether anything was typed into it.
+    pub got_input: bool,
+}
+
+/// All that the mock knows about a VSI, at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Instance {
+    /// Its id.
+    pub id: String,
+    /// Its CRN.
+    pub crn: String,
+    /// Its name.
+    pub name: String,
+    /// Its zone.
+    pub zone: String,
+    /// The name of its VPC.
+    pub vpc: String,
+    /// The name of its profile.
+    pub profile: String,
+    /// IBM's status, or `gone` in the history.
+    pub status: String,
+    /// Its address, or `0.0.0.0` while it has none.
+    pub address: Ipv4Addr,
+    /// Whether its guest has ignited.
+    pub ignited: bool,
+    /// Whether it runs with an ignited guest that can join. A test that plays the kubelet goes by this.
+    pub ready: bool,
+    /// When its guest ignited.
+    pub ignited_at: Option<DateTime<Utc>>,
+    /// `created_at` as the cloud reports it: in whole seconds, and moved back by ageing.
+    pub created_at: DateTime<Utc>,
+    /// When it really appeared in the mock.
+    pub appeared_at: DateTime<Utc>,
+    /// When the first delete was accepted.
+    pub delete_accepted_at: Option<DateTime<Utc>>,
+    /// Whether its guest had ignited by then.
+    pub ignited_when_deleted: bool,
+    /// Whether that delete came from a [`Change`](crate::Change) and not through the API.
+    pub deleted_from_outside: bool,
+    /// When it ceased to exist.
+    pub gone_at: Option<DateTime<Utc>>,
+    /// Its user tags.
+    pub tags: BTreeSet<String>,
+    /// The body of its create request; `null` for an [`ExistingInstance`](crate::ExistingInstance).
+    pub request: Arc<Value>,
+    /// What was done with its console.
+    pub console: ConsoleUse,
+}
+
+/// What a VSI is made of.
+pub(crate) struct Build {
+    pub(crate) zone: String,
+    pub(crate) profile: Profile,
+    pub(crate) group: Stocked,
+    pub(crate) vpc: Stocked,
+    pub(crate) subnet: Stocked,
+    pub(crate) image: Option<Stocked>,
+    pub(crate) placement: Option<Stocked>,
+    pub(crate) request: Arc<Value>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Phase {
+    pub(crate) status: String,
+    pub(crate) reason: Option<Reason>,
+}
+
+impl Phase {
+    pub(crate) fn new(status: &str, reason: Option<Reason>) -> Self {
+        Self { status: status.into(), reason }
+    }
+
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.code == "resource_suspended_by_provider")
+    }
+}
+
+/// How an accepted delete ends.
+pub(crate) enum Ending {
+    Gone(Duration),
+    Failed(Duration, Reason),
+    HeldBy(FaultId),
+}
+
+pub(crate) struct Vsi {
+    pub(crate) serial: u64,
+    pub(crate) id: String,
+    pub(crate) crn: String,
+    pub(crate) name: String,
+    pub(crate) build: Build,
+    pub(crate) address: Ipv4Addr,
+    pub(crate) listed_from: Time,
+    pub(crate) tags: BTreeSet<String>,
+    /// The fields that `PATCH` has set.
+    pub(crate) patched: Value,
+    pub(crate) console: ConsoleState,
+    /// Its JSON, and the phase that this shows. Rendering is what makes listing a large fleet slow.
+    pub(crate) rendered: Option<(Phase, Arc<str>)>,
+    pub(crate) life: Life,
+}
+
+#[derive(Default)]
+pub(crate) struct ConsoleState {
+    pub(crate) used: ConsoleUse,
+    /// The one valid token, its expiry, and whether it forces.
+    pub(crate) token: Option<(String, Time, bool)>,
+    /// The number of the connection that holds the console.
+    pub(crate) holder: Option<usize>,
+    pub(crate) text: Option<String>,
+}
+
+pub(crate) struct Life {
+    pub(crate) guest: Guest,
+    pub(crate) held_by: Option<FaultId>,
+    created_at: Time,
+    appeared_at: Time,
+    first: Phase,
+    /// In order of time.
+    changes: Vec<(Time, Phase)>,
+    ignites_at: Option<Time>,
+    gone_at: Option<Time>,
+    deleted: Option<Deleted>,
+}
+
+struct Deleted {
+    at: Time,
+    ignited: bool,
+    from_outside: bool,
+}
+
+impl Life {
+    /// A life that is `pending` from `now` on, until it is started.
+    pub(crate) fn new(guest: Guest, now: Time) -> Self {
+        Self {
+            guest,
+            held_by: None,
+            created_at: now,
+            appeared_at: now,
+            first: Phase::new("pending", None),
+            changes: Vec::new(),
+            ignites_at: None,
+            gone_at: None,
+            deleted: None,
+        }
+    }
+
+    pub(crate) fn created_at(&self) -> Time {
+        self.created_at.trunc_subsecs(0)
+    }
+
+    pub(crate) fn phase(&self, now: Time) -> &Phase {
+        self.changes.iter().rev().find(|(at, _)| *at <= now).map_or(&self.first, |(_, phase)| phase)
+    }
+
+    pub(crate) fn has_address(&self, now: Time) -> bool {
+        self.changes.iter().any(|(at, phase)| *at <= now && matches!(phase.status.as_str(), "starting" | "running"))
+    }
+
+    pub(crate) fn has_ignited(&self, now: Time) -> bool {
+        self.ignites_at.is_some_and(|at| at <= now)
+    }
+
+    pub(crate) fn is_ready(&self, now: Time) -> bool {
+        self.has_ignited(now) && self.guest != Guest::NeverJoins && self.phase(now).status == "running"
+    }
+
+    pub(crate) fn is_gone(&self, now: Time) -> bool {
+        self.gone_at.is_some_and(|at| at <= now)
+    }
+
+    pub(crate) fn next_change(&self, now: Time) -> Option<Time> {
+        let times = self.changes.iter().map(|(at, _)| *at).chain(self.ignites_at).chain(self.gone_at);
+        times.filter(|at| *at > now).min()
+    }
+
+    /// Enters `phase` at `at`, in place of all that was to come afterwards.
+    pub(crate) fn enter(&mut self, phase: Phase, at: Time) {
+        self.changes.retain(|(time, _)| *time <= at);
+        if phase.status != "running" {
+            self.ignites_at.take_if(|time| *time > at);
+        }
+        (self.gone_at, self.held_by) = (None, None);
+        self.changes.push((at, phase));
+    }
+
+    /// Starts at `at`, and goes on as its guest dictates.
+    pub(crate) fn start(&mut self, at: Time, starting: Duration, boot: Duration) {
+        let up = later(at, starting);
+        let (failure, boot) = match &self.guest {
+            Guest::StaysPending => return self.enter(Phase::new("pending", None), at),
+            Guest::Healthy | Guest::NeverJoins => (None, Some(boot)),
+            Guest::IgnitesAfter(delay) => (None, Some(*delay)),
+            Guest::Stuck => (None, None),
+            Guest::Fails(reason) => (Some(reason.clone()), None),
+            Guest::NoCapacity => {
+                (Some(Reason::new("cannot_start_capacity", "The zone has no capacity for this profile.")), None)
+            }
+        };
+        self.enter(Phase::new("starting", None), at);
+        self.enter(Phase::new(if failure.is_some() { "failed" } else { "running" }, failure), up);
+        self.ignites_at = self.ignites_at.or(boot.map(|boot| later(up, boot)));
+    }
+
+    pub(crate) fn restart(&mut self, now: Time, settings: &Settings) {
+        self.start(now, settings.starting, settings.boot);
+    }
+
+    /// Runs, with an ignited guest, from `now` on.
+    pub(crate) fn ignite(&mut self, now: Time) {
+        self.guest = Guest::Healthy;
+        self.enter(Phase::new("running", None), now);
+        self.ignites_at = Some(self.ignites_at.map_or(now, |at| at.min(now)));
+    }
+
+    /// Moves its creation and start-up back. A delete keeps its times.
+    pub(crate) fn age(&mut self, by: Duration) {
+        self.created_at = earlier(self.created_at, by);
+        if self.deleted.is_none() {
+            let times = self.changes.iter_mut().map(|(at, _)| at).chain(&mut self.ignites_at);
+            times.for_each(|at| *at = earlier(*at, by));
+        }
+    }
+
+    pub(crate) fn backdate(&mut self, created_at: Time) {
+        self.created_at = created_at;
+    }
+
+    pub(crate) fn delete(&mut self, ending: Ending, from_outside: bool, now: Time) {
+        let ignited = self.has_ignited(now);
+        self.deleted.get_or_insert(Deleted { at: now, ignited, from_outside });
+        self.enter(Phase::new("deleting", None), now);
+        match ending {
+            Ending::Gone(after) => self.gone_at = Some(later(now, after)),
+            Ending::Failed(after, reason) => self.enter(Phase::new("failed", Some(reason)), later(now, after)),
+            Ending::HeldBy(fault) => self.held_by = Some(fault),
+        }
+    }
+}
+
+impl Vsi {
+    pub(crate) fn shown_address(&self, now: Time) -> Ipv4Addr {
+        if self.life.has_address(now) { self.address } else { Ipv4Addr::UNSPECIFIED }
+    }
+
+    pub(crate) fn snapshot(&self, now: Time) -> Instance {
+        let life = &self.life;
+        Instance {
+            id: self.id.clone(),
+            crn: self.crn.clone(),
+            name: self.name.clone(),
+            zone: self.build.zone.clone(),
+            vpc: self.build.vpc.name.clone(),
+            profile: self.build.profile.name.clone(),
+            status: if life.is_gone(now) { "gone".into() } else { life.phase(now).status.clone() },
+            address: self.shown_address(now),
+            ignited: life.has_ignited(now),
+            ready: life.is_ready(now),
+            ignited_at: life.ignites_at.filter(|at| *at <= now),
+            created_at: life.created_at(),
+            appeared_at: life.appeared_at,
+            delete_accepted_at: life.deleted.as_ref().map(|deleted| deleted.at),
+            ignited_when_deleted: life.deleted.as_ref().is_some_and(|deleted| deleted.ignited),
+            deleted_from_outside: life.deleted.as_ref().is_some_and(|deleted| deleted.from_outside),
+            gone_at: life.gone_at.filter(|at| *at <= now),
+            tags: self.tags.clone(),
+            request: self.build.request.clone(),
+            console: self.console.used,
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Starting and stopping the server.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    thread::JoinHandle,
+};
+
+use axum::{
+    Router,
+    extract::State as With,
+    http::{HeaderValue, header::DATE},
+    middleware::map_response_with_state,
+    response::Response,
+    routing::any,
+    serve::ListenerExt,
+};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpSocket;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Clock, Error, MockCloud, Result, api, cloud::Shared, control, state::State};
+
+const API_KEY: &str = "mock-api-key";
+
+/// Where the mock is and how to get in: what `vsictl mock-cloud` prints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Info {
+    /// An API key that IAM accepts.
+    pub api_key: String,
+    /// The services.
+    pub endpoints: Endpoints,
+    /// The URL below which the control routes are. It ends in `/mock`.
+    pub control: String,
+}
+
+/// The base URL of each service, under the name that an `Infrastructure` override gives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Endpoints {
+    /// IAM.
+    #[serde(rename = "IAM")]
+    pub iam: String,
+    /// The VPC API of every region. It ends in `/v1`.
+    #[serde(rename = "VPC")]
+    pub vpc: String,
+    /// Resource Manager.
+    #[serde(rename = "ResourceManager")]
+    pub resource_manager: String,
+    /// Global Tagging.
+    #[serde(rename = "GlobalTagging")]
+    pub global_tagging: String,
+}
+
+/// What must be chosen before the mock starts.
+#[derive(Debug, Default)]
+pub struct Builder {
+    clock: Option<Clock>,
+    address: Option<SocketAddr>,
+}
+
+impl Builder {
+    setters! {
+        /// The clock. The default is the real one.
+        clock => clock: Clock;
+        /// Where to listen. The default is a free port on `127.0.0.1`.
+        listen => address: SocketAddr;
+    }
+
+    /// Starts the mock on a thread of its own. It is ready when this returns.
+    pub fn start(self) -> Result<MockCloud> {
+        let address = self.address.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        launch(address, self.clock.unwrap_or_default()).map_err(|cause| Error::Listen { address, cause })
+    }
+}
+
+/// Stops the server when dropped.
+pub(crate) struct Running {
+    stop: CancellationToken,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop.cancel();
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+fn launch(address: SocketAddr, clock: Clock) -> io::Result<MockCloud> {
+    let stop = CancellationToken::new();
+    let stopped = stop.clone().cancelled_owned();
+    let (started, outcome) = std::sync::mpsc::channel();
+    // The runtime lives and dies on this thread: dropping one inside the caller's own runtime would panic.
+    let thread = std::thread::Builder::new().name("mock-ibmcloud".into()).spawn(move || {
+        match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Err(error) => drop(started.send(Err(error))),
+            Ok(runtime) => runtime.block_on(async {
+                drop(started.send(serve(address, clock)));
+                stopped.await;
+            }),
+        }
+    })?;
+    let running = Running { stop, thread: Some(thread) };
+    let shared = outcome.recv().map_err(io::Error::other)??;
+    Ok(MockCloud { shared, _running: Some(Arc::new(running)) })
+}
+
+fn serve(address: SocketAddr, clock: Clock) -> io::Result<Arc<Shared>> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let listener = socket.listen(2048)?;
+    let mut address = listener.local_addr()?;
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            std::net::Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let base = format!("http://{address}");
+    let endpoints = Endpoints {
+        iam: base.clone(),
+        vpc: format!("{base}/v1"),
+        resource_manager: base.clone(),
+        global_tagging: base.clone(),
+    };
+    let shared = Arc::new(Shared {
+        info: Info { api_key: API_KEY.into(), endpoints, control: format!("{base}/mock") },
+        clock,
+        state: Mutex::new(State::new(&base, API_KEY)),
+        faults_changed: Default::default(),
+        runtime: tokio::runtime::Handle::current(),
+    });
+    // The server's own handle must not keep the server running.
+    let cloud = MockCloud { shared: shared.clone(), _running: None };
+    let router = Router::new()
+        .merge(control::routes())
+        .route("/{*path}", any(api::serve))
+        .layer(map_response_with_state(cloud.clone(), add_date))
+        .with_state(cloud);
+    tokio::spawn(axum::serve(listener.tap_io(|stream| drop(stream.set_nodelay(true))), router).into_future());
+    Ok(shared)
+}
+
+async fn add_date(With(cloud): With<MockCloud>, mut response: Response) -> Response {
+    if let Ok(date) = HeaderValue::try_from(cloud.now().format("%a, %d %b %Y %H:%M:%S GMT").to_string()) {
+        response.headers_mut().insert(DATE, date);
+    }
+    response
+}

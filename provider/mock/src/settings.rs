@@ -1,0 +1,98 @@
+//! Timings and switches that hold until they are changed.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::seconds;
+
+/// Timings and switches. Durations run on the mock's clock, except `latency`.
+///
+/// A VSI takes each timing as it stands when the VSI is created, started or deleted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How long a new VSI is `pending`, with the address `0.0.0.0`. Default: 1 s.
+    #[serde(with = "seconds")]
+    pub pending: Duration,
+    /// How long it is then `starting`. Default: 2 s.
+    #[serde(with = "seconds")]
+    pub starting: Duration,
+    /// How long a healthy guest takes to ignite once its VSI runs. Default: 5 s.
+    #[serde(with = "seconds")]
+    pub boot: Duration,
+    /// How long a VSI is `deleting`. Default: 2 s.
+    #[serde(with = "seconds")]
+    pub deletion: Duration,
+    /// Real time that each call takes to arrive. Default: none.
+    #[serde(with = "seconds")]
+    pub latency: Duration,
+    /// How long a new VSI is missing from listings, though it can be read by id. Default: none.
+    #[serde(with = "seconds")]
+    pub list_lag: Duration,
+    /// How long a new token lasts. Default: 1 h.
+    #[serde(with = "seconds")]
+    pub token_lifetime: Duration,
+    /// The most items on a page, whatever `limit` asks for. Default: 100.
+    pub page_size: usize,
+    /// Calls per second that each service takes, in bursts of as many; the rest get 429. Default: no limit.
+    pub rate_limit: Option<u32>,
+    /// How the serial console behaves.
+    pub console: Console,
+    /// Whether a new VSI gets the address that was freed last. Default: no.
+    pub reuse_addresses: bool,
+    /// Whether any guest answers on the guest port. Default: yes.
+    pub guests_reachable: bool,
+    /// Whether a VSI that is `pending`, `starting`, `stopping` or `restarting` refuses deletion. Default: no.
+    pub strict_delete: bool,
+    /// The account id in tokens and CRNs. Change it before stocking.
+    pub account: String,
+}
+
+impl Settings {
+    /// Lets VSIs run, ignite and vanish at once: `cloud.configure(Settings::instant)`.
+    pub fn instant(&mut self) {
+        [self.pending, self.starting, self.boot, self.deletion] = [Duration::ZERO; 4];
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            pending: Duration::from_secs(1),
+            starting: Duration::from_secs(2),
+            boot: Duration::from_secs(5),
+            deletion: Duration::from_secs(2),
+            latency: Duration::ZERO,
+            list_lag: Duration::ZERO,
+            token_lifetime: Duration::from_secs(3600),
+            page_size: 100,
+            rate_limit: None,
+            console: Console::Open,
+            reuse_addresses: false,
+            guests_reachable: true,
+            strict_delete: false,
+            account: "0123456789abcdef0123456789abcdef".into(),
+        }
+    }
+}
+
+/// How the serial console behaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Console {
+    /// It prints where the guest stands, stays open, and follows the guest.
+    Open,
+    /// It prints where the guest stands and hangs up, so that a reader need not wait.
+    Brief,
+    /// The credential lacks the role: the token request gets 403.
+    Forbidden,
+    /// Someone else is connected: without `force`, the WebSocket handshake gets 409.
+    Busy,
+    /// It opens and prints nothing.
+    Silent,
+    /// It prints without pause or end.
+    Flood,
+}

@@ -1,0 +1,92 @@
+//! Everything that the mock holds, behind one lock.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use crate::{
+    Error, FaultId, Profile, Result, Settings,
+    calls::Calls,
+    clock::Time,
+    fault::Faults,
+    fleet::Fleet,
+    guest::GuestRules,
+    instance::{Ending, Vsi},
+    inventory::Inventory,
+    ports::Ports,
+};
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// The clock's reading when the lock was taken.
+    pub(crate) now: Time,
+    /// The URL of the listener, without a path.
+    pub(crate) base: String,
+    pub(crate) settings: Settings,
+    pub(crate) api_keys: HashSet<String>,
+    /// Each token's expiry.
+    pub(crate) tokens: HashMap<String, Time>,
+    pub(crate) inventory: Inventory,
+    pub(crate) profiles: Vec<Profile>,
+    pub(crate) fleet: Fleet,
+    pub(crate) guest_rules: GuestRules,
+    pub(crate) faults: Faults,
+    pub(crate) calls: Calls,
+    pub(crate) ports: Ports,
+    /// The span in which no VSI changes by itself, so that most calls need not look at the whole fleet.
+    quiet: Range<Time>,
+}
+
+impl State {
+    pub(crate) fn new(base: &str, api_key: &str) -> Self {
+        Self { base: base.into(), api_keys: [api_key.into()].into(), profiles: Profile::built_in(), ..Self::default() }
+    }
+
+    /// Catches up with the clock: buries the VSIs that are gone, and opens and closes guest ports.
+    pub(crate) fn settle(&mut self, now: Time) {
+        self.now = now;
+        if self.quiet.contains(&now) {
+            return;
+        }
+        for vsi in self.fleet.live.extract_if(.., |vsi| vsi.life.is_gone(now)) {
+            self.ports.release(vsi.address);
+            self.fleet.gone.insert(vsi.serial, vsi.snapshot(now));
+        }
+        if self.ports.port().is_some() {
+            for vsi in &self.fleet.live {
+                self.ports.set_open(vsi.address, self.settings.guests_reachable && vsi.life.is_ready(now));
+            }
+        }
+        let next = self.fleet.live.iter().filter_map(|vsi| vsi.life.next_change(now)).min();
+        self.quiet = now..next.unwrap_or(Time::MAX_UTC);
+    }
+
+    pub(crate) fn unsettle(&mut self) {
+        self.quiet = Range::default();
+    }
+
+    pub(crate) fn expect_changes_of(&mut self, new: &Vsi) {
+        if new.life.is_ready(self.now) || new.life.is_gone(self.now) {
+            self.unsettle();
+        } else if let Some(next) = new.life.next_change(self.now) {
+            self.quiet.end = self.quiet.end.min(next);
+        }
+    }
+
+    pub(crate) fn profile(&self, name: &str) -> Result<&Profile> {
+        let found = self.profiles.iter().find(|profile| profile.name == name);
+        found.ok_or_else(|| Error::NotFound(format!("profile {name:?}")))
+    }
+
+    /// Clears one fault, or all, and lets the deletions that they held go on.
+    pub(crate) fn clear_faults(&mut self, which: Option<FaultId>) {
+        self.faults.clear(which);
+        for vsi in &mut self.fleet.live {
+            if vsi.life.held_by.is_some_and(|fault| !self.faults.is_armed(fault)) {
+                vsi.life.delete(Ending::Gone(self.settings.deletion), false, self.now);
+            }
+        }
+        self.unsettle();
+    }
+}
