@@ -1,3 +1,6 @@
 //! What the two binaries share. This is not a library for others: use `ibmcloud-provider`.
 
 pub mod cli;
+
+pub mod logging;
+pub mod metrics;

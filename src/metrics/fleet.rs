@@ -1,0 +1,98 @@
+//! The series that describe Machines. They are built at each scrape, so none outlives its Machine.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use ibmcloud_provider::machine::names::condition;
+use ibmcloud_provider::machine::{Machine, MachineKey, Verdict};
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+
+/// The Go provider's counters, each with the event that it counts.
+pub(super) const FAILURES: [(&str, &str); 3] = [
+    ("mapi_instance_create_failed", "FailedCreate"),
+    ("mapi_instance_update_failed", "FailedUpdate"),
+    ("mapi_instance_delete_failed", "FailedDelete"),
+];
+
+#[derive(Debug, Default)]
+pub(super) struct Fleet(pub Mutex<BTreeMap<MachineKey, Series>>);
+
+/// What the metrics say of one Machine.
+#[derive(Debug, Default)]
+pub(super) struct Series {
+    verdict: Option<Verdict>,
+    /// In Unix time, while a node is awaited.
+    deadline: Option<i64>,
+    deletion_overdue: bool,
+    failures: [u64; FAILURES.len()],
+}
+
+impl Series {
+    pub(super) fn show(&mut self, machine: &Machine, boot_deadline: Duration) {
+        let status = &machine.status;
+        // Nobody updates the conditions of a paused Machine, so they must not page anyone.
+        let ours = !status.condition(condition::PAUSED).is_some_and(|paused| paused.is_true());
+        self.verdict = machine.verdict().filter(|_| ours && !machine.is_deleting());
+        self.deadline = self.verdict.filter(|verdict| *verdict != Verdict::Joined).and_then(|_| {
+            let vsi = machine.record().ok().and_then(|record| record.vsi);
+            let start = vsi.map(|vsi| vsi.created_at).or(machine.metadata.creation_timestamp)?;
+            Some(start.timestamp().saturating_add_unsigned(boot_deadline.as_secs()))
+        });
+        let deletion = status.condition(condition::INSTANCE_DELETED);
+        self.deletion_overdue = ours && deletion.is_some_and(|found| found.reason == condition::DELETION_OVERDUE);
+    }
+
+    pub(super) fn count_event(&mut self, reason: &str) {
+        for ((_, counted), count) in FAILURES.iter().zip(&mut self.failures) {
+            *count += u64::from(*counted == reason);
+        }
+    }
+}
+
+fn labels<'a>(key: &'a MachineKey, reason: &'a str) -> [(&'static str, &'a str); 3] {
+    [("name", &key.name), ("namespace", &key.namespace), ("reason", reason)]
+}
+
+impl Collector for Fleet {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let fleet = self.0.lock();
+
+        let help = "Machines that have had a VSI and are not being deleted, by the reason of NodeJoined.";
+        let mut metric = encoder.encode_descriptor("ibmcloud_provider_machines", help, None, MetricType::Gauge)?;
+        for verdict in Verdict::ALL {
+            let count = fleet.values().filter(|series| series.verdict == Some(*verdict)).count();
+            metric.encode_family(&[("reason", verdict.to_string())])?.encode_gauge(&(count as u64))?;
+        }
+
+        let name = "ibmcloud_provider_boot_deadline_timestamp_seconds";
+        let help = "When a Machine that has not joined is or was due to.";
+        let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (key, series) in fleet.iter() {
+            if let (Some(verdict), Some(deadline)) = (series.verdict, series.deadline) {
+                metric.encode_family(&labels(key, &verdict.to_string()))?.encode_gauge(&deadline)?;
+            }
+        }
+
+        let name = "ibmcloud_provider_deletion_overdue";
+        let help = "1 for each Machine whose VSI should have been deleted by now.";
+        let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (key, _) in fleet.iter().filter(|(_, series)| series.deletion_overdue) {
+            metric.encode_family(&[("name", &key.name), ("namespace", &key.namespace)])?.encode_gauge(&1_i64)?;
+        }
+
+        for (index, (name, reason)) in FAILURES.iter().enumerate() {
+            let help = format!("The {reason} events of a Machine.");
+            let mut metric = encoder.encode_descriptor(name, &help, None, MetricType::Counter)?;
+            for (key, series) in fleet.iter() {
+                if let Some(count) = series.failures.get(index).filter(|count| **count > 0) {
+                    metric.encode_family(&labels(key, reason))?.encode_counter::<NoLabelSet, _, u64>(count, None)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

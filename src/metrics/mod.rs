@@ -1,0 +1,171 @@
+//! Prometheus metrics, the same for the controller, the standalone loop and `vsictl watch`.
+//!
+//! A host runs its passes through [`Metrics::reconcile`], or shows Machines to [`Metrics::observe`] if it only looks.
+//! Either way it calls [`Metrics::forget`] for a Machine that is gone.
+
+mod fleet;
+mod metered;
+mod server;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use ibmcloud_provider::lifecycle::{Engine, Host, Outcome};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
+use ibmcloud_provider::{Clock, Time};
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use fleet::{FAILURES, Fleet};
+use metered::Metered;
+pub use server::{BindAddress, Server};
+
+/// The Go provider's.
+const PHASE_BUCKETS: [f64; 13] = [5., 10., 20., 30., 60., 90., 120., 180., 240., 300., 360., 480., 600.];
+const JOIN_BUCKETS: [f64; 12] = [30., 60., 120., 180., 240., 300., 420., 600., 900., 1200., 1800., 3600.];
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+/// Every metric of one process.
+pub struct Metrics {
+    clock: Arc<dyn Clock>,
+    registry: Registry,
+    fleet: Arc<Fleet>,
+    phase_transitions: Family<Labels<1>, Histogram>,
+    cloud_calls: Family<Labels<2>, Counter>,
+    replacements: Family<Labels<1>, Counter>,
+    time_to_join: Histogram,
+}
+
+impl Metrics {
+    /// Metrics with nothing counted yet.
+    pub fn new(clock: Arc<dyn Clock>) -> Arc<Self> {
+        let mut metrics = Self {
+            clock,
+            registry: Registry::default(),
+            fleet: Arc::default(),
+            phase_transitions: Family::new_with_constructor(|| Histogram::new(PHASE_BUCKETS)),
+            cloud_calls: Family::default(),
+            replacements: Family::default(),
+            time_to_join: Histogram::new(JOIN_BUCKETS),
+        };
+        let registry = &mut metrics.registry;
+        registry.register_collector(Box::new(metrics.fleet.clone()));
+        let help = "Time from a Machine's creation to each phase but Deleting";
+        registry.register("mapi_machine_phase_transition_seconds", help, metrics.phase_transitions.clone());
+        let ours = registry.sub_registry_with_prefix("ibmcloud_provider");
+        ours.register("cloud_calls", "Requests to IBM Cloud", metrics.cloud_calls.clone());
+        ours.register("replacements", "Replacements that have reached each stage", metrics.replacements.clone());
+        ours.register("time_to_join_seconds", "Time from a VSI's creation to its join", metrics.time_to_join.clone());
+        // A series that starts at 1 shows no increase, and replacements are rare.
+        for stage in ["started", "joined", "exhausted"] {
+            metrics.replacements_at(stage);
+        }
+        Arc::new(metrics)
+    }
+
+    /// Serves `/metrics` until the server is dropped.
+    pub async fn serve(self: &Arc<Self>, address: &BindAddress) -> anyhow::Result<Option<Server>> {
+        let metrics = self.clone();
+        let scrape = async move || ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.render());
+        Server::start("metrics", address, Router::new().route("/metrics", get(scrape))).await
+    }
+
+    /// Counts one request to the cloud. Both values must come from small fixed sets.
+    pub fn cloud_call(&self, route: &str, outcome: &str) {
+        self.cloud_calls.get_or_create(&[("route", route.into()), ("outcome", outcome.into())]).inc();
+    }
+
+    /// [`Engine::reconcile`], with all that it does counted.
+    pub async fn reconcile(&self, engine: &Engine, host: &dyn Host, machine: &Machine) -> Outcome {
+        let boot_deadline = boot_deadline(engine, host, machine).await;
+        self.show(machine, boot_deadline);
+        engine.reconcile(&Metered { host, metrics: self, boot_deadline }, machine).await
+    }
+
+    /// Brings a Machine's gauges up to date, such as from [`Engine::preview`]'s copy. It counts nothing.
+    pub async fn observe(&self, engine: &Engine, host: &dyn Host, machine: &Machine) {
+        self.show(machine, boot_deadline(engine, host, machine).await);
+    }
+
+    /// Removes the series of a Machine that is gone.
+    pub fn forget(&self, key: &MachineKey) {
+        self.fleet.0.lock().remove(key);
+    }
+
+    fn show(&self, machine: &Machine, boot_deadline: Duration) {
+        if machine.is_deleting() && machine.metadata.finalizers.is_empty() {
+            self.forget(&machine.key());
+        } else {
+            self.fleet.0.lock().entry(machine.key()).or_default().show(machine, boot_deadline);
+        }
+    }
+
+    fn count_event(&self, machine: &Machine, reason: &str) {
+        if let Some(series) = self.fleet.0.lock().get_mut(&machine.key()) {
+            series.count_event(reason);
+        }
+    }
+
+    /// Only a write that succeeded is counted, so neither a stale copy nor a restart counts anything twice.
+    fn count_change(&self, before: &Machine, after: &Machine) {
+        let now = self.clock.now();
+        let phase = after.status.phase.filter(|phase| before.status.phase != Some(*phase) && *phase != Phase::Deleting);
+        if let (Some(phase), Some(created)) = (phase, after.metadata.creation_timestamp) {
+            self.phase_transitions.get_or_create(&[("phase", phase.to_string())]).observe(seconds(created, now));
+        }
+
+        let (Ok(old), Ok(new)) = (before.record(), after.record()) else { return };
+        if old.replacement.is_none() && new.replacement.is_some() {
+            self.replacements_at("started").inc();
+        }
+        // The first verdict on a Machine taken over from the Go provider tells of something that happened long ago.
+        let watched = before.verdict().is_some() || before.status.phase != Some(Phase::Running);
+        match after.verdict().filter(|verdict| watched && before.verdict() != Some(*verdict)) {
+            Some(Verdict::Joined) => {
+                if new.replacement.is_some() {
+                    self.replacements_at("joined").inc();
+                }
+                if let Some(vsi) = new.vsi.filter(|vsi| !vsi.adopted) {
+                    self.time_to_join.observe(seconds(vsi.created_at, new.joined_at.unwrap_or(now)));
+                }
+            }
+            Some(Verdict::ReplacementExhausted) => {
+                self.replacements_at("exhausted").inc();
+            }
+            _ => {}
+        }
+    }
+
+    fn replacements_at(&self, stage: &str) -> Counter {
+        self.replacements.get_or_create_owned(&[("stage", stage.into())])
+    }
+
+    fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        prometheus_text::encode(&mut text, &self.registry).ok();
+        // The library ends every counter's name in `_total`, and dashboards know these without.
+        FAILURES.iter().fold(text, |text, (name, _)| text.replace(&format!("{name}_total"), name))
+    }
+}
+
+async fn boot_deadline(engine: &Engine, host: &dyn Host, machine: &Machine) -> Duration {
+    let of_set = match machine.set_name() {
+        Some(set) => host.set_annotations(&machine.metadata.namespace, set).await.unwrap_or_default(),
+        None => Default::default(),
+    };
+    engine.options().settings.overridden_by(&[&of_set, &machine.metadata.annotations]).0.boot_deadline
+}
+
+fn seconds(from: Time, to: Time) -> f64 {
+    (to - from).as_seconds_f64().max(0.)
+}
