@@ -4,3 +4,5 @@ pub mod cli;
 
 pub mod logging;
 pub mod metrics;
+
+pub mod manifests;

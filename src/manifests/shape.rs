@@ -1,0 +1,131 @@
+//! Turns an object as it was written into the JSON that its schema asks for, noting all that does not fit.
+
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::ProviderSpec;
+use ibmcloud_provider::text::nearest;
+use serde_json::{Map, Value, json};
+
+use super::Diagnostic;
+use super::diagnostics::Document;
+use super::schema::{Fields, Shape};
+use super::tree::{Node, join};
+
+const MAX_REPLICAS: u32 = 5000;
+
+/// The document with its keys in their proper case and without what does not fit, which is added to `found`.
+pub(super) fn conform(document: &Document, schema: &Shape, found: &mut Vec<Diagnostic>) -> Value {
+    Walk { document, schema, found }.value(&document.root, schema, "").unwrap_or_default()
+}
+
+struct Walk<'a> {
+    document: &'a Document,
+    schema: &'a Shape,
+    found: &'a mut Vec<Diagnostic>,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, node: &Node, shape: &Shape, path: &str) -> Option<Value> {
+        let (value, expected) = match shape {
+            Shape::Dropped => return None,
+            // An unset shell variable leaves `replicas:` blank, and the default of 1 would then delete servers.
+            Shape::Replicas => (node.text().and_then(replicas).map(Value::from), &*replica_range()),
+            _ if node.is_null() => return None,
+            Shape::Any | Shape::ProviderSpec => return Some(node.to_json()),
+            Shape::Text => (node.text().map(Value::from), "text"),
+            Shape::Time => {
+                let time = node.text().filter(|text| text.parse::<Time>().is_ok());
+                (time.map(Value::from), "a time such as 2027-01-31T18:00:00Z")
+            }
+            Shape::TextMap => (node.entries().map(|entries| self.text_map(entries, path)), "a mapping"),
+            Shape::List(item) => (node.items().map(|items| self.list(items, item, path)), "a list"),
+            Shape::Object(fields) | Shape::Part(fields) => {
+                let complete = matches!(shape, Shape::Object(_));
+                (node.entries().map(|entries| self.object(entries, fields, complete, path)), "a mapping")
+            }
+        };
+        if value.is_none() {
+            let actual = match (node.text(), node.items(), node.entries()) {
+                (Some(text), ..) => format!("{:?}", text.chars().take(40).collect::<String>()),
+                (_, Some(_), _) => "a list".into(),
+                (.., Some(_)) => "a mapping".into(),
+                _ => "empty".into(),
+            };
+            self.found.push(self.document.error(path, format!("must be {expected}, not {actual}")));
+        }
+        value
+    }
+
+    fn text_map(&mut self, entries: &[(String, Node)], path: &str) -> Value {
+        let texts = entries.iter().map(|(key, node)| {
+            (key.clone(), self.value(node, &Shape::Text, &join(path, key)).unwrap_or_else(|| "".into()))
+        });
+        texts.collect()
+    }
+
+    fn list(&mut self, items: &[Node], shape: &Shape, path: &str) -> Value {
+        items.iter().enumerate().filter_map(|(i, item)| self.value(item, shape, &format!("{path}[{i}]"))).collect()
+    }
+
+    fn object(&mut self, entries: &[(String, Node)], fields: Fields, complete: bool, path: &str) -> Value {
+        let mut object = Map::new();
+        for (key, node) in entries {
+            let written = join(path, key);
+            let Some((name, shape)) = fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)) else {
+                let near = nearest(key, fields.iter().map(|(name, _)| *name));
+                let message = match (misplaced(self.schema, key, path), near) {
+                    (Some(message), _) => message,
+                    (_, Some(near)) => format!("is not a known field and has no effect; did you mean {near}?"),
+                    _ if complete => "is not a known field and has no effect".into(),
+                    _ => continue,
+                };
+                self.found.push(self.document.warning(&written, message));
+                continue;
+            };
+            if name != key {
+                let message = format!("is read as {name}, but a cluster takes only that spelling");
+                self.found.push(self.document.warning(&written, message));
+            }
+            let value = self.value(node, shape, &join(path, name));
+            if value.and_then(|value| object.insert((*name).into(), value)).is_some() {
+                self.found.push(self.document.error(&written, "is set twice, in different letter case"));
+            }
+        }
+        object.into()
+    }
+}
+
+fn replica_range() -> String {
+    format!("a whole number from 0 to the limit of {MAX_REPLICAS}")
+}
+
+fn replicas(text: &str) -> Option<u32> {
+    let text = text.trim();
+    let count: u32 = text.strip_suffix(".0").unwrap_or(text).parse().ok()?;
+    // kubectl reads 010 as eight.
+    let ambiguous = text.starts_with('0') && count > 7;
+    (count <= MAX_REPLICAS && !ambiguous).then_some(count)
+}
+
+/// Says where `key` belongs, if the schema has it elsewhere than in the object at `path`.
+pub(super) fn misplaced(schema: &Shape, key: &str, path: &str) -> Option<String> {
+    let mut homes = Vec::new();
+    collect_homes(schema, key, "", &mut homes);
+    let shared = |home: &String| home.split('.').zip(path.split('.')).take_while(|(a, b)| a == b).count();
+    let home = homes.into_iter().rev().max_by_key(shared)?;
+    Some(format!("has no effect here; it belongs at {home}"))
+}
+
+fn collect_homes(shape: &Shape, key: &str, path: &str, homes: &mut Vec<String>) {
+    match shape {
+        Shape::Object(fields) | Shape::Part(fields) => {
+            for (name, shape) in *fields {
+                homes.extend(name.eq_ignore_ascii_case(key).then(|| join(path, name)));
+                collect_homes(shape, key, &join(path, name), homes);
+            }
+        }
+        Shape::ProviderSpec if ProviderSpec::read(&json!({ key: null })).warnings.is_empty() => {
+            homes.push(join(path, key));
+        }
+        _ => {}
+    }
+}
