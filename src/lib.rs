@@ -5,4 +5,5 @@ pub mod cli;
 pub mod logging;
 pub mod metrics;
 
+pub mod cluster;
 pub mod manifests;

@@ -1,0 +1,224 @@
+//! The cached Machines: our writes to them, and the wake-ups for everyone else's.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ibmcloud_provider::lifecycle::{HostError, Priority, WorkQueue};
+use ibmcloud_provider::machine::names::{API_VERSION, annotation};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
+use parking_lot::Mutex;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::api::{Cluster, Collection};
+use super::cache::{Cached, Head, Identity};
+use super::guests::short_name;
+use super::watch::Mirror;
+
+pub(super) fn machines_in(namespace: Option<&str>) -> Collection {
+    Collection::new(API_VERSION, "machines", namespace)
+}
+
+pub(super) fn sets_in(namespace: Option<&str>) -> Collection {
+    Collection::new(API_VERSION, "machinesets", namespace)
+}
+
+/// Drops what is large and never read. A patch names only what changed, so the stored object keeps it.
+fn strip(metadata: &mut Metadata) {
+    metadata.other = serde_json::Map::new();
+    metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+}
+
+fn read_machine(json: &str) -> serde_json::Result<Machine> {
+    let mut machine: Machine = serde_json::from_str(json)?;
+    strip(&mut machine.metadata);
+    Ok(machine)
+}
+
+impl Cached for Machine {
+    fn read(json: &str) -> serde_json::Result<Option<Self>> {
+        read_machine(json).map(Some)
+    }
+
+    fn aliases(&self) -> Vec<String> {
+        [short_name(self.name())].into_iter().chain(self.status.provider_status.instance_id.clone()).collect()
+    }
+}
+
+impl Cached for MachineSet {
+    fn read(json: &str) -> serde_json::Result<Option<Self>> {
+        // Its annotations may forbid a replacement, so they must count even if the rest is unreadable.
+        let mut set = serde_json::from_str::<Self>(json).or_else(|_| {
+            let mut set = Self::default();
+            set.metadata = serde_json::from_str::<Head<Metadata>>(json)?.metadata;
+            serde_json::Result::Ok(set)
+        })?;
+        strip(&mut set.metadata);
+        Ok(Some(set))
+    }
+}
+
+impl Cluster {
+    /// Every Machine as it is now. An unreadable one is an error, because a caller may take absence for an answer.
+    pub async fn machines(&self, namespace: Option<&str>) -> Result<Vec<Machine>, HostError> {
+        let mut machines = Vec::new();
+        let keep = |json: &str| {
+            let name = Identity::of(json)?.key();
+            let named = |error| serde::de::Error::custom(format_args!("Machine {name}: {error}"));
+            read_machine(json).map(|machine| machines.push(machine)).map_err(named)
+        };
+        self.scan(&machines_in(namespace), keep).await.map_err(|error| error.cannot("list Machines"))?;
+        Ok(machines)
+    }
+
+    /// One Machine as it is now.
+    pub async fn machine(&self, key: &MachineKey) -> Result<Option<Machine>, HostError> {
+        let found = self.get::<Box<RawValue>>(&machines_in(Some(&key.namespace)), &key.name).await;
+        let machine = found.and_then(|found| Ok(found.map(|json| read_machine(json.get())).transpose()?));
+        machine.map_err(|error| error.cannot(format_args!("read Machine {key}")))
+    }
+}
+
+/// The reply to the write that removes the last finalizer stays cached until the watch reports the Machine's end.
+fn exists(machine: &Machine) -> bool {
+    !(machine.is_deleting() && machine.metadata.finalizers.is_empty())
+}
+
+pub(super) struct Machines {
+    pub mirror: Arc<Mirror<Machine>>,
+    queue: Arc<WorkQueue>,
+    /// The Machines that are being written, each with the last version that the watch brought meanwhile.
+    /// A write's echo can arrive before its reply, and only the reply tells it from another writer's change.
+    writing: Mutex<HashMap<MachineKey, Option<Arc<Machine>>>>,
+}
+
+/// A write under way. However it ends, a change that it cannot account for wakes the Machine.
+struct Write<'a> {
+    machines: &'a Machines,
+    key: MachineKey,
+    stored_as: Option<String>,
+}
+
+impl Drop for Write<'_> {
+    fn drop(&mut self) {
+        let seen = self.machines.writing.lock().remove(&self.key).flatten();
+        if let Some(machine) = seen.filter(|machine| machine.metadata.resource_version != self.stored_as) {
+            self.machines.wake(&machine);
+        }
+    }
+}
+
+impl Machines {
+    pub(super) fn new(namespace: Option<&str>, queue: Arc<WorkQueue>) -> Self {
+        Self { mirror: Mirror::new(machines_in(namespace), None), queue, writing: Mutex::default() }
+    }
+
+    pub(super) fn get(&self, key: &MachineKey) -> Option<Arc<Machine>> {
+        self.mirror.cache().get(key).filter(|machine| exists(machine)).cloned()
+    }
+
+    pub(super) fn all(&self) -> Vec<Arc<Machine>> {
+        self.mirror.cache().all().filter(|machine| exists(machine)).cloned().collect()
+    }
+
+    pub(super) async fn write(
+        &self,
+        cluster: &Cluster,
+        key: MachineKey,
+        subresource: Option<&str>,
+        patch: &Value,
+    ) -> Result<Machine, HostError> {
+        let mut write = self.begin_write(key);
+        let MachineKey { namespace, name } = &write.key;
+        let reply = cluster.patch(&machines_in(Some(namespace)), name, subresource, patch).await;
+        let (identity, machine) = reply
+            .and_then(|json| Ok((Identity::of(&json)?, read_machine(&json)?)))
+            .map_err(|error| error.cannot_write("the Machine"))?;
+        self.mirror.cache().written(&identity, Arc::new(machine.clone()));
+        write.stored_as = Some(identity.resource_version);
+        Ok(machine)
+    }
+
+    fn begin_write(&self, key: MachineKey) -> Write<'_> {
+        self.writing.lock().entry(key.clone()).or_default();
+        Write { machines: self, key, stored_as: None }
+    }
+
+    /// The watch has brought a new version of `machine`.
+    pub(super) fn changed(&self, machine: Arc<Machine>) {
+        match self.writing.lock().get_mut(&machine.key()) {
+            Some(seen) => *seen = Some(machine),
+            None => self.wake(&machine),
+        }
+    }
+
+    /// A Node or a CSR with these aliases has appeared.
+    pub(super) fn sighted(&self, aliases: &[String]) {
+        let cache = self.mirror.cache();
+        aliases.iter().flat_map(|alias| cache.find(alias)).for_each(|machine| self.wake(machine));
+    }
+
+    /// Wakes a set's Machines if its settings have changed.
+    pub(super) fn set_changed(&self, old: Option<&MachineSet>, new: Option<&MachineSet>) {
+        fn settings(set: Option<&MachineSet>) -> impl Iterator<Item = (&String, &String)> {
+            let annotations = set.into_iter().flat_map(|set| &set.metadata.annotations);
+            annotations.filter(|(key, _)| key.starts_with(annotation::PREFIX))
+        }
+        if let Some(MachineSet { metadata: set, .. }) = new.or(old).filter(|_| settings(old).ne(settings(new))) {
+            let belongs = |m: &&Arc<Machine>| m.metadata.namespace == set.namespace && m.set_name() == Some(&set.name);
+            self.mirror.cache().all().filter(belongs).for_each(|machine| self.wake(machine));
+        }
+    }
+
+    fn wake(&self, machine: &Machine) {
+        self.queue.wake(machine.key(), if machine.is_deleting() { Priority::Urgent } else { Priority::Normal });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt as _;
+    use ibmcloud_provider::SystemClock;
+    use ibmcloud_provider::lifecycle::Outcome;
+
+    use super::*;
+
+    /// Whether a pass follows when the watch brings `versions` before a write ends with `reply`.
+    fn is_woken(versions: &[&str], reply: Option<&str>) -> bool {
+        let machines = Machines::new(None, Arc::new(WorkQueue::new(Arc::new(SystemClock))));
+        let mut machine = Machine::new("ns", "a", "cluster", Value::Null);
+        let mut write = machines.begin_write(machine.key());
+        for version in versions {
+            machine.metadata.resource_version = Some(version.to_string());
+            machines.changed(Arc::new(machine.clone()));
+        }
+        write.stored_as = reply.map(String::from);
+        drop(write);
+
+        let woken = std::cell::Cell::new(false);
+        let pass = |_| {
+            woken.set(true);
+            std::future::ready(Outcome::default())
+        };
+        machines.queue.run(1, pass).now_or_never();
+        woken.get()
+    }
+
+    #[tokio::test]
+    async fn an_echo_that_overtakes_its_reply_wakes_nothing() {
+        assert!(!is_woken(&["8"], Some("8")));
+    }
+
+    #[tokio::test]
+    async fn a_change_that_arrives_during_a_write_is_not_lost() {
+        assert!(is_woken(&["8", "9"], Some("8")));
+        assert!(is_woken(&["8"], None));
+    }
+
+    #[test]
+    fn a_set_with_an_unreadable_spec_keeps_its_settings() {
+        let json =
+            r#"{"metadata": {"annotations": {"ibmcloud-provider/replacement": "disabled"}}, "spec": {"replicas": -1}}"#;
+        assert_eq!(MachineSet::read(json).unwrap().unwrap().metadata.annotations.len(), 1);
+    }
+}

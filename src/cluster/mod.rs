@@ -1,0 +1,24 @@
+//! All that talks to Kubernetes on the pass's behalf.
+//!
+//! [`Cluster`] is a connection, with plain reads. [`Nodes`] adds the signs of boot and the drain, and needs no Machine API.
+//! [`ClusterHost`] adds the Machines. Starting any of them writes nothing.
+
+mod api;
+mod cache;
+mod connect;
+mod drain;
+mod events;
+mod evidence;
+mod guests;
+mod host;
+mod inputs;
+mod machines;
+mod nodes;
+mod patch;
+mod proxy;
+mod watch;
+
+pub use api::Cluster;
+pub use events::RecordedEvent;
+pub use host::{ClusterHost, Observer};
+pub use nodes::Nodes;

@@ -1,0 +1,118 @@
+//! The signs of boot that a cluster gives, and the Nodes' end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibmcloud_provider::Clock;
+use ibmcloud_provider::lifecycle::{CertificateRequest, Drain, GuestQuery, HostError, Node, Sightings};
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::Cluster;
+use super::cache::{Cache, Cached, Change};
+use super::drain::Drainer;
+use super::guests::{self, KnownNode};
+use super::watch::Mirror;
+
+const REQUESTS_FORBIDDEN: &str = "CSRs may not be read, as is normal with the stock role; \
+    boots are judged without them until access is granted";
+/// The least rest between two listings for fresh queries. Those that arrive meanwhile share the next one.
+const LEAST_REST: Duration = Duration::from_millis(250);
+
+/// A cluster's Nodes and bootstrap CSRs, watched until this is dropped.
+pub struct Nodes {
+    cluster: Cluster,
+    nodes: Arc<Mirror<KnownNode>>,
+    requests: Arc<Mirror<CertificateRequest>>,
+    latest: Mutex<Option<Listing>>,
+    drainer: Drainer,
+    _watches: JoinSet<()>,
+}
+
+struct Listing {
+    began: Instant,
+    rested: Instant,
+    found: Result<(Cache<KnownNode>, Option<Cache<CertificateRequest>>), HostError>,
+}
+
+impl Nodes {
+    /// Starts watching. When a Node or a CSR appears or changes, `on_sighting` gets the words that may identify its
+    /// guest: the name in lower case up to its first dot, and a Node's instance id and addresses.
+    pub fn start(
+        cluster: &Cluster,
+        clock: Arc<dyn Clock>,
+        on_sighting: impl Fn(&[String]) + Send + Sync + 'static,
+    ) -> Self {
+        let nodes = Mirror::new(guests::all_nodes(), None);
+        let requests = Mirror::new(guests::client_requests(), Some(REQUESTS_FORBIDDEN));
+        let on_sighting = Arc::new(on_sighting);
+        let mut watches = JoinSet::new();
+        watches.spawn(nodes.clone().run(cluster.clone(), clock.clone(), reporter(on_sighting.clone())));
+        watches.spawn(requests.clone().run(cluster.clone(), clock.clone(), reporter(on_sighting)));
+        let drainer = Drainer::new(cluster.clone(), clock);
+        Self { cluster: cluster.clone(), nodes, requests, latest: Mutex::default(), drainer, _watches: watches }
+    }
+
+    /// Waits, however long it takes, until Nodes have been read and CSRs have been read or refused.
+    pub async fn synced(&self) {
+        tokio::join!(self.nodes.synced(), self.requests.synced());
+    }
+
+    /// Waits for the first attempt to read, and says why either watch does not work.
+    pub async fn check(&self) -> Result<(), HostError> {
+        tokio::try_join!(biased; self.nodes.check(), self.requests.check()).map(drop)
+    }
+
+    /// Whether the last attempt to read CSRs was refused.
+    pub fn requests_forbidden(&self) -> bool {
+        self.requests.is_forbidden()
+    }
+
+    /// What can be seen of a guest.
+    pub async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+        if query.fresh {
+            return self.fresh_sightings(query).await;
+        }
+        self.check().await?;
+        let requests = (!self.requests_forbidden()).then(|| self.requests.cache());
+        Ok(guests::sightings(query, &self.nodes.cache(), requests.as_deref()))
+    }
+
+    /// Makes one attempt at draining a Node, without waiting for pods to go.
+    pub async fn drain(&self, node: &str) -> Result<Drain, HostError> {
+        self.drainer.attempt(node).await
+    }
+
+    /// Deletes a Node, unless another has taken its name.
+    pub async fn delete_node(&self, node: &Node) -> Result<(), HostError> {
+        let deleted = self.cluster.delete(&guests::all_nodes(), &node.name, &node.uid).await;
+        deleted.map_err(|error| error.cannot(format_args!("delete Node {}", node.name)))
+    }
+
+    /// Answers from a listing that began after the question was asked. All who wait share it.
+    async fn fresh_sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+        let asked = Instant::now();
+        let mut latest = self.latest.lock().await;
+        let listing = match latest.take() {
+            Some(listing) if listing.began > asked => listing,
+            older => self.list(older.map_or(asked, |listing| listing.rested)).await,
+        };
+        let (nodes, requests) = latest.insert(listing).found.as_ref().map_err(Clone::clone)?;
+        Ok(guests::sightings(query, nodes, requests.as_ref()))
+    }
+
+    async fn list(&self, not_before: Instant) -> Listing {
+        sleep_until(not_before).await;
+        let began = Instant::now();
+        let found = tokio::try_join!(self.nodes.snapshot(&self.cluster), self.requests.snapshot(&self.cluster));
+        // Resting for as long as the listing took keeps a large cluster's API server at most half busy with us.
+        let rest = if found.is_ok() { began.elapsed().max(LEAST_REST) } else { LEAST_REST };
+        let found = found.map(|(nodes, requests)| (nodes.unwrap_or_default(), requests));
+        Listing { began, rested: Instant::now() + rest, found }
+    }
+}
+
+fn reporter<T: Cached>(on_sighting: Arc<impl Fn(&[String])>) -> impl Fn(Change<T>) {
+    move |(_, new)| new.into_iter().for_each(|new| on_sighting(&new.aliases()))
+}

@@ -1,0 +1,74 @@
+//! JSON merge patches that name only what changed, and apply only to the version that was read.
+
+use ibmcloud_provider::machine::Machine;
+use serde_json::{Map, Value, json};
+
+/// The patch for the labels, annotations, finalizers and providerID. Nothing else in the spec is ours.
+pub(super) fn of_spec(before: &Machine, after: &Machine) -> Value {
+    let ours = |machine: &Machine| {
+        let metadata = &machine.metadata;
+        json!({
+            "metadata": {"labels": metadata.labels, "annotations": metadata.annotations, "finalizers": metadata.finalizers},
+            "spec": {"providerID": machine.spec.provider_id},
+        })
+    };
+    guarded(before, difference(&ours(before), &ours(after)))
+}
+
+pub(super) fn of_status(before: &Machine, after: &Machine) -> Value {
+    guarded(before, difference(&json!({"status": before.status}), &json!({"status": after.status})))
+}
+
+/// A list is replaced whole, so without the version a stale copy would erase another writer's entry.
+fn guarded(before: &Machine, mut patch: Value) -> Value {
+    // An empty version would switch the check off, and "1" matches no Machine.
+    let version = before.metadata.resource_version.as_deref().filter(|version| !version.is_empty());
+    patch["metadata"]["resourceVersion"] = version.unwrap_or("1").into();
+    patch
+}
+
+fn difference(before: &Value, after: &Value) -> Value {
+    let (Value::Object(before), Value::Object(after)) = (before, after) else { return after.clone() };
+    let removed = before.keys().filter(|key| !after.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = after.iter().filter_map(|(key, new)| match before.get(key) {
+        Some(old) if old == new => None,
+        old => Some((key.clone(), difference(old.unwrap_or(&Value::Null), new))),
+    });
+    removed.chain(changed).collect::<Map<_, _>>().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use ibmcloud_provider::machine::{NodeRef, Phase};
+
+    use super::*;
+
+    fn stored() -> Machine {
+        let mut machine = Machine::new("ns", "a", "cluster", json!({"zone": "z"}));
+        machine.metadata.resource_version = Some("7".into());
+        machine.metadata.annotations.insert("ours".into(), "x".into());
+        machine.spec.provider_id = Some("ibm://a///c/i".into());
+        machine.status.node_ref = Some(NodeRef::new("a"));
+        machine.status.error_message = Some("old".into());
+        machine
+    }
+
+    #[test]
+    fn a_spec_patch_removes_single_keys_and_never_names_the_provider_spec() {
+        let mut after = stored();
+        after.metadata.annotations.clear();
+        after.spec.provider_id = None;
+        after.spec.provider_spec.value = json!({});
+        let metadata = json!({"resourceVersion": "7", "annotations": {"ours": null}});
+        assert_eq!(of_spec(&stored(), &after), json!({"metadata": metadata, "spec": {"providerID": null}}));
+    }
+
+    #[test]
+    fn a_status_patch_leaves_out_what_others_wrote() {
+        let mut after = stored();
+        after.status.phase = Some(Phase::Running);
+        after.status.error_message = None;
+        let status = json!({"phase": "Running", "errorMessage": null});
+        assert_eq!(of_status(&stored(), &after), json!({"metadata": {"resourceVersion": "7"}, "status": status}));
+    }
+}
