@@ -163,7 +163,7 @@ impl State {
         let mut vsi = vsi.ok_or_else(|| Error::NotFound("address left".into()))?;
         let created_at = spec.created_at.unwrap_or(now);
         vsi.life.backdate(created_at);
-        if spec.status.as_deref() != Some("pending") {
+        if !matches!(spec.status.as_deref(), Some("pending" | "starting")) {
             vsi.life.start(created_at.min(now), Duration::ZERO, Duration::ZERO);
         }
         match spec.status.as_deref() {

@@ -1,0 +1,10 @@
+//! The mock, as a client sees it over HTTP.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+mod api;
+mod console;
+mod control;
+mod faults;
+mod fixture;
+mod guests;
+mod sdk;
