@@ -3,9 +3,11 @@
 mod api;
 mod endpoints;
 mod error;
+mod ibm;
 mod model;
 
 pub use api::{Access, Cloud, Connector, NewInstance};
 pub use endpoints::Endpoints;
 pub use error::{CloudError, ErrorKind};
+pub use ibm::IbmCloud;
 pub use model::{Instance, InstanceStatus, Profile, StatusReason};

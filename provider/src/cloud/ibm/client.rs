@@ -1,0 +1,148 @@
+//! One region under one credential.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+use secrecy::ExposeSecret;
+
+use super::catalog::{Catalog, HIT};
+use super::fleet::Fleet;
+use super::inventory::MEMORY;
+use super::resolve::{self, Resolver};
+use super::service::{Action, Call};
+use super::session::Session;
+use super::shared::{Moment, Need, Slots};
+use super::wire::{Reference, WireInstance};
+use super::{blueprint, console, tagging};
+use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, NewInstance, Profile};
+use crate::machine::ProviderSpec;
+
+pub(super) struct Client {
+    vpc: Arc<Session>,
+    tagging: Result<Session, CloudError>,
+    catalog: Catalog,
+    fleets: Slots<String, Fleet>,
+}
+
+impl Client {
+    pub(super) fn new(vpc: Session, resource_manager: Session, tagging: Result<Session, CloudError>) -> Self {
+        let vpc = Arc::new(vpc);
+        Self { catalog: Catalog::new(vpc.clone(), resource_manager), vpc, tagging, fleets: Slots::default() }
+    }
+
+    fn now(&self) -> Moment {
+        Moment::now(self.vpc.service.clock())
+    }
+
+    fn need(&self, max_age: Duration) -> Need {
+        Need::new(self.vpc.service.clock(), max_age).at_most(MEMORY)
+    }
+
+    fn fleet(&self, vpc_id: &str) -> Arc<Fleet> {
+        self.fleets.get(vpc_id.to_owned(), self.now().time, || Fleet::new(vpc_id))
+    }
+
+    fn tagging(&self) -> Result<&Session, CloudError> {
+        self.tagging.as_ref().map_err(Clone::clone)
+    }
+}
+
+#[async_trait]
+impl Cloud for Client {
+    async fn account(&self) -> Result<String, CloudError> {
+        self.vpc.account().await
+    }
+
+    fn skew(&self) -> TimeDelta {
+        self.vpc.service.skew()
+    }
+
+    async fn find_vpc(&self, spec: &ProviderSpec) -> Result<String, CloudError> {
+        Ok(Resolver::new(&self.catalog, spec, self.need(HIT)).vpc().await?.id.0)
+    }
+
+    async fn read_vpc(&self, vpc_id: &str) -> Result<(), CloudError> {
+        let call = Call::new(Action::Read, "get_vpc", &["vpcs", vpc_id]).meeting(self.need(Duration::ZERO));
+        let asked_for = |body: &[u8]| serde_json::from_slice(body).ok().filter(|vpc: &Reference| &*vpc.id == vpc_id);
+        self.vpc.call(&call, asked_for).await.map(drop)
+    }
+
+    async fn obstacles(&self, spec: &ProviderSpec, max_age: Duration) -> Vec<CloudError> {
+        Resolver::new(&self.catalog, spec, self.need(max_age)).all(None).await.err().unwrap_or_default()
+    }
+
+    async fn profile(&self, name: &str) -> Result<Profile, CloudError> {
+        Ok(resolve::profile(&self.catalog, name, self.need(HIT)).await?.capacity())
+    }
+
+    async fn instance(&self, vpc_id: &str, id: &str, max_age: Duration) -> Result<Option<Instance>, CloudError> {
+        self.fleet(vpc_id).by_id(&self.vpc, id, self.need(max_age)).await
+    }
+
+    async fn instance_named(
+        &self,
+        vpc_id: &str,
+        name: &str,
+        max_age: Duration,
+    ) -> Result<Option<Instance>, CloudError> {
+        self.fleet(vpc_id).by_name(&self.vpc, name, self.need(max_age)).await
+    }
+
+    async fn instances(&self, vpc_id: &str, max_age: Duration) -> Result<Vec<Instance>, CloudError> {
+        self.fleet(vpc_id).all(&self.vpc, self.need(max_age)).await
+    }
+
+    async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError> {
+        let resolver = Resolver::new(&self.catalog, new.spec, self.need(HIT));
+        let ids = resolver.all(Some(new.vpc_id)).await.map_err(gravest)?;
+        let user_data = new.user_data.map_or("", ExposeSecret::expose_secret);
+        let body = blueprint::request(new.name, new.spec, &ids, user_data);
+        let call =
+            Call { secret: user_data, ..Call::new(Action::Create, "create_instance", &["instances"]).body(&body) };
+        let WireInstance(instance) = self.vpc.json(&call).await.inspect_err(|error| {
+            // Something was deleted since we looked it up, and its name may now have another id.
+            if error.kind == ErrorKind::Missing {
+                self.catalog.forget();
+            }
+        })?;
+        self.fleet(&instance.vpc_id).inventory.lock().created(instance.clone(), self.now());
+        Ok(instance)
+    }
+
+    async fn delete(&self, vpc_id: &str, id: &str) -> Result<(), CloudError> {
+        let call = Call::new(Action::Delete, "delete_instance", &["instances", id]);
+        // A page of HTML is some proxy's answer, and not IBM's.
+        let result = self.vpc.call(&call, |body| (!body.trim_ascii().starts_with(b"<")).then_some(())).await;
+        let fleet = self.fleet(vpc_id);
+        match &result {
+            Ok(()) => fleet.inventory.lock().deleted(id, self.now()),
+            Err(error) if error.kind == ErrorKind::Missing => fleet.inventory.lock().not_found(id, self.now()),
+            Err(error) if matches!(error.kind, ErrorKind::OutcomeUnknown | ErrorKind::Conflict) => {
+                fleet.inventory.lock().doubt(id);
+            }
+            Err(_) => {}
+        }
+        result
+    }
+
+    async fn tags(&self, crn: &str) -> Result<BTreeSet<String>, CloudError> {
+        tagging::list(self.tagging()?, crn).await
+    }
+
+    async fn retag(&self, crn: &str, attach: &BTreeSet<String>, detach: &BTreeSet<String>) -> Result<(), CloudError> {
+        tagging::retag(self.tagging()?, crn, attach, detach).await
+    }
+
+    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
+        console::sample(&self.vpc, id, listen).await
+    }
+}
+
+/// What can never work comes first, since no other cause is worth waiting for then.
+fn gravest(obstacles: Vec<CloudError>) -> CloudError {
+    let gravest = obstacles.into_iter().min_by_key(|obstacle| obstacle.kind != ErrorKind::FixSpec);
+    gravest.unwrap_or_else(|| CloudError::new(ErrorKind::RetryLater, "the spec could not be resolved"))
+}

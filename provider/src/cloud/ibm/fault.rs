@@ -1,0 +1,196 @@
+//! Decides what a caller should do about a reply that is not a success.
+
+use reqwest::StatusCode;
+use serde::Deserialize;
+
+use super::redact::redact;
+use super::service::{Action, Call};
+use super::transport::{Break, Reply};
+use crate::cloud::CloudError;
+use crate::cloud::ErrorKind::{self, *};
+
+/// What IBM's codes mean when they refuse a create. Any other code is for a person, because the list is incomplete.
+const CREATE_CODES: [(&str, ErrorKind); 19] = [
+    ("volume_name_duplicate", RetryLater),
+    ("validation_unique_failed", NameTaken),
+    ("instance_name_exists", NameTaken),
+    ("duplicate_error", NameTaken),
+    ("over_quota", NeedsPerson),
+    ("volume_quota_reached", NeedsPerson),
+    ("subnet_out_of_ip_addresses", NeedsPerson),
+    ("not_authorized", Denied),
+    ("account_disabled", Denied),
+    ("not_found", Missing),
+    ("validation_required_field", FixSpec),
+    ("validation_enum", FixSpec),
+    ("validation_invalid_name", FixSpec),
+    ("instance_invalid_hostname", FixSpec),
+    ("zone_inconsistency", FixSpec),
+    ("security_group_not_in_vpc", FixSpec),
+    ("volume_profile_iops_invalid", FixSpec),
+    ("http_request_size_exceeded", FixSpec),
+    ("bad_field", FixSpec),
+];
+
+/// The providerSpec field behind each part of a create request, most specific first.
+const FIELDS: [(&str, &str); 14] = [
+    ("primary_network_interface.subnet", "primaryNetworkInterface.subnet"),
+    ("primary_network_interface.security_groups", "primaryNetworkInterface.securityGroups"),
+    ("boot_volume_attachment", "bootVolume"),
+    ("volume_attachments", "dataVolumes"),
+    ("confidential_compute_mode", "confidentialComputeMode"),
+    ("enable_secure_boot", "secureBoot"),
+    ("metadata_service", "metadataService"),
+    ("resource_group", "resourceGroup"),
+    ("user_data", "userDataSecret"),
+    ("keys", "sshKeys"),
+    ("image", "image"),
+    ("profile", "profile"),
+    ("zone", "zone"),
+    ("vpc", "vpc"),
+];
+
+impl CloudError {
+    /// Names the providerSpec field that is the cause.
+    pub(super) fn about(self, field: &str) -> Self {
+        Self { field: Some(field.to_owned()), ..self }
+    }
+}
+
+/// An error in IBM's own words. A page from a proxy has none, and is never quoted: its text changes on every call.
+struct Complaint {
+    code: String,
+    message: String,
+    target: Option<String>,
+    trace: Option<String>,
+}
+
+/// The VPC API's error body and IAM's, in one.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope {
+    errors: Option<Vec<Item>>,
+    trace: Option<String>,
+    error_code: Option<String>,
+    error_message: Option<String>,
+    context: Option<Context>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    code: String,
+    message: Option<String>,
+    target: Option<Target>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Context {
+    request_id: Option<String>,
+}
+
+impl Complaint {
+    fn read(body: &[u8]) -> Option<Self> {
+        let outer = Self::parse(body)?;
+        // `bad_field` can carry another service's whole error as its message.
+        let inner = outer.message.find('{').and_then(|start| Self::parse(outer.message.get(start..)?.as_bytes()));
+        let mut complaint = match inner {
+            Some(inner) => Self { target: inner.target.or(outer.target), trace: outer.trace.or(inner.trace), ..inner },
+            None => outer,
+        };
+        if complaint.code == "bad_field"
+            && let Some((code, _)) = CREATE_CODES.iter().find(|(code, _)| complaint.message.contains(code))
+        {
+            complaint.code = (*code).to_owned();
+        }
+        Some(complaint)
+    }
+
+    /// Text may follow the JSON.
+    fn parse(json: &[u8]) -> Option<Self> {
+        let envelope = Envelope::deserialize(&mut serde_json::Deserializer::from_slice(json)).ok()?;
+        let trace = envelope.trace.or(envelope.context.and_then(|context| context.request_id));
+        let (code, message, target) = match envelope.errors.into_iter().flatten().next() {
+            Some(item) => (item.code, item.message, item.target.and_then(|target| target.name)),
+            None => (envelope.error_code?, envelope.error_message, None),
+        };
+        Some(Self { code, message: message.unwrap_or_default(), target, trace })
+    }
+}
+
+/// The error for a reply whose status is not a success. `context` says what was being done, and where.
+pub(super) fn refusal(call: &Call<'_>, context: &str, reply: &Reply, secrets: &[&str]) -> CloudError {
+    let complaint = reply.body.as_deref().ok().and_then(Complaint::read);
+    let kind = classify(call.action, reply.status, complaint.as_ref().map(|complaint| complaint.code.as_str()));
+    let trace = complaint.as_ref().and_then(|complaint| complaint.trace.as_deref()).or(reply.header("x-request-id"));
+    let trace = trace.filter(|trace| !trace.is_empty());
+    let status = reply.status.as_u16();
+    let words = match &complaint {
+        Some(Complaint { message, .. }) if !message.trim().is_empty() => match trace {
+            Some(trace) if trace.len() >= 8 => redact(&message.replace(trace, "…"), secrets, 400),
+            _ => redact(message, secrets, 400),
+        },
+        Some(_) => format!("HTTP {status}"),
+        None if reply.status.is_redirection() => format!("HTTP {status}, a redirect, which is never followed"),
+        None => format!("HTTP {status}, without an error from IBM Cloud's API"),
+    };
+    let target = complaint.as_ref().and_then(|complaint| complaint.target.as_deref()).unwrap_or_default();
+    let field = FIELDS.iter().find(|(part, _)| call.action == Action::Create && target.starts_with(part));
+    CloudError {
+        field: field.map(|(_, field)| (*field).to_owned()),
+        code: complaint.as_ref().map(|complaint| redact(&complaint.code, secrets, 80)),
+        // A bracket would end the `[trace …]` early for those who compare messages without it.
+        trace: trace.map(|trace| redact(trace, secrets, 80).replace(['[', ']'], "")),
+        ..CloudError::new(kind, format!("{context}: {words}"))
+    }
+}
+
+/// `code` is `None` unless IBM's API itself answered.
+fn classify(action: Action, status: StatusCode, code: Option<&str>) -> ErrorKind {
+    let known = CREATE_CODES.iter().find(|(known, _)| Some(*known) == code).map(|(_, kind)| *kind);
+    match (action, status.as_u16(), code) {
+        (_, 429, _) => RetryLater,
+        (_, 408 | 500.., _) => action.without_answer(),
+        // "See other" is how some servers report a write that worked.
+        (Action::Create | Action::Delete, 303, _) => OutcomeUnknown,
+        (_, _, Some("rate_limit_exceeded")) => RetryLater,
+        (_, 401 | 403, _) | (Action::Token, 400, Some(_)) => Denied,
+        (Action::Create, 404, Some(_)) => known.unwrap_or(Missing),
+        (Action::Create, _, _) => known.unwrap_or(NeedsPerson),
+        // A collection is always there, so its 404 speaks of the endpoint and not of what we look for.
+        (Action::Read | Action::Delete | Action::Console, 404, Some(_)) => Missing,
+        (Action::Delete | Action::Console, 409, _) => Conflict,
+        (Action::Delete | Action::Console, _, Some("instance_delete_conflict" | "invalid_state")) => Conflict,
+        _ => NeedsPerson,
+    }
+}
+
+/// The error for a call that got no usable reply.
+pub(super) fn silence(action: Action, context: &str, why: &Break) -> CloudError {
+    let kind = match why {
+        Break::Unreachable(_) => RetryLater,
+        Break::Untrusted(_) => NeedsPerson,
+        Break::TimedOut | Break::Cut | Break::TooLarge | Break::Unreadable => action.without_answer(),
+    };
+    CloudError::new(kind, format!("{context}: {why}"))
+}
+
+/// The outcome as metrics count it.
+pub(super) fn outcome(result: Result<StatusCode, &Break>) -> &'static str {
+    match result.map(|status| status.as_u16()) {
+        Ok(101 | 200..300) => "ok",
+        Ok(401 | 403) => "denied",
+        Ok(404) => "not_found",
+        Ok(429) => "rate_limited",
+        Ok(500..) => "server_error",
+        Ok(_) => "refused",
+        Err(Break::Unreachable(_) | Break::Untrusted(_)) => "unreachable",
+        Err(Break::TimedOut) => "timeout",
+        Err(Break::Cut | Break::TooLarge | Break::Unreadable) => "broken",
+    }
+}

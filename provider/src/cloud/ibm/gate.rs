@@ -1,0 +1,157 @@
+//! The queue in front of one endpoint, which every credential shares.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::pace::Pace;
+use super::shared::{Moment, within};
+use crate::clock::later;
+use crate::{Clock, Time};
+
+const MAX_IN_FLIGHT: usize = 32;
+/// Slow creates must leave room for a delete.
+const KEPT_FOR_URGENT: usize = 8;
+/// A burst begins with few calls in flight, because all of them are refused if it meets a rate limit.
+const FIRST_WINDOW: usize = 3;
+const CALLS_PER_WIDENING: usize = 8;
+/// Slow calls must not hold the others behind that narrow window for longer than this.
+const WINDOW_WAIT: Duration = Duration::from_secs(2);
+const BURST_OVER: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    /// Deletes, tokens, and the fresh reads on which a delete rests.
+    Urgent,
+    Normal,
+}
+
+pub(super) struct Gate {
+    clock: Arc<dyn Clock>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queue: BTreeMap<Ticket, Arc<Notify>>,
+    in_flight: usize,
+    /// How many calls of this burst had to queue, and when the last did.
+    queued: (usize, Time),
+    pace: Pace,
+}
+
+type Ticket = (Priority, Moment);
+
+enum Signal {
+    Go,
+    WaitUntil(Time),
+    GiveUp,
+}
+
+impl Gate {
+    pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
+        Self { clock, state: Mutex::default() }
+    }
+
+    /// Whether a pause has more than `duration` left to run.
+    pub(super) fn is_closed_for(&self, duration: Duration) -> bool {
+        let now = self.clock.now();
+        self.state.lock().pace.next(now).is_some_and(|next| next > later(now, duration))
+    }
+
+    /// Waits for a turn. `None` as soon as it is clear that none will come within `patience`.
+    pub(super) async fn enter(&self, priority: Priority, patience: Duration) -> Option<Turn<'_>> {
+        let (ticket, woken) = ((priority, Moment::now(&*self.clock)), Arc::new(Notify::new()));
+        let deadline = later(ticket.1.time, patience);
+        self.state.lock().queue.insert(ticket, woken.clone());
+        let _place = Place { gate: self, ticket };
+        let mut waited = false;
+        loop {
+            let now = self.clock.now();
+            let signal = self.state.lock().signal(ticket, now, deadline, waited);
+            match signal {
+                Signal::Go => return Some(Turn { gate: self, sent: now }),
+                Signal::GiveUp => return None,
+                Signal::WaitUntil(time) => tokio::select! {
+                    biased;
+                    () = woken.notified() => {}
+                    () = self.clock.sleep_until(time) => {}
+                },
+            }
+            waited = true;
+        }
+    }
+}
+
+impl State {
+    fn signal(&mut self, ticket: Ticket, now: Time, deadline: Time, waited: bool) -> Signal {
+        let (priority, arrived) = ticket;
+        let paced = self.pace.next(now);
+        if (waited && now >= deadline) || paced.is_some_and(|next| next > deadline) {
+            return Signal::GiveUp;
+        }
+        let room = if priority == Priority::Urgent { MAX_IN_FLIGHT } else { MAX_IN_FLIGHT - KEPT_FOR_URGENT };
+        if self.queue.keys().next() != Some(&ticket) || self.in_flight >= room {
+            return Signal::WaitUntil(deadline);
+        }
+        let queued = if within(self.queued.1, now, BURST_OVER) { self.queued.0 } else { 0 };
+        let window_is_full = self.in_flight >= FIRST_WINDOW + queued / CALLS_PER_WIDENING;
+        let start = paced.or(window_is_full.then(|| later(arrived.time, WINDOW_WAIT)));
+        if let Some(start) = start.filter(|start| *start > now) {
+            return Signal::WaitUntil(start.min(deadline));
+        }
+        if waited && paced.is_none() {
+            self.queued = (queued.saturating_add(1), now);
+        }
+        self.in_flight += 1;
+        self.pace.started(now);
+        Signal::Go
+    }
+
+    fn wake_first(&self) {
+        if let Some(first) = self.queue.values().next() {
+            first.notify_one();
+        }
+    }
+}
+
+/// A place in the queue, given up however the wait ends.
+struct Place<'a> {
+    gate: &'a Gate,
+    ticket: Ticket,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut state = self.gate.state.lock();
+        state.queue.remove(&self.ticket);
+        state.wake_first();
+    }
+}
+
+/// The right to have one call in flight.
+pub(super) struct Turn<'a> {
+    gate: &'a Gate,
+    pub(super) sent: Time,
+}
+
+impl Turn<'_> {
+    pub(super) fn accepted(self, now: Time) {
+        self.gate.state.lock().pace.accepted(now);
+    }
+
+    pub(super) fn refused(self, now: Time, retry_after: Option<Duration>) {
+        self.gate.state.lock().pace.refused(self.sent, now, retry_after);
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut state = self.gate.state.lock();
+        state.in_flight = state.in_flight.saturating_sub(1);
+        state.wake_first();
+    }
+}

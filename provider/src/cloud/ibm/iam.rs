@@ -1,0 +1,163 @@
+//! One API key, and the token that all its callers share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use super::service::{Action, Call, Service};
+use super::shared::{Moment, within};
+use crate::Time;
+use crate::clock::later;
+use crate::cloud::{CloudError, ErrorKind};
+
+/// How long a refusal is believed, and how long after a failed early renewal the next is tried.
+const HOLD_OFF: Duration = Duration::from_secs(10);
+/// The shortest lifetime that an account can choose, assumed when IAM gives none.
+const SHORTEST_LIFETIME: u64 = 900;
+
+pub(super) struct Credential {
+    iam: Service,
+    key: SecretString,
+    state: Mutex<State>,
+    flight: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    token: Option<Arc<Token>>,
+    failure: Option<(CloudError, Moment)>,
+    /// When a service last refused even a new token.
+    futile: Option<Time>,
+}
+
+pub(super) struct Token {
+    pub(super) bearer: SecretString,
+    pub(super) account: Option<String>,
+    renew: Time,
+    expires: Time,
+}
+
+impl Credential {
+    pub(super) fn new(iam: Service, key: &str) -> Self {
+        Self { iam, key: key.into(), state: Mutex::default(), flight: tokio::sync::Mutex::new(()) }
+    }
+
+    pub(super) fn key(&self) -> &str {
+        self.key.expose_secret()
+    }
+
+    /// A valid token. One caller renews it early, while the others carry on with the old one.
+    pub(super) async fn token(&self) -> Result<Arc<Token>, CloudError> {
+        let asked = Moment::now(self.iam.clock());
+        if let Some(known) = self.known(asked) {
+            return known;
+        }
+        let _flight = match (self.flight.try_lock(), self.valid()) {
+            (Ok(flight), _) => flight,
+            (Err(_), Some(old)) => return Ok(old),
+            (Err(_), None) => self.flight.lock().await,
+        };
+        if let Some(known) = self.known(asked) {
+            return known;
+        }
+        match Box::pin(self.exchange()).await {
+            Ok(token) => {
+                let mut state = self.state.lock();
+                state.failure = None;
+                Ok(state.token.insert(Arc::new(token)).clone())
+            }
+            Err(error) => {
+                self.state.lock().failure = Some((error.clone(), Moment::now(self.iam.clock())));
+                let old = self.valid().ok_or_else(|| error.clone())?;
+                tracing::warn!(%error, "the token could not be renewed; the old one is still valid");
+                Ok(old)
+            }
+        }
+    }
+
+    /// Drops a token that a service refused. False if a new one has just been tried in vain.
+    pub(super) fn discard(&self, refused: &Arc<Token>) -> bool {
+        let mut state = self.state.lock();
+        if state.futile.is_some_and(|futile| within(futile, self.iam.clock().now(), HOLD_OFF)) {
+            return false;
+        }
+        state.token.take_if(|current| Arc::ptr_eq(current, refused));
+        true
+    }
+
+    /// Notes that a new token was refused too, so that not every caller asks for yet another.
+    pub(super) fn renewal_was_futile(&self) {
+        self.state.lock().futile = Some(self.iam.clock().now());
+    }
+
+    pub(super) fn valid(&self) -> Option<Arc<Token>> {
+        self.state.lock().token.clone().filter(|token| self.iam.clock().now() < token.expires)
+    }
+
+    /// The answer, unless IAM must be asked.
+    fn known(&self, asked: Moment) -> Option<Result<Arc<Token>, CloudError>> {
+        let (now, token) = (self.iam.clock().now(), self.valid());
+        let failure = self.state.lock().failure.clone();
+        let is_recent = |failed: &Moment| within(failed.time, now, HOLD_OFF);
+        match (token, failure) {
+            (Some(token), _) if now < token.renew => Some(Ok(token)),
+            (Some(token), Some((_, failed))) if is_recent(&failed) => Some(Ok(token)),
+            (None, Some((error, failed))) if failed > asked => Some(Err(error)),
+            (None, Some((error, failed))) if error.kind != ErrorKind::RetryLater && is_recent(&failed) => {
+                Some(Err(error))
+            }
+            _ => None,
+        }
+    }
+
+    async fn exchange(&self) -> Result<Token, CloudError> {
+        let call = &Call::new(Action::Token, "get_token", &["token"]);
+        let form = &[
+            ("grant_type", "urn:ibm:params:oauth:grant-type:apikey"),
+            ("apikey", self.key()),
+            ("response_type", "cloud_iam"),
+        ];
+        let attempt = |patience| async move {
+            let asked = self.iam.clock().now();
+            let reply = self.iam.send(call, patience, |request| request.form(form)).await?;
+            self.iam.interpret(call, &reply, &[self.key()], |body| Token::read(body, asked))
+        };
+        self.iam.persist(call, attempt).await
+    }
+}
+
+impl Token {
+    /// Its lifetime counts from when we asked, on our clock, so that skew cannot stretch it.
+    fn read(body: &[u8], asked: Time) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Grant {
+            access_token: String,
+            expires_in: Option<u64>,
+        }
+        let Grant { access_token, expires_in } = serde_json::from_slice(body).ok()?;
+        if access_token.is_empty() || !access_token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return None;
+        }
+        let lifetime = Duration::from_secs(expires_in.unwrap_or(SHORTEST_LIFETIME).clamp(10, 86_400));
+        Some(Self {
+            account: account(&access_token),
+            bearer: access_token.into(),
+            renew: later(asked, lifetime * 4 / 5),
+            // It must outlast the wait for a turn.
+            expires: later(asked, lifetime - lifetime / 60),
+        })
+    }
+}
+
+/// The claim `account.bss`. The signature is for the services to check.
+fn account(jwt: &str) -> Option<String> {
+    let claims = URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
+    let account = claims.pointer("/account/bss")?.as_str()?;
+    super::wire::is_id(account).then(|| account.to_owned())
+}

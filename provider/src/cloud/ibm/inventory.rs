@@ -1,0 +1,249 @@
+//! What is known of one VPC's instances, from listings and from our own calls. It makes no request.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::BuildHasher;
+use std::time::Duration;
+
+use super::session::PAGE_SIZE;
+use super::shared::{Moment, Need, within};
+use crate::Time;
+use crate::clock::{between, later};
+use crate::cloud::{Instance, InstanceStatus};
+
+/// How long a listing that omits a new instance, or shows an older state, is taken to be lagging.
+const LAG: Duration = Duration::from_secs(60);
+/// What nothing has mentioned for this long is dropped. No `max_age` is longer.
+pub(super) const MEMORY: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub(super) struct Inventory {
+    entries: HashMap<String, Entry>,
+    /// Name and id. A name can have several ids, while an old holder is being deleted.
+    names: BTreeSet<(String, String)>,
+    /// When we deleted instances that had no entry. A lagging listing must not show them as they were before.
+    deleted_unseen: HashMap<String, Time>,
+    /// When each id or name was last asked for, and with what `max_age`.
+    askers: HashMap<u64, (Time, Duration)>,
+    /// How many calls a listing takes, once one has been begun.
+    pub(super) pages: Option<usize>,
+    tidied: Time,
+}
+
+struct Entry {
+    instance: Instance,
+    presence: Presence,
+    /// When the request that told us this began.
+    learnt: Moment,
+    /// When it was last found to be still true.
+    confirmed: Moment,
+    /// Since when it is known to be deleting, and when it was last read by id since.
+    deleting: Option<(Time, Time)>,
+    doubted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Presence {
+    /// We created it, and no listing has shown it yet.
+    Unlisted,
+    There,
+    /// It answered 404, and only a read by id can bring it back.
+    Gone,
+    /// It answered 404, but a later listing shows it alive.
+    Disputed,
+}
+
+/// What to do about an id or a name.
+pub(super) enum Recall {
+    Known(Instance),
+    /// Listings cannot tell.
+    ReadById(String),
+    /// It was there, but longer ago than the caller accepts.
+    Stale(String),
+    Unknown,
+}
+
+impl Entry {
+    fn new(instance: Instance, presence: Presence, learnt: Moment, confirmed: Moment) -> Self {
+        let deleting = (instance.status == InstanceStatus::Deleting).then_some((confirmed.time, confirmed.time));
+        Self { instance, presence, learnt, confirmed, deleting, doubted: false }
+    }
+
+    fn exists(&self) -> bool {
+        matches!(self.presence, Presence::Unlisted | Presence::There)
+    }
+
+    /// A deleted instance can stay in listings for half an hour, so it is read by id too, at doubling intervals.
+    fn is_due_a_read(&self, now: Time) -> bool {
+        self.deleting.is_some_and(|(since, read)| now >= later(read, between(since, read).max(LAG)))
+    }
+
+    fn recall(&self, need: Need) -> Recall {
+        if !self.exists() || self.doubted || self.is_due_a_read(need.asked.time) {
+            Recall::ReadById(self.instance.id.clone())
+        } else if need.accepts(self.confirmed) {
+            Recall::Known(self.instance.clone())
+        } else {
+            Recall::Stale(self.instance.id.clone())
+        }
+    }
+}
+
+/// Whether `listed` looks like an earlier state of `known`.
+fn is_behind(listed: &Instance, known: &Instance) -> bool {
+    use InstanceStatus::{Deleting, Failed, Pending, Running, Starting};
+    match (&listed.status, &known.status) {
+        (listed_status, known_status) if listed_status == known_status => {
+            listed.address.is_none() && known.address.is_some() && *known_status != Deleting
+        }
+        (_, Deleting) | (Pending, _) | (Starting, Running | Failed) => true,
+        _ => false,
+    }
+}
+
+impl Inventory {
+    pub(super) fn by_id(&self, id: &str, need: Need) -> Recall {
+        self.entries.get(id).map_or(Recall::Unknown, |entry| entry.recall(need))
+    }
+
+    /// Of namesakes, the one that is not being deleted holds the name.
+    pub(super) fn by_name(&self, name: &str, need: Need) -> Recall {
+        let ids = self.names.range((name.to_owned(), String::new())..).take_while(|(other, _)| other == name);
+        ids.filter_map(|(_, id)| self.entries.get(id))
+            .filter(|entry| entry.instance.name == name && entry.presence != Presence::Gone)
+            .max_by_key(|entry| (entry.exists(), entry.deleting.is_none(), entry.instance.created_at))
+            .map_or(Recall::Unknown, |entry| entry.recall(need))
+    }
+
+    /// The instance as last known, unless that is a 404.
+    pub(super) fn latest(&self, id: &str) -> Option<Instance> {
+        self.entries.get(id).filter(|entry| entry.exists()).map(|entry| entry.instance.clone())
+    }
+
+    /// All that the listing which ended at `listed` showed, or that has been seen since.
+    pub(super) fn since(&self, listed: Moment) -> Vec<Instance> {
+        let current = self.entries.values().filter(|entry| entry.exists() && entry.confirmed >= listed);
+        let mut instances: Vec<_> = current.map(|entry| entry.instance.clone()).collect();
+        instances.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+        instances
+    }
+
+    pub(super) fn disputed(&self) -> Vec<String> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| entry.presence == Presence::Disputed)
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    /// Notes that somebody wants the instance with this id or name.
+    pub(super) fn ask(&mut self, key: &str, need: Need) {
+        let now = need.asked.time;
+        self.askers.insert(self.askers.hasher().hash_one(key), (now, need.max_age));
+        if !within(self.tidied, now, MEMORY) {
+            self.tidied = now;
+            self.askers.retain(|_, (asked, _)| within(*asked, now, MEMORY));
+            self.deleted_unseen.retain(|_, deleted| within(*deleted, now, LAG));
+            self.entries.retain(|_, entry| within(entry.confirmed.time, now, MEMORY));
+            self.names.retain(|(name, id)| self.entries.get(id).is_some_and(|entry| entry.instance.name == *name));
+        }
+    }
+
+    /// Whether more callers are polling at least this often than a listing has pages.
+    pub(super) fn is_worth_listing(&self, need: Need) -> bool {
+        let period = need.max_age * 2 + Duration::from_secs(5);
+        let is_polling =
+            |(asked, max_age): &&(Time, Duration)| *max_age <= need.max_age && within(*asked, need.asked.time, period);
+        self.askers.values().filter(is_polling).nth(self.pages.unwrap_or(1)).is_some()
+    }
+
+    pub(super) fn expect_total(&mut self, total: usize) {
+        self.pages = Some(total.div_ceil(PAGE_SIZE).max(1));
+    }
+
+    pub(super) fn created(&mut self, instance: Instance, now: Moment) {
+        // While a slow 201 was on its way, a listing may have shown more.
+        if !self.entries.contains_key(&instance.id) {
+            self.put(Entry::new(instance, Presence::Unlisted, now, now));
+        }
+    }
+
+    pub(super) fn deleted(&mut self, id: &str, now: Moment) {
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.instance.status = InstanceStatus::Deleting;
+            entry.deleting.get_or_insert((now.time, now.time));
+            (entry.learnt, entry.confirmed) = (now, now);
+        } else {
+            self.deleted_unseen.insert(id.to_owned(), now.time);
+        }
+    }
+
+    /// Has the next caller read it by id, after a delete that failed in a way that says its state is not what we think.
+    pub(super) fn doubt(&mut self, id: &str) {
+        if let Some(entry) = self.entries.get_mut(id) {
+            entry.doubted = true;
+        }
+    }
+
+    /// Takes in a read by id, which outranks everything but a request that began later.
+    pub(super) fn read(&mut self, instance: Instance, began: Moment, now: Moment) {
+        let mut new = Entry::new(instance, Presence::There, began, now);
+        if let Some(old) = self.entries.get_mut(&new.instance.id) {
+            old.deleting = old.deleting.map(|(since, _)| (since, now.time));
+            if old.learnt > began && !(old.exists() && is_behind(&old.instance, &new.instance)) {
+                return;
+            }
+            new.deleting = new.deleting.and(old.deleting.or(new.deleting));
+            if old.presence == Presence::Unlisted {
+                new.presence = Presence::Unlisted;
+            }
+        }
+        self.put(new);
+    }
+
+    pub(super) fn not_found(&mut self, id: &str, now: Moment) {
+        let instance = self.entries.remove(id).map(|entry| entry.instance);
+        let instance = instance.unwrap_or_else(|| Instance { id: id.to_owned(), ..Instance::default() });
+        self.put(Entry::new(instance, Presence::Gone, now, now));
+    }
+
+    /// Takes in one item of a listing whose request began at `began`.
+    pub(super) fn listed(&mut self, mut instance: Instance, began: Moment, now: Moment) {
+        if self.deleted_unseen.remove(&instance.id).is_some_and(|deleted| within(deleted, now.time, LAG)) {
+            instance.status = InstanceStatus::Deleting;
+        }
+        let mut new = Entry::new(instance, Presence::There, began, now);
+        if let Some(old) = self.entries.get_mut(&new.instance.id) {
+            old.confirmed = now;
+            if !old.exists() {
+                new.presence =
+                    if began > old.learnt && new.deleting.is_none() { Presence::Disputed } else { old.presence };
+                new.learnt = old.learnt;
+                return self.put(new);
+            }
+            old.presence = Presence::There;
+            if old.learnt > began || (is_behind(&new.instance, &old.instance) && within(old.learnt.time, now.time, LAG))
+            {
+                return;
+            }
+            new.deleting = new.deleting.and(old.deleting.or(new.deleting));
+        }
+        self.put(new);
+    }
+
+    /// Ends a whole listing. What it has not confirmed will be read by id.
+    pub(super) fn listing_ended(&mut self, began: Moment, now: Moment) {
+        for entry in self.entries.values_mut() {
+            let is_awaited = entry.presence == Presence::Unlisted
+                && entry.deleting.is_none()
+                && within(entry.learnt.time, now.time, LAG);
+            if entry.confirmed > began || is_awaited {
+                entry.confirmed = now;
+            }
+        }
+    }
+
+    fn put(&mut self, entry: Entry) {
+        self.names.insert((entry.instance.name.clone(), entry.instance.id.clone()));
+        self.entries.insert(entry.instance.id.clone(), entry);
+    }
+}

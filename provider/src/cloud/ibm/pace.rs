@@ -1,0 +1,89 @@
+//! How fast one endpoint may be called. IBM publishes no limit, so it is learnt from 429s.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::shared::within;
+use crate::Time;
+use crate::clock::{between, later};
+
+const SECOND: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// Pacing ends once nothing has been refused for this long.
+const FORGIVEN: Duration = Duration::from_secs(120);
+/// In calls a second. A 429 that comes while we are nearly idle says little about the limit, so this much is assumed.
+const LEAST_GUESS: f64 = 10.0;
+const LEAST_RATE: f64 = 1.0;
+
+/// Unlimited until a call is refused; then a pause, and evenly spaced calls at a rate that creeps up again.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// When the accepted calls of about the last second were answered.
+    accepted: VecDeque<Time>,
+    limit: Option<Limit>,
+}
+
+struct Limit {
+    /// Calls a second when the pause ends.
+    rate: f64,
+    lowered: Time,
+    resumes: Time,
+    next: Time,
+    accepted: u32,
+}
+
+impl Limit {
+    /// Slow at first, to stay near the rate that was refused; then fast, in case that was a passing trouble.
+    fn rate(&self, now: Time) -> f64 {
+        let seconds = between(self.resumes, now).as_secs_f64();
+        self.rate * (1.0 + seconds / 100.0 + (seconds / 30.0).powi(3))
+    }
+}
+
+impl Pace {
+    /// When the next call may start; `None` while calls are not paced.
+    pub(super) fn next(&mut self, now: Time) -> Option<Time> {
+        self.limit.take_if(|limit| !within(limit.resumes, now, FORGIVEN));
+        self.limit.as_ref().map(|limit| limit.next)
+    }
+
+    pub(super) fn started(&mut self, now: Time) {
+        if let Some(limit) = &mut self.limit {
+            let gap = SECOND.div_f64(limit.rate(now));
+            // A timer that fired late is made up for, but idle time is not saved up for a burst.
+            limit.next = later(limit.next, gap).max(now);
+        }
+    }
+
+    pub(super) fn accepted(&mut self, now: Time) {
+        self.accepted.push_back(now);
+        self.forget_old(now);
+        if let Some(limit) = &mut self.limit {
+            limit.accepted = limit.accepted.saturating_add(1);
+        }
+    }
+
+    pub(super) fn refused(&mut self, sent: Time, now: Time, retry_after: Option<Duration>) {
+        let resumes = later(now, retry_after.unwrap_or_default().clamp(SECOND, LONGEST_PAUSE));
+        // Calls that were in flight together are refused together, and that is one lesson.
+        if let Some(limit) = self.limit.as_mut().filter(|limit| sent <= limit.lowered) {
+            limit.resumes = limit.resumes.max(resumes);
+            limit.next = limit.next.max(resumes);
+            return;
+        }
+        self.forget_old(now);
+        let reached = (self.accepted.len() as f64).max(LEAST_GUESS);
+        let rate = match &self.limit {
+            Some(limit) if limit.accepted < 5 => limit.rate(now).min(reached) * 0.5,
+            Some(limit) => limit.rate(now).min(reached) * 0.85,
+            None => reached * 0.85,
+        };
+        self.limit = Some(Limit { rate: rate.max(LEAST_RATE), lowered: now, resumes, next: resumes, accepted: 0 });
+    }
+
+    fn forget_old(&mut self, now: Time) {
+        while self.accepted.len() > 1000 || self.accepted.front().is_some_and(|time| !within(*time, now, SECOND)) {
+            self.accepted.pop_front();
+        }
+    }
+}
