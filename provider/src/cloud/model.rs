@@ -35,6 +35,20 @@ pub struct Instance {
     pub address: Option<IpAddr>,
 }
 
+impl Instance {
+    /// Whether it runs, or is in a state that only a VSI that has run can reach.
+    pub(crate) fn shows_that_it_ran(&self) -> bool {
+        matches!(self.status, InstanceStatus::Running | InstanceStatus::Restarting)
+            || self.reasons.iter().any(|reason| reason.code.starts_with("stopped_"))
+    }
+
+    /// Its status, with the cloud's reasons for it.
+    pub(crate) fn state(&self) -> String {
+        let reasons: Vec<String> = self.reasons.iter().take(3).map(StatusReason::to_string).collect();
+        if reasons.is_empty() { self.status.to_string() } else { format!("{} ({})", self.status, reasons.join("; ")) }
+    }
+}
+
 /// A VSI's `status`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]

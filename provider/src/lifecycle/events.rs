@@ -1,5 +1,12 @@
 //! Events, derived from what a write changed. A pass that changes nothing therefore records none.
 
+use crate::machine::names::{condition, provider_condition};
+use crate::machine::{Condition, Machine, Phase, Verdict};
+
+const PROVIDER: &str = "ibmcloudcontroller";
+const MACHINE: &str = "machine-controller";
+const DRAIN: &str = "machine-drain-controller";
+
 /// Something that happened to a Machine.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -8,8 +15,135 @@ pub struct Event {
     pub source: &'static str,
     /// A warning, and not a normal event.
     pub warning: bool,
-    /// Such as `Create`, `FailedCreate`, or a [`Verdict`](crate::machine::Verdict).
+    /// Such as `Create`, `FailedCreate`, or a [`Verdict`].
     pub reason: String,
     /// What happened.
     pub message: String,
+}
+
+struct Change<'a> {
+    before: &'a Machine,
+    after: &'a Machine,
+    events: Vec<Event>,
+}
+
+/// The events that a write from `before` to `after` calls for.
+pub(super) fn between(before: &Machine, after: &Machine) -> Vec<Event> {
+    let mut change = Change { before, after, events: Vec::new() };
+    change.creation();
+    change.update();
+    change.verdict();
+    change.drain();
+    change.deletion();
+    change.events
+}
+
+impl<'a> Change<'a> {
+    fn normal(&mut self, source: &'static str, reason: &str, message: impl Into<String>) {
+        self.events.push(Event { source, warning: false, reason: reason.into(), message: message.into() });
+    }
+
+    fn warning(&mut self, source: &'static str, reason: &str, message: impl Into<String>) {
+        self.events.push(Event { source, warning: true, reason: reason.into(), message: message.into() });
+    }
+
+    fn failed(&mut self, verb: &str, cause: &str) {
+        let message = format!("{}: reconciler failed to {verb} machine: {cause}", self.after.name());
+        self.warning(PROVIDER, &format!("Failed{verb}"), message);
+    }
+
+    /// The condition of that type, if the write changed it.
+    fn changed(&self, kind: &str) -> Option<&'a Condition> {
+        self.after.status.condition(kind).filter(|after| self.before.status.condition(kind) != Some(after))
+    }
+
+    fn creation(&mut self) {
+        let (before, after) = (&self.before.status.provider_status, &self.after.status.provider_status);
+        if after.instance_id.is_some() && after.instance_id != before.instance_id {
+            let name = self.after.name();
+            match self.after.record().ok().and_then(|record| record.vsi).filter(|vsi| vsi.adopted) {
+                Some(vsi) => self.normal(PROVIDER, "Adopted", format!("Adopted VSI {} for Machine {name}", vsi.id)),
+                None => self.normal(PROVIDER, "Create", format!("Created Machine {name}")),
+            }
+        }
+        let created = after.condition(provider_condition::CREATED);
+        if let Some(failure) = created.filter(|created| created.status == "False")
+            && before.condition(provider_condition::CREATED) != created
+        {
+            self.failed("Create", &failure.message);
+        }
+    }
+
+    fn update(&mut self) {
+        let (name, before, after) = (self.after.name(), &self.before.status, &self.after.status);
+        let settled = before.phase == after.phase && matches!(after.phase, Some(Phase::Provisioned | Phase::Running));
+        let same_vsi = before.provider_status.instance_id == after.provider_status.instance_id;
+        let moved = before.provider_status.instance_state != after.provider_status.instance_state;
+        let tags = |machine: &Machine| machine.record().unwrap_or_default().tags.applied;
+        let retagged =
+            self.before.spec.provider_id == self.after.spec.provider_id && tags(self.before) != tags(self.after);
+        if retagged || (settled && same_vsi && moved && self.after.verdict() != Some(Verdict::Replacing)) {
+            self.normal(PROVIDER, "Update", format!("Updated Machine {name}"));
+        }
+        for kind in [condition::SPEC_APPLIED, condition::SETTINGS_VALID, condition::TAGS_APPLIED] {
+            match self.changed(kind) {
+                Some(unmet) if unmet.reason == "FailedValidate" => {
+                    self.warning(MACHINE, "FailedValidate", format!("{name}: {}", unmet.message));
+                }
+                Some(unmet) => self.failed("Update", &unmet.message),
+                None => {}
+            }
+        }
+        if let Some(missing) =
+            self.changed(condition::INSTANCE_EXISTS).filter(|found| found.reason == "InstanceMissing")
+        {
+            self.warning(PROVIDER, &missing.reason, &missing.message);
+        }
+    }
+
+    fn verdict(&mut self) {
+        let Some((verdict, joined)) = self.after.verdict().zip(self.changed(condition::NODE_JOINED)) else { return };
+        match verdict {
+            Verdict::Joined if joined.severity == "Warning" => self.warning(PROVIDER, "StaleNode", &joined.message),
+            // Each verdict is told once, however its message changes.
+            _ if self.before.verdict() == Some(verdict) => {}
+            // Every Machine boots, and a fleet that is taken over has joined long ago.
+            Verdict::Booting => {}
+            Verdict::Joined if self.before.verdict().is_none() => {}
+            _ if joined.severity == "Warning" => self.warning(PROVIDER, &verdict.to_string(), &joined.message),
+            _ => self.normal(PROVIDER, &verdict.to_string(), &joined.message),
+        }
+    }
+
+    fn drain(&mut self) {
+        let status = &self.after.status;
+        let hooked = status.condition(condition::DRAINABLE).is_some_and(|drainable| !drainable.is_true());
+        let begun = self.before.status.phase != status.phase && status.phase == Some(Phase::Deleting);
+        if begun && hooked && status.condition(condition::DRAINED).is_none() {
+            self.normal(DRAIN, "DrainBlocked", "Drain blocked by pre-drain hook");
+        }
+        let Some(drained) = self.changed(condition::DRAINED) else { return };
+        if drained.message.starts_with("Node drain skipped") {
+            return self.normal(DRAIN, "DrainSkipped", &drained.message);
+        }
+        if self.before.status.condition(condition::DRAINED).is_none() {
+            self.normal(DRAIN, "DrainProceeds", "Node drain proceeds");
+        }
+        if drained.is_true() {
+            let node = status.node_ref.as_ref().map_or("", |node| &node.name);
+            self.normal(DRAIN, "Deleted", format!("Node {node:?} drained"));
+            self.normal(DRAIN, "DrainSucceeded", "Node drain succeeded");
+        } else if drained.severity == "Warning" {
+            self.normal(DRAIN, "DrainRequeued", format!("Node drain requeued: {}", drained.message));
+        }
+    }
+
+    fn deletion(&mut self) {
+        if let Some(trouble) = self.changed(condition::INSTANCE_DELETED).filter(|found| found.severity == "Warning") {
+            self.failed("Delete", &trouble.message);
+        }
+        if self.before.has_finalizer() && !self.after.has_finalizer() {
+            self.normal(PROVIDER, "Delete", format!("Deleted machine {}", self.after.name()));
+        }
+    }
 }

@@ -103,6 +103,13 @@ pub struct GuestQuery<'a> {
     pub fresh: bool,
 }
 
+impl<'a> GuestQuery<'a> {
+    /// A query with these fields.
+    pub fn new(machine: &'a Machine, instance_ids: &'a [&'a str], address: Option<IpAddr>, fresh: bool) -> Self {
+        Self { machine, instance_ids, address, fresh }
+    }
+}
+
 /// Everything that might concern a guest. Too much does no harm: the pass picks what counts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,15 +1,23 @@
 //! A Machine's life: pure decisions, and the pass that carries them out.
 
+mod cohort;
+mod console;
+mod decide;
 mod engine;
 mod events;
 mod evidence;
+mod facts;
 mod host;
+mod memory;
 mod options;
+mod pass;
 mod queue;
+mod transcript;
 
 pub use engine::{Engine, Intention, Outcome, Preview};
 pub use events::Event;
 pub use evidence::Evidence;
 pub use host::{CertificateRequest, Drain, GuestQuery, Host, HostError, Node, Probe, Sightings};
+pub use memory::MemoryHost;
 pub use options::{Joining, Options};
 pub use queue::{Priority, WorkQueue};

@@ -225,6 +225,10 @@ impl Machine {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    pub(crate) fn has_finalizer(&self) -> bool {
+        self.metadata.finalizers.iter().any(|finalizer| finalizer == names::FINALIZER)
+    }
+
     /// Whether either role label names the control plane.
     pub fn is_control_plane(&self) -> bool {
         [label::ROLE, label::TYPE]

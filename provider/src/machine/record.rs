@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Machine;
 use super::names::annotation;
+use super::{Machine, ProviderSpec};
 use crate::Time;
 
 const VERSION: u32 = 1;
@@ -56,6 +56,16 @@ pub(crate) struct Location {
     pub vpc_id: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub credentials: Option<String>,
+}
+
+impl Location {
+    pub(crate) fn of(spec: &ProviderSpec, vpc_id: String) -> Self {
+        Self { region: spec.region.clone(), vpc_id, credentials: spec.credentials_secret.clone() }
+    }
+
+    pub(crate) fn is_same_vpc(&self, other: &Self) -> bool {
+        self.region == other.region && self.vpc_id == other.vpc_id
+    }
 }
 
 /// The intent to create, stored before each request.
@@ -133,6 +143,12 @@ pub struct ConsoleNote {
     pub summary: String,
 }
 
+impl BootSign {
+    pub(crate) const NODE: &str = "node";
+    pub(crate) const CSR: &str = "csr";
+    pub(crate) const CONSOLE: &str = "console";
+}
+
 /// A replacement, under way or done.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -151,7 +167,7 @@ pub struct Replacement {
 }
 
 /// Requests to delete a VSI. Each is stored before it is sent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Deletion {
@@ -159,6 +175,9 @@ pub struct Deletion {
     pub since: Time,
     /// When the last was sent.
     pub sent_at: Time,
+    /// How the last one to fail did so. A further attempt does not hide it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<String>,
 }
 
 /// The present VSI's tags, as far as they are ours.

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::Machine;
 use super::names::{condition, provider_condition};
+use super::{Machine, Record};
 
 /// What the condition `NodeJoined` says. Each but [`Joined`](Self::Joined) is a reason of that condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,6 +71,11 @@ impl Machine {
     pub fn verdict(&self) -> Option<Verdict> {
         let joined = self.status.condition(condition::NODE_JOINED)?;
         if joined.is_true() { Some(Verdict::Joined) } else { Verdict::from_reason(&joined.reason) }
+    }
+
+    /// Any one of these will do, so that losing another does not make a live node look stuck.
+    pub(crate) fn has_joined(&self, record: &Record) -> bool {
+        self.status.node_ref.is_some() || record.joined_at.is_some() || self.verdict() == Some(Verdict::Joined)
     }
 
     /// The stored message that best says what the Machine waits for, or else what is amiss with it.

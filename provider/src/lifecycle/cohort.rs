@@ -1,0 +1,190 @@
+//! Cohorts: when every new machine is stuck for one reason, only a few spend their second chance on finding that out.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::{Host, HostError};
+use crate::Time;
+use crate::clock::{between, later};
+use crate::machine::names::{label, provider_condition, secret_key};
+use crate::machine::{Machine, MachineKey, ProviderSpec, Record, UserData};
+
+/// Ignition retries for ever, so once its server is back many held machines boot by themselves, at first unseen.
+const RELEASE_DELAY: Duration = Duration::from_secs(5 * 60);
+/// A census reads every Machine, so one serves all the passes of a few seconds.
+const CENSUS_LIFETIME: Duration = Duration::from_secs(5);
+/// How long a slot stays reserved for a write that no census shows.
+const RESERVATION_LIFETIME: Duration = Duration::from_secs(5 * 60);
+
+/// What the Machines of one cohort have in common.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct CohortKey {
+    namespace: String,
+    cluster: String,
+    zone: String,
+    image: String,
+    source: Option<String>,
+}
+
+impl CohortKey {
+    pub(super) fn new(machine: &Machine, spec: &ProviderSpec, source: Option<String>) -> Self {
+        Self {
+            namespace: machine.metadata.namespace.clone(),
+            cluster: machine.metadata.label(label::CLUSTER).unwrap_or_default().into(),
+            zone: spec.zone.clone(),
+            image: spec.image.clone(),
+            source,
+        }
+    }
+}
+
+/// An overdue Machine that asks to be replaced.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Candidate {
+    pub machine: MachineKey,
+    pub cohort: CohortKey,
+    pub deadline: Time,
+    pub period: Duration,
+    pub slots: u32,
+}
+
+/// The cohort's answer.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Admission {
+    /// Go ahead, as a trial.
+    Trial,
+    /// A sibling joined after the candidate's deadline. Go ahead from this time.
+    Released(Time),
+    /// These trials have the slots. One more may start at `next`.
+    Held { trials: Vec<String>, next: Time },
+}
+
+#[derive(Debug, Clone)]
+struct Trial {
+    machine: MachineKey,
+    started: Time,
+}
+
+/// `joins` is sorted.
+fn admit(candidate: &Candidate, joins: &[Time], mut trials: Vec<&Trial>, now: Time) -> Admission {
+    if let Some(join) = joins.get(joins.partition_point(|join| *join <= candidate.deadline)) {
+        return Admission::Released(later(*join, RELEASE_DELAY));
+    }
+    trials.retain(|trial| trial.machine != candidate.machine);
+    trials.sort_by_key(|trial| (trial.started, &trial.machine));
+    let next = trials.last().map_or(now, |last| later(last.started, candidate.period));
+    if trials.len() < candidate.slots as usize || now >= next {
+        return Admission::Trial;
+    }
+    Admission::Held { trials: trials.iter().map(|trial| trial.machine.name.clone()).collect(), next }
+}
+
+/// The cohorts as the stored Machines show them.
+#[derive(Default)]
+struct Census {
+    taken_at: Time,
+    joins: HashMap<CohortKey, Vec<Time>>,
+    trials: HashMap<CohortKey, Vec<Trial>>,
+    /// The Machines that show no replacement, whose reservations must stand in for one.
+    unreplaced: HashSet<MachineKey>,
+}
+
+impl Census {
+    async fn take(host: &dyn Host, now: Time) -> Result<Self, HostError> {
+        let mut census = Self { taken_at: now, ..Self::default() };
+        let mut sources = HashMap::new();
+        for machine in host.machines().await? {
+            let record = machine.record().unwrap_or_default();
+            let waiting = !machine.is_deleting() && !machine.has_joined(&record);
+            let trial = trial_start(&machine, &record).filter(|_| waiting);
+            if waiting && trial.is_none() {
+                census.unreplaced.insert(machine.key());
+            }
+            if trial.is_none() && record.joined_at.is_none() {
+                continue;
+            }
+            let spec = machine.spec.provider().spec;
+            let secret = (machine.metadata.namespace.clone(), spec.user_data_secret.clone());
+            if !sources.contains_key(&secret) {
+                sources.insert(secret.clone(), source(host, &secret.0, secret.1.as_deref(), now).await?);
+            }
+            let key = CohortKey::new(&machine, &spec, sources.get(&secret).cloned().flatten());
+            match trial {
+                Some(started) => census.trials.entry(key).or_default().push(Trial { machine: machine.key(), started }),
+                None => census.joins.entry(key).or_default().extend(record.joined_at),
+            }
+        }
+        census.joins.values_mut().for_each(|joins| joins.sort());
+        Ok(census)
+    }
+}
+
+/// The Go provider knows no cohorts, so each of its replacements counts as a trial.
+fn trial_start(machine: &Machine, record: &Record) -> Option<Time> {
+    match &record.replacement {
+        Some(replacement) => replacement.trial.then_some(replacement.at),
+        None => machine.status.provider_status.condition(provider_condition::REPLACEMENT)?.last_transition_time,
+    }
+}
+
+async fn source(
+    host: &dyn Host,
+    namespace: &str,
+    secret: Option<&str>,
+    now: Time,
+) -> Result<Option<String>, HostError> {
+    let Some(name) = secret else { return Ok(None) };
+    match host.secret(namespace, name, secret_key::USER_DATA).await {
+        Ok(data) => Ok(UserData::read(secrecy::ExposeSecret::expose_secret(&data), now).source),
+        Err(HostError::Missing(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Hands out trial slots.
+#[derive(Default)]
+pub(super) struct Cohorts {
+    /// Held from counting the trials to reserving a slot, so that concurrent passes cannot overfill a cohort.
+    census: tokio::sync::Mutex<Option<Census>>,
+    reserved: parking_lot::Mutex<Vec<(CohortKey, Trial)>>,
+}
+
+impl Cohorts {
+    pub(super) async fn ask(
+        &self,
+        host: &dyn Host,
+        candidate: &Candidate,
+        reserve: bool,
+        now: Time,
+    ) -> Result<Admission, HostError> {
+        let mut held = self.census.lock().await;
+        let census = match held
+            .take()
+            .filter(|census| (census.taken_at..later(census.taken_at, CENSUS_LIFETIME)).contains(&now))
+        {
+            Some(census) => held.insert(census),
+            None => {
+                let census = held.insert(Census::take(host, now).await?);
+                self.reserved.lock().retain(|(_, trial)| {
+                    census.unreplaced.contains(&trial.machine) && between(trial.started, now) < RESERVATION_LIFETIME
+                });
+                census
+            }
+        };
+        let mut reserved = self.reserved.lock();
+        let pending = reserved.iter().filter(|(cohort, _)| *cohort == candidate.cohort).map(|(_, trial)| trial);
+        let trials = census.trials.get(&candidate.cohort).into_iter().flatten().chain(pending).collect();
+        let joins = census.joins.get(&candidate.cohort).map_or(&[][..], Vec::as_slice);
+        let admission = admit(candidate, joins, trials, now);
+        if reserve && admission == Admission::Trial {
+            reserved.retain(|(_, trial)| trial.machine != candidate.machine);
+            reserved.push((candidate.cohort.clone(), Trial { machine: candidate.machine.clone(), started: now }));
+        }
+        Ok(admission)
+    }
+
+    /// Frees a slot whose Machine is known not to have become a trial.
+    pub(super) fn cancel(&self, machine: &MachineKey) {
+        self.reserved.lock().retain(|(_, trial)| trial.machine != *machine);
+    }
+}

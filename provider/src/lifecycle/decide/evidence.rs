@@ -1,0 +1,98 @@
+//! When to sample a console, and what to keep of a VSI that may soon be gone.
+
+use std::time::Duration;
+
+use super::Draft;
+use super::timing::BRISK;
+use crate::clock::{between, later};
+use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
+use crate::lifecycle::Evidence;
+use crate::lifecycle::console::Sampling;
+use crate::lifecycle::facts::{Action, Need, Then};
+use crate::lifecycle::transcript::Transcript;
+use crate::machine::{BootSign, ConsoleNote, Location};
+
+/// A sample starts this long before the deadline and takes half of it: enough for one of Ignition's 30-second timeouts.
+const LEAD: Duration = Duration::from_secs(90);
+
+fn summarise(sample: &Result<Transcript, CloudError>) -> String {
+    match sample {
+        Ok(transcript) => transcript.summary(),
+        Err(error) if error.kind == ErrorKind::Denied => {
+            "The console could not be seen, for want of the Console Administrator role.".into()
+        }
+        Err(error) if error.kind == ErrorKind::Conflict => {
+            "The console could not be seen, as someone was using it.".into()
+        }
+        Err(error) => format!("The console could not be seen: {error}."),
+    }
+}
+
+impl<'a> Draft<'a> {
+    /// `None` where no sample is wanted.
+    fn sampling(&self, vsi: &Instance) -> Result<Option<&'a Sampling>, Need> {
+        let booted = self.record.boot.as_ref().is_some_and(|sign| sign.vsi == vsi.id);
+        let known = booted || self.record.console.is_some() || self.machine.has_joined(&self.record);
+        if known || !self.seen.options.sample_consoles {
+            return Ok(None);
+        }
+        self.seen.facts.console.as_ref().map(Some).ok_or_else(|| Need::Console(vsi.id.clone()))
+    }
+
+    /// Notes what a finished sample shows. The first time round, that ends in having it kept.
+    pub(super) fn collect_sample(&mut self, vsi: &Instance) -> Result<Option<Then>, Need> {
+        let Some(Sampling::Taken(sample)) = self.sampling(vsi)? else { return Ok(None) };
+        let mut summary = summarise(sample);
+        match &self.seen.facts.kept {
+            None => {
+                let tail = sample.as_ref().map(|transcript| transcript.tail.clone()).unwrap_or_default();
+                return Ok(Some(Then::Act(Action::Keep(self.evidence(vsi, summary, tail)))));
+            }
+            Some(Ok(())) => {}
+            Some(Err(error)) => summary = format!("{summary} The sample could not be kept: {error}."),
+        }
+        let at = self.timestamp();
+        self.record.console = Some(ConsoleNote { at, summary });
+        if sample.as_ref().is_ok_and(|transcript| transcript.ignited) {
+            self.note_sign(BootSign { vsi: vsi.id.clone(), source: BootSign::CONSOLE.into(), node: String::new(), at });
+        }
+        Ok(None)
+    }
+
+    /// Fits the sampling into a wait. A replacement that is due is never put off for it.
+    pub(super) fn sample_meanwhile(&self, then: Then, vsi: &Instance, location: &Location) -> Result<Then, Need> {
+        if !matches!(then, Then::Wait(..)) || vsi.status != InstanceStatus::Running {
+            return Ok(then);
+        }
+        let lead = LEAD.min(self.settings.boot_deadline / 2);
+        let until_start = between(later(self.cautious_now(), lead), self.deadline(vsi.created_at));
+        Ok(match self.sampling(vsi)? {
+            Some(Sampling::NotStarted) if until_start.is_zero() => {
+                Then::Act(Action::Listen { location: location.clone(), id: vsi.id.clone(), listen: lead / 2 })
+            }
+            Some(Sampling::NotStarted) => then.no_later_than(later(self.seen.now, until_start)),
+            Some(Sampling::Listening) => then.no_later_than(later(self.seen.now, BRISK)),
+            Some(Sampling::Taken(_)) | None => then,
+        })
+    }
+
+    /// What to keep of a VSI that is deleted without a console sample, which would have been kept already.
+    pub(super) fn parting_evidence(&self, vsi: &Instance) -> Option<Box<Evidence>> {
+        let first_request = self.record.deletion.is_none() && self.record.console.is_none();
+        first_request.then(|| self.evidence(vsi, "The console was not sampled.".into(), String::new()))
+    }
+
+    fn evidence(&self, vsi: &Instance, summary: String, console: String) -> Box<Evidence> {
+        Box::new(Evidence {
+            namespace: self.machine.metadata.namespace.clone(),
+            machine: self.machine.name().into(),
+            instance_id: vsi.id.clone(),
+            created_at: vsi.created_at,
+            taken_at: self.timestamp(),
+            status: vsi.status.to_string(),
+            status_reasons: vsi.reasons.clone(),
+            summary,
+            console,
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! The one replacement of a Machine's VSI, in the Go provider's stages, each safe to repeat.
+
+use super::signs::Signs;
+use super::timing::{FRESH, IN_DOUBT, RECENT};
+use super::{Decided, Draft};
+use crate::actuator::identity::{self, Origin};
+use crate::clock::{later, stamp};
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::Joining;
+use crate::lifecycle::facts::{Action, Need, Then};
+use crate::machine::names::condition;
+use crate::machine::names::provider_condition::{COMPLETED, IN_PROGRESS, REPLACEMENT, REQUESTED};
+use crate::machine::{Deletion, Location, Phase, ProviderId, Replacement, Verdict};
+
+impl Draft<'_> {
+    /// Makes the record agree with the condition: they are written apart, and the Go provider writes only the condition.
+    pub(super) fn recover_replacement(&mut self) {
+        let machine = self.seen.machine;
+        let stored = &machine.status.provider_status;
+        match (&self.record.replacement, stored.condition(REPLACEMENT), &stored.instance_id) {
+            // The request was never stored, so nothing was done for it.
+            (Some(replacement), None, _) if self.record.deletion.is_none() && self.is_claimed(&replacement.old_vsi) => {
+                self.record.replacement = None;
+            }
+            (None, Some(stage), Some(id)) if stage.reason != COMPLETED => {
+                let published = ProviderId::instance_in(machine.spec.provider_id.as_deref()) == Some(id);
+                if published && stage.reason != REQUESTED {
+                    return; // The id is the successor's already.
+                }
+                let now = self.timestamp();
+                let since = stage.last_transition_time.map_or(now, |time| time.min(now));
+                self.open_replacement(id, since, true);
+                // The Go provider sends its delete before it stores the request.
+                let sent_at = stage.last_probe_time.map_or(now, |time| time.min(now));
+                self.record.deletion = self.is_claimed(id).then_some(Deletion { since, sent_at, failure: None });
+            }
+            _ => {}
+        }
+    }
+
+    /// The Go provider clears the providerID and deletes the VSI before it records anything.
+    pub(super) fn resume_unrecorded_replacement(&mut self, id: &str, found: Option<&Instance>) -> bool {
+        let machine = self.seen.machine;
+        let unrecorded = machine.status.phase == Some(Phase::Provisioned)
+            && machine.spec.provider_id.as_ref().is_none_or(String::is_empty)
+            && self.record.replacement.is_none()
+            && self.replacement_stage().is_none()
+            && found.is_none_or(|vsi| vsi.status == InstanceStatus::Deleting);
+        if unrecorded {
+            let now = self.timestamp();
+            self.open_replacement(id, now, true);
+            self.record.deletion = Some(Deletion { since: now, sent_at: now, failure: None });
+        }
+        unrecorded
+    }
+
+    fn is_claimed(&self, id: &str) -> bool {
+        self.claim().is_some_and(|claim| claim.id == id)
+    }
+
+    pub(super) fn is_replacing(&self, id: &str) -> bool {
+        self.record.replacement.as_ref().is_some_and(|replacement| replacement.old_vsi == id)
+    }
+
+    pub(super) fn replacement_delete_accepted(&self, id: &str) -> bool {
+        self.is_replacing(id) && self.replacement_stage() == Some(IN_PROGRESS)
+    }
+
+    fn open_replacement(&mut self, id: &str, at: crate::Time, trial: bool) {
+        let old_created_at = self.record.vsi.as_ref().filter(|vsi| vsi.id == id).map(|vsi| vsi.created_at);
+        self.record.replacement = Some(Replacement { old_vsi: id.into(), old_created_at, at, trial });
+    }
+
+    /// Stores the request. The delete is a decision of its own, on signs that are read after this write.
+    pub(super) fn request_replacement(&mut self, vsi: &Instance, trial: bool, finding: &str) -> Then {
+        self.open_replacement(&vsi.id, self.timestamp(), trial);
+        self.set_replacement(REQUESTED, &format!("VSI {} is to be deleted and replaced", vsi.id));
+        self.machine.status.addresses.clear();
+        self.judge(Verdict::Replacing, format!("{finding} It is being replaced, which happens only once."));
+        Then::Reconsider
+    }
+
+    /// With a providerID or addresses but no VSI, the Go provider would fail the Machine if it took over.
+    fn unpublish(&mut self) {
+        self.machine.spec.provider_id = None;
+        self.machine.status.addresses.clear();
+    }
+
+    fn show_in_progress(&mut self, id: &str) {
+        self.unpublish();
+        self.set_replacement(IN_PROGRESS, &format!("VSI {id} is being deleted, and its successor follows"));
+        self.show_replacing(id);
+    }
+
+    /// Keeps the message that says why, where there is one.
+    fn show_replacing(&mut self, id: &str) {
+        let told = self.seen.machine.status.condition(condition::NODE_JOINED);
+        let told = told.filter(|told| told.message.ends_with("which happens only once."));
+        let plain = || format!("VSI {id} is being replaced, which happens only once.");
+        self.judge(Verdict::Replacing, told.map_or_else(plain, |told| told.message.clone()));
+    }
+
+    /// The old VSI is still there.
+    pub(super) fn carry_on(&mut self, vsi: &Instance, location: Location) -> Decided {
+        self.remember(vsi, location.clone(), Origin::TakenOver);
+        identity::show_state(&mut self.machine, vsi);
+        if vsi.status == InstanceStatus::Deleting {
+            self.show_in_progress(&vsi.id);
+            return Ok(self.delete(vsi, location, None));
+        }
+        let due = self.delete_is_due();
+        let objection = match self.signs(Some(vsi), due)? {
+            Signs::Joined | Signs::Booted => Some("it has shown a sign of boot".into()),
+            Signs::Unavailable(cause) => {
+                self.judge(
+                    Verdict::EvidenceUnavailable,
+                    format!("VSI {} is kept until it can be judged: {cause}.", vsi.id),
+                );
+                return Ok(self.wait_urgently(self.retry_interval()));
+            }
+            Signs::None(_) => {
+                let blocked = self.blocked(vsi, if due { FRESH } else { RECENT })?;
+                self.disabled().or_else(|| self.hold()).or(blocked).map(|objection| objection.why)
+            }
+        };
+        if let Some(objection) = objection {
+            return self.call_off(vsi, location, &objection);
+        }
+        if self.replacement_stage().is_none() {
+            self.set_replacement(REQUESTED, &format!("VSI {} is to be deleted and replaced", vsi.id));
+        }
+        self.unpublish();
+        self.show_replacing(&vsi.id);
+        Ok(self.delete(vsi, location, self.parting_evidence(vsi)))
+    }
+
+    /// No further delete is sent. The Machine gets its VSI back once no earlier one can still land.
+    fn call_off(&mut self, vsi: &Instance, location: Location, objection: &str) -> Decided {
+        let safe_from = self.record.deletion.as_ref().map(|deletion| later(deletion.sent_at, IN_DOUBT));
+        if let Some(safe_from) = safe_from.filter(|safe_from| self.seen.now < *safe_from) {
+            let message = format!(
+                "The replacement of VSI {} is called off at {}, unless a delete that was already sent takes effect: {objection}",
+                vsi.id,
+                stamp(safe_from)
+            );
+            self.judge(Verdict::Replacing, message);
+            return Ok(self.wait_urgently(self.retry_interval()).no_later_than(safe_from));
+        }
+        if self.record.deletion.is_some() {
+            let _ = self.by_id(&location, &vsi.id, FRESH)?;
+        }
+        (self.record.replacement, self.record.deletion) = (None, None);
+        self.machine.status.provider_status.conditions.retain(|condition| condition.kind != REPLACEMENT);
+        self.tend(vsi, location, Origin::TakenOver)
+    }
+
+    /// The old VSI is gone.
+    pub(super) fn succeed(&mut self, old: &str) -> Decided {
+        self.record.missing_since = None;
+        self.show_in_progress(old);
+        self.clear(condition::INSTANCE_DELETED);
+        if self.seen.facts.created.is_none()
+            && let Some(then) = self.remove_old_node()?
+        {
+            return Ok(then);
+        }
+        self.provision()
+    }
+
+    /// The approver refuses a successor's certificate while its predecessor's Node is there.
+    pub(super) fn remove_old_node(&self) -> Result<Option<Then>, Need> {
+        let has_nodes = matches!(self.seen.options.joining, Joining::NodeLink | Joining::NodeAppears);
+        let Some(replacement) = self.record.replacement.as_ref().filter(|_| has_nodes) else { return Ok(None) };
+        // A failure holds nothing up: each later pass tries again.
+        let mut nodes = self.sightings(None, false)?.iter().flat_map(|sightings| &sightings.nodes);
+        let untried = |name| !self.seen.facts.nodes_deleted.contains_key(name);
+        let old = nodes.find(|node| node.instance_id() == Some(&replacement.old_vsi) && untried(&node.name));
+        Ok(old.map(|node| Then::Act(Action::DeleteNode(node.clone()))))
+    }
+
+    /// The Go provider never adds addresses after `Completed`, so that waits for them.
+    pub(super) fn complete_replacement(&mut self, successor: &Instance) {
+        let begun = self.record.replacement.is_some() || self.replacement_stage().is_some();
+        if begun && successor.address.is_some() {
+            self.set_replacement(
+                COMPLETED,
+                &format!("The successor is VSI {}; NodeJoined says whether it has joined", successor.id),
+            );
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The rows of the boot watch that keep a VSI: it has joined, or has shown that it booted.
+
+use super::Draft;
+use super::conditions::State;
+use crate::actuator::identity::dns_names;
+use crate::clock::stamp;
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::facts::Need;
+use crate::lifecycle::{Joining, Node, Probe, Sightings};
+use crate::machine::names::{annotation, condition};
+use crate::machine::{BootSign, NodeRef, ProviderId, RecordedVsi, Verdict};
+
+/// What is known of a guest. For the first two the verdict has been set.
+pub(super) enum Signs {
+    Joined,
+    Booted,
+    /// Nothing was seen. The sentences say what else a reader should know.
+    None(Vec<String>),
+    /// A source that should answer does not.
+    Unavailable(String),
+}
+
+impl Node {
+    pub(super) fn instance_id(&self) -> Option<&str> {
+        ProviderId::instance_in(self.provider_id.as_deref())
+    }
+}
+
+/// As the approver compares them.
+fn same_name(a: &str, b: &str) -> bool {
+    a.trim_end_matches('.').eq_ignore_ascii_case(b.trim_end_matches('.'))
+}
+
+impl Draft<'_> {
+    /// Reads the signs of the recorded VSI, and stores the best.
+    pub(super) fn signs(&mut self, vsi: Option<&Instance>, fresh: bool) -> Result<Signs, Need> {
+        let Some(recorded) = self.record.vsi.clone() else { return Ok(Signs::None(Vec::new())) };
+        let nothing = Ok(Sightings::default());
+        let sightings = match self.seen.options.joining {
+            Joining::Unwatched => &nothing,
+            Joining::Probe if self.machine.has_joined(&self.record) => &nothing,
+            _ => self.sightings(vsi.and_then(|vsi| vsi.address), fresh)?,
+        };
+        if let Ok(sightings) = sightings {
+            self.note_sightings(&recorded, sightings);
+            self.note_join(&recorded, vsi, sightings);
+        }
+        if self.machine.has_joined(&self.record) {
+            self.show_joined(&recorded, sightings.as_ref().ok());
+            return Ok(Signs::Joined);
+        }
+        let stale = sightings.as_ref().map(|sightings| self.stale_nodes(&recorded, sightings)).unwrap_or_default();
+        if let Some(sign) = self.record.boot.clone().filter(|sign| sign.vsi == recorded.id) {
+            let (verdict, message) = self.explain_sign(&sign);
+            self.judge(verdict, format!("{message} {}", stale.join(" ")));
+            return Ok(Signs::Booted);
+        }
+        Ok(match sightings {
+            Err(error) => Signs::Unavailable(error.to_string()),
+            Ok(Sightings { probe: Some(Probe::WitnessesFailedToo(how)), .. }) => Signs::Unavailable(format!(
+                "machines that have joined fail the boot check too, so the fault may be on this side of the network ({how})"
+            )),
+            Ok(sightings) => Signs::None(stale.into_iter().chain(blind_spots(sightings)).collect()),
+        })
+    }
+
+    fn is_named_like_machine(&self, name: &str) -> bool {
+        same_name(name.split('.').next().unwrap_or_default(), self.machine.name())
+    }
+
+    fn is_node_of(&self, vsi: &RecordedVsi, node: &Node) -> bool {
+        node.instance_id() == Some(&vsi.id)
+            || (self.is_named_like_machine(&node.name) && node.created_at >= self.earliest(vsi.created_at))
+    }
+
+    fn note_sightings(&mut self, vsi: &RecordedVsi, sightings: &Sightings) {
+        let sign = |source: &str, node: &str, at| BootSign {
+            vsi: vsi.id.clone(),
+            source: source.into(),
+            node: node.into(),
+            at,
+        };
+        let nodes = sightings.nodes.iter().filter(|node| self.is_node_of(vsi, node));
+        let requests = sightings.requests.iter().filter(|request| {
+            self.is_named_like_machine(&request.node) && request.created_at >= self.earliest(vsi.created_at)
+        });
+        let mut signs: Vec<BootSign> = nodes.map(|node| sign(BootSign::NODE, &node.name, node.created_at)).collect();
+        signs.extend(requests.map(|request| sign(BootSign::CSR, &request.node, request.created_at)));
+        signs.sort_by_key(|sign| sign.at);
+        signs.into_iter().for_each(|sign| self.note_sign(sign));
+    }
+
+    /// Keeps the sign that shows the most progress, which is the one whose row comes first.
+    pub(super) fn note_sign(&mut self, sign: BootSign) {
+        let stored = self.record.boot.as_ref().filter(|stored| stored.vsi == sign.vsi);
+        if stored.is_none_or(|stored| self.explain_sign(&sign).0 < self.explain_sign(stored).0) {
+            self.record.boot = Some(sign);
+        }
+    }
+
+    fn note_join(&mut self, recorded: &RecordedVsi, vsi: Option<&Instance>, sightings: &Sightings) {
+        let mut own = sightings.nodes.iter().filter(|node| node.instance_id().is_none_or(|id| id == recorded.id));
+        let status = vsi.map(|vsi| &vsi.status);
+        let joined_at = match self.seen.options.joining {
+            Joining::NodeLink => {
+                let linked = self.machine.status.node_ref.as_ref();
+                own.find(|node| linked.is_some_and(|linked| linked.name == node.name)).map(|node| node.created_at)
+            }
+            Joining::NodeAppears => own.find(|node| self.is_node_of(recorded, node)).map(|node| {
+                self.machine.status.node_ref.get_or_insert_with(|| NodeRef::new(&node.name));
+                node.created_at
+            }),
+            // Until the VSI runs, whatever answers at its address is someone else.
+            Joining::Probe => (sightings.probe == Some(Probe::Passed) && status == Some(&InstanceStatus::Running))
+                .then(|| self.timestamp()),
+            // One that is stopped for no reason of the cloud's was stopped by a person, while we were not looking.
+            Joining::Unwatched => {
+                let stopped = vsi.is_some_and(|vsi| vsi.status == InstanceStatus::Stopped && vsi.reasons.is_empty());
+                (recorded.ran || stopped).then(|| self.timestamp())
+            }
+        };
+        self.record.joined_at = self.record.joined_at.or(joined_at);
+        if let (Some(linked), None) = (&self.machine.status.node_ref, &self.record.boot) {
+            let (vsi, node) = (recorded.id.clone(), linked.name.clone());
+            self.record.boot = Some(BootSign { vsi, source: BootSign::NODE.into(), node, at: self.timestamp() });
+        }
+    }
+
+    fn show_joined(&mut self, vsi: &RecordedVsi, sightings: Option<&Sightings>) {
+        let told = self.machine.verdict() == Some(Verdict::Joined);
+        let Some(name) = self.machine.status.node_ref.as_ref().map(|node| node.name.clone()) else {
+            let message = match self.seen.options.joining {
+                _ if told => return,
+                Joining::Unwatched => "The VSI has run. Boots are not watched.",
+                Joining::Probe => "The boot check has passed.",
+                Joining::NodeLink | Joining::NodeAppears => "A node has joined.",
+            };
+            return self.judge(Verdict::Joined, message);
+        };
+        let node = sightings.and_then(|sightings| sightings.nodes.iter().find(|node| node.name == name));
+        match node.map(|node| node.instance_id().filter(|id| *id != vsi.id)) {
+            Some(Some(other)) => self.set(
+                condition::NODE_JOINED,
+                State::holds_with_warning(format!(
+                    "The Machine refers to Node {name}, but that Node belongs to VSI {other} and not to {}. \
+                     If that VSI is gone, delete the Node and this Machine.",
+                    vsi.id
+                )),
+            ),
+            Some(None) => self.judge(Verdict::Joined, format!("Node {name} has joined.")),
+            None if told => {}
+            None => self.judge(Verdict::Joined, format!("The Machine refers to Node {name}.")),
+        }
+    }
+
+    fn explain_sign(&self, sign: &BootSign) -> (Verdict, String) {
+        let (node, at, machine) = (&sign.node, stamp(sign.at), self.machine.name());
+        let accepted = dns_names(&self.machine, self.settings.node_domain.as_deref());
+        match sign.source.as_str() {
+            BootSign::NODE => (
+                Verdict::NodeNotLinked,
+                format!(
+                    "Node {node} registered at {at}, and the Machine does not refer to it yet. The VSI is kept. \
+                     If this lasts, compare the Node's providerID and address with the Machine's."
+                ),
+            ),
+            BootSign::CSR if accepted.iter().any(|name| same_name(name, node)) => (
+                Verdict::AwaitingCertificateApproval,
+                format!(
+                    "The kubelet asked for a certificate as {node} at {at}, so Ignition ran. The VSI is kept. \
+                     If this lasts, look for the request with `oc get csr`, and in the machine approver's log."
+                ),
+            ),
+            BootSign::CSR => (
+                Verdict::NodeNameMismatch,
+                format!(
+                    "The kubelet asked for a certificate as {node} at {at}, but the Machine is called {machine}, so it is \
+                     not approved. The VSI is kept, as a new one would do the same. Correct the guest's host name or, \
+                     if you trust that domain, set the annotation {}node-domain to it.",
+                    annotation::PREFIX
+                ),
+            ),
+            _ => (
+                Verdict::IgnitedButNotJoined,
+                format!(
+                    "The console showed at {at} that Ignition ran, and no node has joined. The VSI is kept, as a new one \
+                     would do the same. Look at the kubelet's log on the guest, and at its way to the API server."
+                ),
+            ),
+        }
+    }
+
+    fn stale_nodes(&self, vsi: &RecordedVsi, sightings: &Sightings) -> Vec<String> {
+        let mut stale: Vec<String> = (sightings.nodes.iter())
+            .filter(|node| !self.is_node_of(vsi, node))
+            .filter(|node| node.instance_id().is_some() || node.created_at < self.earliest(vsi.created_at))
+            .map(|node| {
+                let owner = node.instance_id().map_or("an earlier machine".into(), |id| format!("VSI {id}"));
+                format!(
+                    "Node {} has this VSI's name or address but belongs to {owner}: delete it if it is stale.",
+                    node.name
+                )
+            })
+            .collect();
+        stale.sort();
+        stale
+    }
+}
+
+fn blind_spots(sightings: &Sightings) -> impl Iterator<Item = String> {
+    let requests =
+        sightings.requests_forbidden.then(|| "Certificate requests could not be seen, for want of permission.".into());
+    let probe = match &sightings.probe {
+        Some(Probe::Failed(how)) => Some(format!("The boot check fails: {}.", how.trim_end_matches('.'))),
+        _ => None,
+    };
+    requests.into_iter().chain(probe)
+}

@@ -1,0 +1,215 @@
+//! A Machine that has a VSI: read it, show it, and notice when it is gone.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::conditions::State;
+use super::provision::advise;
+use super::signs::Signs;
+use super::timing::{FRESH, IN_DOUBT, RECENT};
+use super::{Decided, Draft};
+use crate::actuator::identity::{self, Claim, Origin};
+use crate::clock::{between, later, stamp};
+use crate::cloud::{CloudError, Instance, InstanceStatus};
+use crate::lifecycle::Joining;
+use crate::lifecycle::facts::Need;
+use crate::machine::names::condition;
+use crate::machine::{Location, Phase, Problem, Verdict};
+
+/// A 404 that does not yet count as gone.
+pub(super) struct Doubt {
+    pub why: String,
+    pub wait: Duration,
+}
+
+impl Draft<'_> {
+    pub(super) fn keep_alive(&mut self) -> Decided {
+        self.recover_replacement();
+        let Some(claim) = self.claim() else { return self.provision() };
+        let location = match self.vsi_location()? {
+            Ok(location) => location,
+            Err(error) => return self.unreadable(&error),
+        };
+        let found = match self.by_id(&location, &claim.id, self.read_age())? {
+            Ok(found) => found,
+            Err(error) => return self.unreadable(&error),
+        };
+        if let Some(Err(error)) = found.map(|vsi| claim.check(&self.machine, &location.vpc_id, vsi)) {
+            return Ok(self.cannot_look(&error));
+        }
+        let replacing = self.is_replacing(&claim.id) || self.resume_unrecorded_replacement(&claim.id, found);
+        match found {
+            Some(vsi) if replacing => self.carry_on(vsi, location),
+            Some(vsi) => self.tend(vsi, location, self.origin_of(&claim, vsi)),
+            None => match self.doubt_absence(&location, &claim.id, replacing)? {
+                Some(doubt) => {
+                    self.set(condition::INSTANCE_EXISTS, State::unchecked(doubt.why));
+                    Ok(self.wait_urgently(doubt.wait))
+                }
+                None if replacing => self.succeed(&claim.id),
+                None => {
+                    self.set(
+                        condition::INSTANCE_EXISTS,
+                        State::warning("InstanceMissing", "Instance not found on provider"),
+                    );
+                    Ok(self.fail(None, "can't find created instance".into()))
+                }
+            },
+        }
+    }
+
+    pub(super) fn origin_of(&self, claim: &Claim, vsi: &Instance) -> Origin {
+        if !claim.vouched && self.predates_machine(vsi) { Origin::Adopted } else { Origin::TakenOver }
+    }
+
+    pub(super) fn stored_state(&self) -> Option<InstanceStatus> {
+        self.seen.machine.status.provider_status.instance_state.as_deref().map(InstanceStatus::from)
+    }
+
+    /// How old a read of the VSI may be. The slower the Machine changes, the more Machines share one listing.
+    pub(super) fn read_age(&self) -> Duration {
+        let starting = matches!(self.stored_state(), Some(InstanceStatus::Pending | InstanceStatus::Starting));
+        let unchecked =
+            self.seen.machine.status.condition(condition::INSTANCE_EXISTS).is_some_and(|exists| !exists.is_true());
+        let poll = self.seen.options.poll_interval;
+        match (&self.record.deletion, &self.record.vsi) {
+            _ if self.record.missing_since.is_some() => FRESH,
+            (Some(deletion), _) => self.change_interval(deletion.since) / 2,
+            (None, Some(vsi)) if starting || self.seen.machine.status.addresses.is_empty() => {
+                self.change_interval(vsi.created_at) / 2
+            }
+            (None, None) => RECENT.min(poll),
+            _ if unchecked => RECENT.min(poll),
+            _ if self.seen.machine.verdict() == Some(Verdict::Joined) => self.joined_interval(),
+            _ => poll,
+        }
+    }
+
+    /// Records a VSI that has been shown to be the Machine's.
+    pub(super) fn remember(&mut self, vsi: &Instance, location: Location, origin: Origin) {
+        let stored = &self.seen.machine.status.provider_status;
+        let same = stored.instance_id.as_ref().is_none_or(|id| *id == vsi.id);
+        if !same && self.seen.options.joining != Joining::NodeLink {
+            // Here the link is ours, and it was to a predecessor that joined too late.
+            self.machine.status.node_ref = None;
+        }
+        if !same {
+            self.clear(condition::NODE_JOINED);
+            self.record.deletion = None;
+        }
+        identity::remember(&mut self.record, vsi, location, origin, self.seen.reading);
+        let ran = same && self.stored_state() == Some(InstanceStatus::Running);
+        self.record.vsi.iter_mut().for_each(|recorded| recorded.ran |= ran);
+        self.set(condition::INSTANCE_EXISTS, State::holds(""));
+    }
+
+    pub(super) fn tend(&mut self, vsi: &Instance, location: Location, origin: Origin) -> Decided {
+        self.remember(vsi, location.clone(), origin);
+        let node_domain = self.settings.node_domain.as_deref();
+        identity::publish(&mut self.machine, vsi, &self.seen.facts.account, &location.region, node_domain);
+        self.set_created(Ok(()));
+        self.clear(condition::INSTANCE_DELETED);
+        self.complete_replacement(vsi);
+        self.show_drift(vsi);
+        if vsi.status == InstanceStatus::Running && vsi.address.is_some() {
+            self.machine.status.phase = Some(Phase::Provisioned);
+        }
+        let then = self.watch(vsi, &location)?;
+        self.run_once_joined();
+        self.tidy(then, vsi, &location)
+    }
+
+    fn run_once_joined(&mut self) {
+        if self.machine.verdict() == Some(Verdict::Joined) {
+            self.machine.status.phase = Some(Phase::Running);
+        }
+    }
+
+    /// Signs of boot do not last, so they are noted even while the cloud is away.
+    fn unreadable(&mut self, error: &CloudError) -> Decided {
+        let then = self.cannot_look(error);
+        let Some(recorded) = self.record.vsi.clone() else { return Ok(then) };
+        let signs = self.signs(None, false)?;
+        if self.is_replacing(&recorded.id) {
+            self.judge(
+                Verdict::Replacing,
+                format!("VSI {} is being replaced, and cannot be read: {}", recorded.id, advise(error)),
+            );
+        } else if matches!(signs, Signs::None(_) | Signs::Unavailable(_))
+            && self.cautious_now() >= self.deadline(recorded.created_at)
+        {
+            self.judge(
+                Verdict::EvidenceUnavailable,
+                format!("The VSI is kept, as it cannot be read: {}", advise(error)),
+            );
+        }
+        self.run_once_joined();
+        Ok(then)
+    }
+
+    /// A 404 can also come from a lagging replica, or mean that the credential cannot see the VSI.
+    pub(super) fn doubt_absence(
+        &mut self,
+        location: &Location,
+        id: &str,
+        wanted_gone: bool,
+    ) -> Result<Option<Doubt>, Need> {
+        let accepted = self.stored_state() == Some(InstanceStatus::Deleting) || self.replacement_delete_accepted(id);
+        if wanted_gone && accepted {
+            return Ok(None);
+        }
+        let now = self.timestamp();
+        let since = *self.record.missing_since.get_or_insert(now);
+        let mut until = later(since, RECENT.min(self.seen.options.poll_interval).max(Duration::from_secs(1)));
+        let only_promised = self.stored_state().is_none_or(|state| state == InstanceStatus::Pending);
+        if let Some(vsi) =
+            self.record.vsi.as_ref().filter(|vsi| only_promised && !vsi.ran && self.record.deletion.is_none())
+        {
+            until = until.max(later(vsi.created_at, IN_DOUBT).min(later(since, IN_DOUBT)));
+        }
+        if now < until {
+            let why =
+                format!("IBM Cloud does not find VSI {id}. It counts as gone if that is still so at {}.", stamp(until));
+            return Ok(Some(Doubt { why, wait: between(self.seen.now, until).min(self.retry_interval()) }));
+        }
+        Ok(self.vpc_readable(location)?.as_ref().err().map(|error| Doubt {
+            why: format!(
+                "IBM Cloud does not find VSI {id}, and its VPC cannot be read either, so the API key may be unable to see it: \
+                 {error}. If the VPC has been deleted, delete the Machine and remove its finalizer."
+            ),
+            wait: self.retry_interval(),
+        }))
+    }
+
+    /// Says where the spec asks for what the live VSI cannot become.
+    fn show_drift(&mut self, vsi: &Instance) {
+        let reading = self.seen.reading;
+        if !reading.problems.is_empty() {
+            let message = format!(
+                "The VSI is kept as it is, but the providerSpec is invalid: {}.",
+                Problem::join(&reading.problems)
+            );
+            return self.set(condition::SPEC_APPLIED, State::warning("InvalidSpec", message));
+        }
+        let mut built = self.record.vsi.as_ref().map(|recorded| recorded.built_from.clone()).unwrap_or_default();
+        // These the cloud reports, and a person can change the profile there.
+        built.extend([("zone".into(), vsi.zone.clone()), ("profile".into(), vsi.profile.clone())]);
+        let wanted = reading.spec.fixed_fields();
+        let show = |value: Option<&String>| value.map_or("unset".into(), |value| format!("{value:?}"));
+        let fields: BTreeSet<&String> = built.keys().chain(wanted.keys()).collect();
+        let changes: Vec<String> = fields
+            .into_iter()
+            .filter(|field| built.get(*field) != wanted.get(*field))
+            .map(|field| {
+                format!("{field} is {} in the spec and {} on the VSI", show(wanted.get(field)), show(built.get(field)))
+            })
+            .collect();
+        if !changes.is_empty() {
+            let message = format!(
+                "{}. That cannot change on a live VSI, which is kept as it is. Undo the edit, or create a new Machine.",
+                changes.join("; ")
+            );
+            self.set(condition::SPEC_APPLIED, State::warning("ImmutableFieldChanged", message));
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! How long things may take, and when to look again.
+
+use std::time::Duration;
+
+use chrono::TimeDelta;
+
+use super::Draft;
+use crate::Time;
+use crate::clock::{between, later};
+use crate::lifecycle::Priority;
+use crate::lifecycle::facts::Then;
+
+/// A read that begins after it is asked for.
+pub(super) const FRESH: Duration = Duration::ZERO;
+/// Between attempts. With [`RECENT`] on top, a cause that is gone is noticed within 30 seconds.
+pub(super) const RETRY: Duration = Duration::from_secs(15);
+/// How old an answer may be while we wait for it to change.
+pub(super) const RECENT: Duration = Duration::from_secs(10);
+/// Between looks at something that should change at any moment.
+pub(super) const QUICK: Duration = Duration::from_secs(2);
+/// Between probes, drain attempts, and looks at a console sample.
+pub(super) const BRISK: Duration = Duration::from_secs(5);
+/// How long a request without an answer may still take effect, and a new VSI stay out of sight.
+pub(super) const IN_DOUBT: Duration = Duration::from_secs(5 * 60);
+/// How long a VSI takes to start or to go, at the most, when nothing is wrong.
+pub(super) const USUAL_CHANGE: Duration = Duration::from_secs(2 * 60);
+
+impl Draft<'_> {
+    pub(super) fn elapsed(&self, since: Time) -> Duration {
+        between(since, self.seen.now)
+    }
+
+    /// The earlier of our time and the cloud's. Either clock may be wrong, and neither alone may condemn a VSI.
+    pub(super) fn cautious_now(&self) -> Time {
+        self.seen.now.checked_add_signed(self.seen.facts.skew.min(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
+    }
+
+    /// The earliest that a time by the cloud's clock can have been by ours.
+    pub(super) fn earliest(&self, by_cloud: Time) -> Time {
+        by_cloud.checked_sub_signed(self.seen.facts.skew.max(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
+    }
+
+    /// The interval for watching a change that began at `since`: quick at first, and slow once it has stalled.
+    pub(super) fn change_interval(&self, since: Time) -> Duration {
+        let interval = if between(since, self.cautious_now()) < USUAL_CHANGE { QUICK } else { RETRY };
+        interval.min(self.seen.options.poll_interval)
+    }
+
+    pub(super) fn joined_interval(&self) -> Duration {
+        self.seen.options.poll_interval.saturating_mul(4)
+    }
+
+    pub(super) fn wait(&self, interval: Duration) -> Then {
+        Then::Wait(later(self.seen.now, interval), Priority::Normal)
+    }
+
+    pub(super) fn wait_urgently(&self, interval: Duration) -> Then {
+        Then::Wait(later(self.seen.now, interval), Priority::Urgent)
+    }
+
+    /// The interval after a failure. A short poll interval shortens it too.
+    pub(super) fn retry_interval(&self) -> Duration {
+        RETRY.min(self.seen.options.poll_interval)
+    }
+
+    /// What is left of the pause after an attempt at `last`. It is stored, so that no wake-up can make us hammer the cloud.
+    pub(super) fn pause_after(&self, last: Time) -> Option<Duration> {
+        let pause = self.retry_interval();
+        // An attempt in the future was stamped by a clock that is ahead of ours.
+        let left = between(self.seen.now, later(last, pause));
+        (!left.is_zero() && left <= pause).then_some(left)
+    }
+}
+
+impl Then {
+    /// The same, but a wait ends by `time`.
+    pub(super) fn no_later_than(self, time: Time) -> Self {
+        match self {
+            Self::Wait(due, priority) => Self::Wait(due.min(time), priority),
+            other => other,
+        }
+    }
+}

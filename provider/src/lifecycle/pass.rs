@@ -1,0 +1,229 @@
+//! One pass over one Machine: finds out and does what `decide` asks for, and decides nothing itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret as _, SecretString};
+
+use super::console::Sampling;
+use super::decide::{Observed, decide};
+use super::facts::{Action, Facts, Lookup, Need, Step, Then};
+use super::{Engine, Evidence, GuestQuery, Host, HostError, events};
+use crate::actuator::{Actuator, Removal};
+use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
+use crate::machine::names::secret_key;
+use crate::machine::{Location, Machine, SpecReading, UserData};
+
+/// The longest honest pass takes about thirty steps. The limit turns a fault in `decide` into a retry, not a hang.
+const MOST_STEPS: usize = 100;
+
+pub(super) struct Pass<'a> {
+    engine: &'a Engine,
+    host: &'a dyn Host,
+    /// As it is stored, for all we know.
+    pub machine: Machine,
+    reading: SpecReading,
+    pub facts: Facts,
+    /// The very user data that was checked is the one that is sent.
+    user_data: Option<SecretString>,
+    steps: usize,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(engine: &'a Engine, host: &'a dyn Host, machine: &Machine) -> Self {
+        let (reading, facts) = (machine.spec.provider(), Facts::default());
+        Self { engine, host, machine: machine.clone(), reading, facts, user_data: None, steps: 0 }
+    }
+
+    /// Finds things out until there is a decision.
+    pub(super) async fn decide(&mut self) -> Result<(Box<Machine>, Then), HostError> {
+        while self.steps < MOST_STEPS {
+            self.steps += 1;
+            let (options, now) = (&self.engine.options, self.engine.clock.now());
+            match decide(Observed { machine: &self.machine, reading: &self.reading, facts: &self.facts, options, now })
+            {
+                Step::Find(need) => self.find(need).await,
+                Step::Store(draft, then) => return Ok((draft, then)),
+            }
+        }
+        Err(HostError::Unavailable(format!("the pass came to no end in {MOST_STEPS} steps")))
+    }
+
+    /// Writes what has changed: the spec first, as it has the record.
+    pub(super) async fn store(&mut self, draft: &Machine, then: &Then) -> Result<(), HostError> {
+        if (&draft.metadata, &draft.spec) != (&self.machine.metadata, &self.machine.spec) {
+            let after = Machine { status: self.machine.status.clone(), ..draft.clone() };
+            let stored = self.host.write_spec(&self.machine, &after).await?;
+            self.stored(&after, stored);
+        }
+        if draft.status != self.machine.status && *then != Then::Released {
+            let after = Machine { status: draft.status.clone(), ..self.machine.clone() };
+            let stored = self.host.write_status(&self.machine, &after).await?;
+            self.stored(&after, stored);
+        }
+        self.facts.created = None;
+        if self.facts.kept.is_some()
+            && let Ok(record) = self.machine.record()
+            && let (Some(vsi), Some(_)) = (record.vsi, record.console)
+        {
+            self.engine.consoles.forget(&vsi.id);
+        }
+        Ok(())
+    }
+
+    fn stored(&mut self, written: &Machine, stored: Machine) {
+        for event in events::between(&self.machine, written) {
+            let (machine, reason, text) = (written.key(), &event.reason, &event.message);
+            match event.warning {
+                true => tracing::warn!(%machine, %reason, "{text}"),
+                false => tracing::info!(%machine, %reason, "{text}"),
+            }
+            self.host.record_event(written, event);
+        }
+        self.machine = stored;
+    }
+
+    async fn cloud(&self, location: &Location) -> Result<Arc<dyn Cloud>, CloudError> {
+        let namespace = &self.machine.metadata.namespace;
+        self.engine.connect(self.host, namespace, &location.region, location.credentials.as_deref()).await
+    }
+
+    async fn spec_cloud(&self) -> Result<Arc<dyn Cloud>, CloudError> {
+        self.engine.cloud(self.host, &self.machine.metadata.namespace, &self.reading.spec).await
+    }
+
+    async fn find(&mut self, need: Need) {
+        let (host, now) = (self.host, self.engine.clock.now());
+        match need {
+            Need::SetAnnotations(set) => {
+                self.facts.set_annotations = Some(host.set_annotations(&self.machine.metadata.namespace, &set).await);
+            }
+            Need::SpecVpc => {
+                self.facts.spec_vpc = Some(async { self.spec_cloud().await?.find_vpc(&self.reading.spec).await }.await);
+            }
+            Need::VpcReadable(location) => {
+                self.facts.vpc_readable =
+                    Some(async { self.cloud(&location).await?.read_vpc(&location.vpc_id).await }.await);
+            }
+            Need::ById { location, id, max_age } => {
+                let result = self.read(&location, Some(&id), max_age).await;
+                self.facts.by_id = Some(Lookup { subject: id, max_age, result });
+            }
+            Need::ByName { location, max_age } => {
+                let result = self.read(&location, None, max_age).await;
+                self.facts.by_name = Some(Lookup { subject: location.vpc_id, max_age, result });
+            }
+            Need::UserData => self.facts.user_data = Some(self.read_user_data().await),
+            Need::Obstacles { max_age } => {
+                let obstacles = match self.spec_cloud().await {
+                    Ok(cloud) => cloud.obstacles(&self.reading.spec, max_age).await,
+                    Err(error) => vec![error],
+                };
+                self.facts.obstacles = Some((max_age, obstacles));
+            }
+            Need::Sightings { ids, address, fresh } => {
+                let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
+                let query = GuestQuery::new(&self.machine, &ids, address, fresh);
+                self.facts.sightings = Some((fresh, host.sightings(&query).await));
+            }
+            Need::Console(id) => self.facts.console = Some(self.engine.consoles.peek(&id)),
+            Need::Admission { candidate, reserve } => {
+                self.facts.admission = Some((reserve, self.engine.cohorts.ask(host, &candidate, reserve, now).await));
+            }
+            Need::Tags { location, crn } => {
+                self.facts.tags = Some(async { self.cloud(&location).await?.tags(&crn).await }.await);
+            }
+        }
+    }
+
+    /// Reads a VSI by `id`, or else by the Machine's name.
+    async fn read(
+        &mut self,
+        at: &Location,
+        id: Option<&str>,
+        max_age: Duration,
+    ) -> Result<Option<Instance>, CloudError> {
+        let cloud = self.cloud(at).await?;
+        self.facts.account = cloud.account().await?;
+        let found = match id {
+            Some(id) => cloud.instance(&at.vpc_id, id, max_age).await,
+            None => cloud.instance_named(&at.vpc_id, self.machine.name(), max_age).await,
+        };
+        self.facts.skew = cloud.skew();
+        found
+    }
+
+    async fn read_user_data(&mut self) -> Result<UserData, HostError> {
+        let Some(name) = &self.reading.spec.user_data_secret else { return Ok(UserData::default()) };
+        let data = self.host.secret(&self.machine.metadata.namespace, name, secret_key::USER_DATA).await?;
+        Ok(UserData::read(self.user_data.insert(data).expose_secret(), self.engine.clock.now()))
+    }
+
+    pub(super) async fn act(&mut self, action: Action) {
+        match action {
+            Action::Create(location) => {
+                let new = NewInstance::new(
+                    self.machine.name(),
+                    &location.vpc_id,
+                    &self.reading.spec,
+                    self.user_data.as_ref(),
+                );
+                let created = async { Actuator::new(self.cloud(&location).await?).launch(new).await }.await;
+                self.facts.created = Some(created);
+                // What was seen before the request says nothing of the VSI that it made.
+                (self.facts.by_name, self.facts.sightings, self.facts.console) = (None, None, None);
+            }
+            Action::Delete { location, id, evidence } => {
+                let removal =
+                    async { Actuator::new(self.cloud(&location).await?).remove(&location.vpc_id, &id).await }.await;
+                self.note_removal(id, removal);
+                if let Some(evidence) = evidence {
+                    let _ = self.keep(&evidence).await;
+                }
+            }
+            Action::Retag { location, crn, attach, detach } => {
+                self.facts.retagged =
+                    Some(async { self.cloud(&location).await?.retag(&crn, &attach, &detach).await }.await);
+            }
+            Action::Drain(node) => self.facts.drained = Some(self.host.drain(&node).await),
+            Action::DeleteNode(node) => {
+                let result = self.host.delete_node(&node).await;
+                self.facts.nodes_deleted.insert(node.name, result);
+            }
+            Action::Listen { location, id, listen } => {
+                if let Ok(cloud) = self.cloud(&location).await {
+                    self.engine.consoles.start(cloud, id, listen, self.engine.clock.now());
+                }
+                self.facts.console = Some(Sampling::Listening);
+            }
+            Action::Keep(evidence) => self.facts.kept = Some(self.keep(&evidence).await),
+        }
+    }
+
+    /// The answer to a delete is also news of the VSI, which saves reading it.
+    fn note_removal(&mut self, id: String, removal: Result<Removal, CloudError>) {
+        if let Ok(removal) = removal {
+            let going = self.instance().filter(|_| removal == Removal::UnderWay).cloned();
+            let result = Ok(going.map(|vsi| Instance { status: InstanceStatus::Deleting, ..vsi }));
+            self.facts.by_id = Some(Lookup { subject: id, max_age: Duration::ZERO, result });
+        }
+        self.facts.deleted = Some(removal.map(drop));
+    }
+
+    async fn keep(&self, evidence: &Evidence) -> Result<(), HostError> {
+        let kept = self.host.keep_evidence(evidence).await;
+        kept.inspect_err(|error| tracing::warn!(machine = %self.machine.key(), %error, "evidence could not be kept"))
+    }
+
+    /// The VSI that was read last.
+    pub(super) fn instance(&self) -> Option<&Instance> {
+        let lookups = [&self.facts.by_id, &self.facts.by_name];
+        lookups.into_iter().find_map(|lookup| lookup.as_ref()?.result.as_ref().ok()?.as_ref())
+    }
+}
+
+/// A host's failure to supply what a cloud call needs, as that call's error.
+pub(super) fn as_cloud_error(error: HostError) -> CloudError {
+    let kind = if matches!(error, HostError::Missing(_)) { ErrorKind::Denied } else { ErrorKind::RetryLater };
+    CloudError::new(kind, error.to_string())
+}

@@ -1,0 +1,122 @@
+//! What a serial console printed, cleaned and read for what Ignition did.
+
+use crate::text::printable;
+
+const TAIL_BYTES: usize = 16 * 1024;
+const LINE_CHARS: usize = 500;
+const REDACTED: &str = "[redacted]";
+
+/// `Ignition finished successfully` is not among these: it ends every stage, so a stuck machine has printed it too.
+const APPLIED: [&str; 2] = ["files passed", "Ignition: user-provided config was applied"];
+/// A guest that was given no config reaches a login prompt too.
+const NO_CONFIG: [&str; 2] = ["Continuing without a config", "no config provided by user"];
+const ERRORS: [&str; 4] = ["GET error:", "GET result:", "failed to fetch config:", "Ignition failed:"];
+/// What follows one of these is a secret.
+const SECRET_LABELS: [&str; 8] =
+    ["bearer", "basic", "authorization", "token", "password", "secret", "apikey", "api_key"];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(super) struct Transcript {
+    /// The last lines, without control characters and tokens.
+    pub tail: String,
+    /// Ignition applied a config.
+    pub ignited: bool,
+    /// Ignition's last complaint, unless it went on to succeed.
+    pub last_error: Option<String>,
+}
+
+impl Transcript {
+    pub(super) fn read(bytes: &[u8]) -> Self {
+        let text = without_escapes(&String::from_utf8_lossy(bytes));
+        let lines: Vec<String> = text.split(['\n', '\r']).map(clean).filter(|line| !line.is_empty()).collect();
+        let shows = |marks: &[&str]| lines.iter().any(|line| marks.iter().any(|mark| line.contains(mark)));
+        let banner = shows(&["Ignition: ran on"]) || lines.iter().any(|line| line.ends_with(" login:"));
+        let last_word = lines.iter().rev().find_map(|line| {
+            let start = ERRORS.iter().chain(&NO_CONFIG).filter_map(|mark| line.find(mark)).min()?;
+            line.get(start..)
+        });
+        let mut size = 0;
+        let fits = |line: &&String| {
+            size += line.len() + 1;
+            size <= TAIL_BYTES
+        };
+        let mut tail: Vec<&str> = lines.iter().rev().take_while(fits).map(String::as_str).collect();
+        tail.reverse();
+        Self {
+            tail: tail.join("\n"),
+            ignited: (shows(&APPLIED) || banner) && !shows(&NO_CONFIG),
+            last_error: last_word.filter(|word| !word.starts_with("GET result: OK")).map(|word| printable(word, 300)),
+        }
+    }
+
+    pub(super) fn summary(&self) -> String {
+        match &self.last_error {
+            _ if self.ignited => "The console shows that Ignition ran.".into(),
+            Some(error) => format!("Ignition's last error on the console: {}.", error.trim_end_matches('.')),
+            None if self.tail.is_empty() => "The console was silent, which proves nothing.".into(),
+            None => "The console showed neither an error nor a success of Ignition.".into(),
+        }
+    }
+}
+
+/// Drops colour codes and the like whole: blanking the escape alone would leave `[0m` inside a word.
+fn without_escapes(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        if c != '\u{1b}' {
+            plain.push(c);
+        } else if chars.next_if_eq(&'[').is_some() {
+            while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+            chars.next_if(|c| ('@'..='~').contains(c));
+        }
+    }
+    plain
+}
+
+fn clean(line: &str) -> String {
+    let mut labelled = false;
+    let words: Vec<String> = printable(line, usize::MAX)
+        .split(' ')
+        .map(|word| {
+            let label = is_secret_label(word);
+            let hide = std::mem::replace(&mut labelled, label) && !label;
+            if hide { REDACTED.into() } else { redact(word) }
+        })
+        .collect();
+    printable(&words.join(" "), LINE_CHARS)
+}
+
+fn is_secret_label(word: &str) -> bool {
+    let lower = word.to_lowercase();
+    let bare = lower.trim_end_matches(|c: char| !c.is_alphanumeric());
+    // "Reached target Basic System" and "token expired" label nothing.
+    let introduces = bare.len() < lower.len() || bare.ends_with("bearer");
+    introduces && SECRET_LABELS.iter().any(|label| bare.ends_with(label))
+}
+
+/// Hides a URL's credentials and query, the value in `token=…`, and any long opaque run.
+fn redact(word: &str) -> String {
+    let mut word = word.to_owned();
+    if let Some((scheme, rest)) = word.split_once("://") {
+        let (place, query) = rest.split_once('?').map_or((rest, ""), |(place, _)| (place, "?[redacted]"));
+        word = format!("{scheme}://{}{query}", place.rsplit_once('@').map_or(place, |(_, host)| host));
+    } else if let Some((label, value)) = word.match_indices(['=', ':']).find_map(|(at, _)| {
+        word.split_at_checked(at + 1)
+            .filter(|(label, value)| is_secret_label(label) && value.chars().any(char::is_alphanumeric))
+    }) {
+        // `Authorization:Bearer` only introduces the secret.
+        return if is_secret_label(value) { word } else { format!("{label}{REDACTED}") };
+    }
+    let opaque = |c: char| c.is_ascii_alphanumeric() || "+_-=".contains(c);
+    let runs: Vec<&str> = word.split(|c| !opaque(c)).filter(|run| looks_random(run)).collect();
+    runs.into_iter().fold(word.clone(), |word, run| word.replace(run, REDACTED))
+}
+
+/// Host names and unit names are long too, but are short words joined by hyphens, in one letter case.
+fn looks_random(run: &str) -> bool {
+    let has = |test: fn(&char) -> bool| run.chars().any(|c| test(&c));
+    let mixed = has(char::is_ascii_uppercase) && has(char::is_ascii_lowercase) && has(char::is_ascii_digit);
+    let hex = run.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    (run.len() >= 20 && mixed) || (run.len() >= 32 && (hex || !run.contains('-')))
+}
