@@ -11,7 +11,7 @@ use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestQuery, Host, HostError, Node, Sightings, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
 use secrecy::SecretString;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -134,14 +134,14 @@ impl ClusterHost {
         self.sets.cache().all().cloned().collect()
     }
 
-    /// Adds or overwrites annotations, if the stored MachineSet is still `set`.
+    /// Stores `annotations` in place of those of `set`, if the stored MachineSet is still `set`.
     pub async fn annotate_set(
         &self,
         set: &MachineSet,
         annotations: &BTreeMap<String, String>,
     ) -> Result<(), HostError> {
-        let Metadata { namespace, name, resource_version, .. } = &set.metadata;
-        let patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}});
+        let Metadata { namespace, name, .. } = &set.metadata;
+        let patch = patch::of_annotations(&set.metadata, annotations);
         let reply = self.cluster.patch(&sets_in(Some(namespace)), name, None, &patch).await;
         reply.map(drop).map_err(|error| error.cannot_write(format_args!("MachineSet {namespace}/{name}")))
     }

@@ -19,6 +19,7 @@ mod proxy;
 mod watch;
 
 pub use api::Cluster;
+pub(crate) use api::Collection;
 pub use events::RecordedEvent;
 pub use host::{ClusterHost, Observer};
 pub use nodes::Nodes;

@@ -1,6 +1,8 @@
 //! JSON merge patches that name only what changed, and apply only to the version that was read.
 
-use ibmcloud_provider::machine::Machine;
+use std::collections::BTreeMap;
+
+use ibmcloud_provider::machine::{Machine, Metadata};
 use serde_json::{Map, Value, json};
 
 /// The patch for the labels, annotations, finalizers and providerID. Nothing else in the spec is ours.
@@ -12,17 +14,21 @@ pub(super) fn of_spec(before: &Machine, after: &Machine) -> Value {
             "spec": {"providerID": machine.spec.provider_id},
         })
     };
-    guarded(before, difference(&ours(before), &ours(after)))
+    guarded(&before.metadata, difference(&ours(before), &ours(after)))
 }
 
 pub(super) fn of_status(before: &Machine, after: &Machine) -> Value {
-    guarded(before, difference(&json!({"status": before.status}), &json!({"status": after.status})))
+    guarded(&before.metadata, difference(&json!({"status": before.status}), &json!({"status": after.status})))
+}
+
+pub(super) fn of_annotations(before: &Metadata, after: &BTreeMap<String, String>) -> Value {
+    guarded(before, json!({"metadata": {"annotations": difference(&json!(before.annotations), &json!(after))}}))
 }
 
 /// A list is replaced whole, so without the version a stale copy would erase another writer's entry.
-fn guarded(before: &Machine, mut patch: Value) -> Value {
-    // An empty version would switch the check off, and "1" matches no Machine.
-    let version = before.metadata.resource_version.as_deref().filter(|version| !version.is_empty());
+fn guarded(before: &Metadata, mut patch: Value) -> Value {
+    // An empty version would switch the check off, and "1" matches no object of ours.
+    let version = before.resource_version.as_deref().filter(|version| !version.is_empty());
     patch["metadata"]["resourceVersion"] = version.unwrap_or("1").into();
     patch
 }

@@ -1,0 +1,5 @@
+//! The controller and the Kubernetes host, against a real etcd and kube-apiserver and the mock cloud.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+mod host;
+mod support;

@@ -1,0 +1,37 @@
+//! Real time, plus the jumps that a test makes.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::Utc;
+use ibmcloud_provider::{Clock, SystemClock, Time};
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct JumpClock {
+    ahead: watch::Sender<Duration>,
+}
+
+impl JumpClock {
+    pub fn jump(&self, by: Duration) {
+        self.ahead.send_modify(|ahead| *ahead += by);
+    }
+}
+
+#[async_trait]
+impl Clock for JumpClock {
+    fn now(&self) -> Time {
+        Utc::now() + *self.ahead.borrow()
+    }
+
+    async fn sleep_until(&self, time: Time) {
+        let mut jumps = self.ahead.subscribe();
+        while self.now() < time {
+            let real = time - *jumps.borrow_and_update();
+            tokio::select! {
+                () = SystemClock.sleep_until(real) => {}
+                _ = jumps.changed() => {}
+            }
+        }
+    }
+}

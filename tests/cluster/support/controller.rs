@@ -1,0 +1,84 @@
+//! The controller under test, as the stock service account.
+
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+
+use machine_api_provider_ibmcloud::controller::{self, Flags};
+use tempfile::NamedTempFile;
+use tokio_util::sync::CancellationToken;
+
+use super::server::Loan;
+use super::{NAMESPACE, World, eventually};
+
+/// The built binary. It is killed when this is dropped, and its log is shown if the test is failing.
+pub struct Controller {
+    process: Child,
+    log: NamedTempFile,
+    /// The next test must not get the server while this still runs.
+    _server: Arc<Loan>,
+}
+
+impl World {
+    /// The flags that point a controller at this world, followed by `extra`, which may override them.
+    pub fn flags(&self, extra: &[&str]) -> Vec<String> {
+        let own = [
+            format!("--kubeconfig={}", self.kubeconfig("controller").display()),
+            format!("--namespace={NAMESPACE}"),
+            "--health-addr=127.0.0.1:0".into(),
+            "--metrics-bind-address=127.0.0.1:0".into(),
+        ];
+        own.into_iter().chain(extra.iter().map(|flag| flag.to_string())).collect()
+    }
+
+    /// Runs the controller in this process, on [`clock`](Self::clock), until `story` ends. It then stops as in a crash.
+    pub async fn run<T>(&self, extra: &[&str], story: impl Future<Output = T>) -> T {
+        let flags = Flags::parse(&self.flags(extra)).unwrap();
+        let _logging = tracing::subscriber::set_default(tracing_subscriber::fmt().with_test_writer().finish());
+        tokio::select! {
+            ended = Box::pin(controller::run(flags, self.clock.clone(), CancellationToken::new())) => {
+                panic!("the controller has stopped: {ended:?}")
+            }
+            outcome = story => outcome,
+        }
+    }
+
+    /// Starts the built binary, which keeps real time.
+    pub fn start(&self, extra: &[&str]) -> Controller {
+        self.start_with(|command| command.args(self.flags(extra)))
+    }
+
+    /// Starts the built binary with only the arguments and the environment that `prepare` gives it.
+    pub fn start_with(&self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Controller {
+        let log = NamedTempFile::new().unwrap();
+        let output = || log.as_file().try_clone().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_machine-controller-manager"));
+        command.env_clear().stdin(Stdio::null()).stdout(output()).stderr(output());
+        Controller { process: prepare(&mut command).spawn().unwrap(), log, _server: self.server.clone() }
+    }
+}
+
+impl Controller {
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into()
+    }
+
+    /// Sends a signal, such as `TERM`.
+    pub fn signal(&self, name: &str) {
+        let kill = Command::new("bash").args(["-c", &format!("kill -{name} {}", self.process.id())]).status();
+        assert!(kill.unwrap().success());
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        eventually(async || self.process.try_wait().unwrap().ok_or("the controller still runs".into())).await
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        drop(self.process.kill());
+        drop(self.process.wait());
+        if std::thread::panicking() {
+            eprintln!("The controller's log:\n{}", self.log());
+        }
+    }
+}
