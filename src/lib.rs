@@ -2,6 +2,7 @@
 
 pub mod cli;
 
+pub mod controller;
 pub mod logging;
 pub mod metrics;
 

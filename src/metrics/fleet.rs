@@ -25,6 +25,7 @@ pub(super) struct Fleet(pub Mutex<BTreeMap<MachineKey, Series>>);
 #[derive(Debug, Default)]
 pub(super) struct Series {
     verdict: Option<Verdict>,
+    boot_deadline: Option<Duration>,
     /// In Unix time, while a node is awaited.
     deadline: Option<i64>,
     deletion_overdue: bool,
@@ -32,7 +33,8 @@ pub(super) struct Series {
 }
 
 impl Series {
-    pub(super) fn show(&mut self, machine: &Machine, boot_deadline: Duration) {
+    pub(super) fn show(&mut self, machine: &Machine, boot_deadline: Option<Duration>) {
+        self.boot_deadline = boot_deadline.or(self.boot_deadline);
         let status = &machine.status;
         // Nobody updates the conditions of a paused Machine, so they must not page anyone.
         let ours = !status.condition(condition::PAUSED).is_some_and(|paused| paused.is_true());
@@ -40,7 +42,7 @@ impl Series {
         self.deadline = self.verdict.filter(|verdict| *verdict != Verdict::Joined).and_then(|_| {
             let vsi = machine.record().ok().and_then(|record| record.vsi);
             let start = vsi.map(|vsi| vsi.created_at).or(machine.metadata.creation_timestamp)?;
-            Some(start.timestamp().saturating_add_unsigned(boot_deadline.as_secs()))
+            Some(start.timestamp().saturating_add_unsigned(self.boot_deadline?.as_secs()))
         });
         let deletion = status.condition(condition::INSTANCE_DELETED);
         self.deletion_overdue = ours && deletion.is_some_and(|found| found.reason == condition::DELETION_OVERDUE);

@@ -16,7 +16,7 @@ use super::Metrics;
 pub(super) struct Metered<'a> {
     pub host: &'a dyn Host,
     pub metrics: &'a Metrics,
-    pub boot_deadline: Duration,
+    pub boot_deadline: Option<Duration>,
 }
 
 impl Metered<'_> {

@@ -101,7 +101,7 @@ impl Metrics {
         self.fleet.0.lock().remove(key);
     }
 
-    fn show(&self, machine: &Machine, boot_deadline: Duration) {
+    fn show(&self, machine: &Machine, boot_deadline: Option<Duration>) {
         if machine.is_deleting() && machine.metadata.finalizers.is_empty() {
             self.forget(&machine.key());
         } else {
@@ -158,12 +158,13 @@ impl Metrics {
     }
 }
 
-async fn boot_deadline(engine: &Engine, host: &dyn Host, machine: &Machine) -> Duration {
+/// `None` while the set cannot be read: the default might be shorter, and page someone.
+async fn boot_deadline(engine: &Engine, host: &dyn Host, machine: &Machine) -> Option<Duration> {
     let of_set = match machine.set_name() {
-        Some(set) => host.set_annotations(&machine.metadata.namespace, set).await.unwrap_or_default(),
+        Some(set) => host.set_annotations(&machine.metadata.namespace, set).await.ok()?,
         None => Default::default(),
     };
-    engine.options().settings.overridden_by(&[&of_set, &machine.metadata.annotations]).0.boot_deadline
+    Some(engine.options().settings.overridden_by(&[&of_set, &machine.metadata.annotations]).0.boot_deadline)
 }
 
 fn seconds(from: Time, to: Time) -> f64 {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const DEADLINE: Duration = Duration::from_secs(900);
+const DEADLINE: Option<Duration> = Some(Duration::from_secs(900));
 
 /// A Machine whose VSI was created at Unix time 60.
 fn machine(phase: &str, verdict: Option<Verdict>, mut record: Value) -> Machine {
@@ -50,6 +50,7 @@ fn only_a_machine_that_still_awaits_its_node_has_a_deadline() {
     let metrics = Metrics::new(Arc::new(SystemClock));
     let waiting = machine("Provisioned", Some(Verdict::NodeNotLinked), json!({}));
     metrics.show(&waiting, DEADLINE);
+    metrics.show(&waiting, None);
     let series = r#"ibmcloud_provider_boot_deadline_timestamp_seconds{name="a",namespace="ns",reason="NodeNotLinked"}"#;
     assert_has(&metrics, &format!("{series} 960"));
     assert_has(&metrics, r#"ibmcloud_provider_machines{reason="NodeNotLinked"} 1"#);

@@ -1,0 +1,52 @@
+# For `promtool test rules`, beside the plain form of rules.yaml. Time starts at 0.
+rule_files: [plain-rules.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a certificate that is awaited pages only after the deadline, and once for two pods
+    interval: 1m
+    input_series:
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{pod="old",namespace="ns",name="a",reason="AwaitingCertificateApproval"}
+        values: 900x30
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{pod="new",namespace="ns",name="a",reason="AwaitingCertificateApproval"}
+        values: 900x30
+    alert_rule_test:
+      - { eval_time: 4m, alertname: IBMCloudMachineNotJoined, exp_alerts: [] }
+      - { eval_time: 19m, alertname: IBMCloudMachineNotJoined, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: IBMCloudMachineNotJoined
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: ns, name: a, reason: AwaitingCertificateApproval }
+            exp_annotations:
+              summary: Machine a has not joined by its boot deadline (AwaitingCertificateApproval).
+              description: >-
+                The condition NodeJoined says what it waits for and what you can do. Read it with
+                `oc -n ns describe machines.machine.openshift.io a` or `vsictl explain a`.
+
+  - name: a replacement whose successor joins pages nobody
+    interval: 1m
+    input_series:
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{namespace="ns",name="a",reason="Booting"}
+        values: 900x14 stale _ _ 1980x5 stale
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{namespace="ns",name="a",reason="Replacing"}
+        values: _x15 900x2 stale
+    promql_expr_test:
+      - { eval_time: 60m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }
+
+  - name: an overdue deletion pages until the VSI is gone
+    interval: 1m
+    input_series:
+      - series: ibmcloud_provider_deletion_overdue{namespace="ns",name="a"}
+        values: _x10 1x5 stale
+    alert_rule_test:
+      - { eval_time: 9m, alertname: IBMCloudInstanceDeletionOverdue, exp_alerts: [] }
+      - eval_time: 11m
+        alertname: IBMCloudInstanceDeletionOverdue
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: ns, name: a }
+            exp_annotations:
+              summary: The VSI of Machine a is still there 10 minutes after its deletion began.
+              description: >-
+                The condition InstanceDeleted has IBM Cloud's answer. Read it with
+                `oc -n ns describe machines.machine.openshift.io a` or `vsictl explain a`.
+                Removing the finalizer would leave the VSI behind.
+      - { eval_time: 17m, alertname: IBMCloudInstanceDeletionOverdue, exp_alerts: [] }

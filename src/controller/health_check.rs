@@ -1,0 +1,123 @@
+//! Whether a MachineHealthCheck deletes a set's stuck Machines before the boot watch can replace their VSIs.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ibmcloud_provider::machine::names::label;
+use ibmcloud_provider::machine::{MachineSet, Metadata, ReplacementMode, Settings, format_duration, parse_duration};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt as _};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
+const PAUSED: &str = "cluster.x-k8s.io/paused";
+
+/// A MachineHealthCheck of `machine.openshift.io/v1beta1`.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct HealthCheck {
+    /// Its namespace must be set, as a set's must.
+    pub metadata: Metadata,
+    spec: Spec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: LabelSelector,
+    node_startup_timeout: Value,
+    max_unhealthy: Value,
+}
+
+impl HealthCheck {
+    /// How long it gives a Machine with these labels to get a Node. `None` if it never acts on one.
+    fn patience(&self, labels: &BTreeMap<String, String>) -> Option<Duration> {
+        let selects = Selector::try_from(self.spec.selector.clone()).ok()?.matches(labels);
+        let disarmed = self.metadata.annotations.contains_key(PAUSED)
+            || [json!(0), json!("0"), json!("0%")].contains(&self.spec.max_unhealthy);
+        let timeout = match &self.spec.node_startup_timeout {
+            Value::Null => DEFAULT_TIMEOUT,
+            other => parse_duration(other.as_str()?).ok()?,
+        };
+        (selects && !disarmed && !timeout.is_zero()).then_some(timeout)
+    }
+}
+
+/// Says which of `checks` acts on a stuck Machine of `set` before its boot deadline, if any does.
+///
+/// Equal times are no cause: the deadline counts from the VSI's creation, and the check from a later status change.
+pub fn warning<'a>(
+    set: &MachineSet,
+    checks: impl IntoIterator<Item = &'a HealthCheck>,
+    defaults: &Settings,
+) -> Option<String> {
+    let template = &set.spec.template;
+    let (settings, _) = defaults.overridden_by(&[&set.metadata.annotations, &template.metadata.annotations]);
+    let spec = template.spec.provider().spec;
+    let mut labels = template.metadata.labels.clone();
+    let added = [(label::REGION, spec.region), (label::ZONE, spec.zone), (label::INSTANCE_TYPE, spec.profile)];
+    labels.extend(added.map(|(key, value)| (key.into(), value)));
+
+    let nearby = checks.into_iter().filter(|check| check.metadata.namespace == set.metadata.namespace);
+    let (timeout, name) = nearby.filter_map(|check| Some((check.patience(&labels)?, &check.metadata.name))).min()?;
+    (timeout < settings.boot_deadline && settings.replacement != ReplacementMode::Disabled).then(|| {
+        let (timeout, deadline) = (format_duration(timeout), format_duration(settings.boot_deadline));
+        format!(
+            "MachineHealthCheck {name} acts first: it remediates a Machine that has no Node after {timeout}, and the \
+             boot deadline is {deadline}, so a stuck VSI is deleted with its Machine instead of being examined and \
+             replaced. Raise its nodeStartupTimeout above {deadline}, or lower ibmcloud-provider/boot-deadline."
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warn(set_annotations: Value, checks: Value) -> Option<String> {
+        let set = json!({
+            "metadata": {"annotations": set_annotations},
+            "spec": {"template": {
+                "metadata": {"labels": {"role": "worker"}},
+                "spec": {"providerSpec": {"value": {"zone": "us-south-1"}}},
+            }},
+        });
+        let checks: Vec<HealthCheck> = serde_json::from_value(checks).unwrap();
+        warning(&serde_json::from_value(set).unwrap(), &checks, &Settings::default())
+    }
+
+    #[test]
+    fn only_a_check_that_would_act_sooner_is_a_cause() {
+        let expression =
+            |operator| json!({"matchExpressions": [{"key": "role", "operator": operator, "values": ["worker"]}]});
+        for (check, expected) in [
+            (json!({}), true),
+            (json!({"spec": {"selector": expression("In"), "nodeStartupTimeout": "14m59s"}}), true),
+            (json!({"spec": {"selector": {"matchLabels": {"machine.openshift.io/zone": "us-south-1"}}}}), true),
+            (json!({"spec": {"selector": expression("NotIn")}}), false),
+            (json!({"spec": {"selector": expression("Resembles")}}), false),
+            (json!({"spec": {"nodeStartupTimeout": "15m"}}), false),
+            (json!({"spec": {"nodeStartupTimeout": "0"}}), false),
+            (json!({"spec": {"maxUnhealthy": 0}}), false),
+            (json!({"metadata": {"namespace": "elsewhere"}}), false),
+            (json!({"metadata": {"annotations": {PAUSED: ""}}}), false),
+        ] {
+            assert_eq!(warn(json!({}), json!([check])).is_some(), expected, "{check}");
+        }
+    }
+
+    #[test]
+    fn the_sets_own_settings_count() {
+        assert_eq!(warn(json!({"ibmcloud-provider/boot-deadline": "8m"}), json!([{}])), None);
+        assert_eq!(warn(json!({"ibmcloud-provider/replacement": "disabled"}), json!([{}])), None);
+    }
+
+    #[test]
+    fn the_quickest_check_is_named_with_both_times() {
+        let check = |name, timeout| json!({"metadata": {"name": name}, "spec": {"nodeStartupTimeout": timeout}});
+        let text = warn(json!({}), json!([check("a", "12m"), check("b", "300s")])).unwrap();
+        assert!(text.starts_with("MachineHealthCheck b acts first"), "{text}");
+        assert!(text.contains("after 5m, and the boot deadline is 15m"), "{text}");
+    }
+}
