@@ -18,8 +18,11 @@ spec:
       priorityClassName: system-cluster-critical
       # On a worker it could evict itself in the middle of that worker's deletion.
       nodeSelector:
-        node-role.kubernetes.io/master: ""
+        node-role.kubernetes.io/control-plane: ""
       tolerations:
+        - key: node-role.kubernetes.io/control-plane
+          operator: Exists
+          effect: NoSchedule
         - key: node-role.kubernetes.io/master
           operator: Exists
           effect: NoSchedule

@@ -62,6 +62,20 @@ impl Controller {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into()
     }
 
+    /// Waits for `text` in the log, and returns the rest of its line.
+    pub async fn logs(&self, text: &str) -> String {
+        let rest = || Some(self.log().split_once(text)?.1.split_once('\n')?.0.to_string());
+        eventually(async || rest().ok_or(format!("the log lacks {text:?}"))).await
+    }
+
+    /// The body of a successful GET from its server for `probes` or `metrics`.
+    pub async fn get(&self, server: &str, path: &str) -> String {
+        let address = self.logs(&format!("serving {server} address=")).await;
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let reply = client.get(format!("http://{address}{path}")).send().await.unwrap();
+        reply.error_for_status().unwrap().text().await.unwrap()
+    }
+
     /// Sends a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
         let kill = Command::new("bash").args(["-c", &format!("kill -{name} {}", self.process.id())]).status();

@@ -2,6 +2,7 @@
 
 mod api;
 mod clock;
+mod controller;
 mod kubelet;
 pub mod objects;
 mod server;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use api::*;
 pub use clock::JumpClock;
+pub use controller::Controller;
 use ibmcloud_provider::Clock as _;
 use ibmcloud_provider::machine::{Machine, Phase};
 use machine_api_provider_ibmcloud::cluster::Cluster;
