@@ -25,7 +25,11 @@ pub struct UserData {
 impl UserData {
     /// Reads user data, judging certificates as of `now`.
     pub fn read(text: &str, now: Time) -> Self {
-        let config: Value = serde_json::from_str(text).unwrap_or_default();
+        let parsed = serde_json::from_str::<Value>(text);
+        // Other user data, such as a cloud-config in YAML's flow style, need not be JSON.
+        let is_ignition = text.trim_start().starts_with('{') && text.contains("\"ignition\"");
+        let broken_at = parsed.as_ref().err().filter(|_| is_ignition).map(|error| (error.line(), error.column()));
+        let config = parsed.unwrap_or_default();
         let ignition = &config["ignition"];
         let source = remote_source(&ignition["config"]);
         let version = ignition["version"].as_str().unwrap_or_default();
@@ -33,6 +37,8 @@ impl UserData {
             Some("is empty".into())
         } else if text.len() > MAX_BYTES {
             Some(format!("is {} bytes, and IBM Cloud takes at most {MAX_BYTES}", text.len()))
+        } else if let Some((line, column)) = broken_at {
+            Some(format!("is an Ignition config that is not valid JSON, at its line {line}, column {column}"))
         } else if version.starts_with("2.") {
             Some(format!(
                 "is of Ignition spec {}, which current images refuse; it needs spec 3",
@@ -80,4 +86,67 @@ fn data_url(source: &str) -> Option<Vec<u8>> {
     let (media_type, payload) = source.strip_prefix("data:")?.split_once(',')?;
     let payload: Vec<u8> = percent_encoding::percent_decode_str(payload).collect();
     if media_type.ends_with(";base64") { STANDARD.decode(payload).ok() } else { Some(payload) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> UserData {
+        UserData::read(text, "2026-01-01T00:00:00Z".parse().unwrap())
+    }
+
+    fn stub(source: &str, authorities: &[String]) -> String {
+        let authorities: Vec<_> = authorities.iter().map(|source| json!({"source": source})).collect();
+        let security = json!({"tls": {"certificateAuthorities": authorities}});
+        json!({"ignition": {"version": "3.2.0", "config": {"merge": [{"source": source}]}, "security": security}})
+            .to_string()
+    }
+
+    fn ca_until(year: i32) -> String {
+        let mut ca = rcgen::CertificateParams::default();
+        ca.not_after = rcgen::date_time_ymd(year, 1, 1);
+        let pem = ca.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+        format!("data:text/plain;charset=utf-8;base64,{}", STANDARD.encode(pem))
+    }
+
+    #[test]
+    fn the_source_is_shown_without_its_credentials() {
+        let data = read(&stub("https://me:pw@mcs.invalid:22623/config/worker?token=t", &[]));
+        assert_eq!((data.source.as_deref(), data.problem), (Some("https://mcs.invalid:22623/config/worker"), None));
+    }
+
+    #[test]
+    fn scripts_and_inline_configs_fetch_nothing() {
+        for text in ["#cloud-config\nruncmd: []", "{runcmd: []}", &stub("data:,%7B%7D", &[])] {
+            assert_eq!(read(text), UserData::default(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_expired_ca_matters_only_when_it_is_needed_and_no_other_may_be_good() {
+        let problem = |source, authorities: &[String]| read(&stub(source, authorities)).problem;
+        assert!(problem("https://mcs.invalid", &[ca_until(2020), ca_until(2025)]).unwrap().contains("2025-01-01"));
+        assert_eq!(problem("https://mcs.invalid", &[ca_until(2020), ca_until(2030)]), None);
+        assert_eq!(problem("https://mcs.invalid", &[ca_until(2020), "https://ca.invalid".into()]), None);
+        assert_eq!(problem("http://mcs.invalid", &[ca_until(2020)]), None);
+    }
+
+    #[test]
+    fn the_size_limit_is_exact() {
+        assert_eq!(read(&"x".repeat(MAX_BYTES)).problem, None);
+        assert!(read(&"x".repeat(MAX_BYTES + 1)).problem.is_some());
+    }
+
+    proptest! {
+        #[test]
+        fn a_config_that_was_cut_short_is_refused_without_being_quoted(cut in 1..80_usize) {
+            let whole = stub("https://mcs.invalid/?hunter2", &[]);
+            let problem = read(&whole[..whole.len() - cut]).problem.unwrap();
+            prop_assert!(problem.contains("not valid JSON") && !problem.contains("hunter2"));
+        }
+    }
 }

@@ -48,11 +48,24 @@ pub(super) struct Findings {
     pub problems: Vec<Problem>,
     /// Keys that nothing asked for.
     pub ignored: Vec<Problem>,
+    /// The path and the key of every field that was asked for.
+    known: Vec<(String, &'static str)>,
+    /// The keys of `ignored` that are not a slip for one beside them, by their place in that list.
+    strays: Vec<(usize, String)>,
 }
 
 pub(super) fn read<T>(value: &Value, build: impl FnOnce(&mut Fields) -> T) -> (T, Findings) {
     let mut findings = Findings::default();
-    (object(value, String::new(), &mut findings, build), findings)
+    let built = object(value, String::new(), &mut findings, build);
+    for (place, key) in &findings.strays {
+        let homes = findings.known.iter().filter(|(_, known)| known.eq_ignore_ascii_case(key));
+        let homes: Vec<&str> = homes.map(|(path, _)| path.as_str()).collect();
+        if let Some(ignored) = findings.ignored.get_mut(*place).filter(|_| !homes.is_empty()) {
+            *ignored =
+                Problem::new(&ignored.field, format!("has no effect here; it belongs at {}", homes.join(" or ")));
+        }
+    }
+    (built, findings)
 }
 
 fn object<T>(value: &Value, path: String, findings: &mut Findings, build: impl FnOnce(&mut Fields) -> T) -> T {
@@ -90,20 +103,28 @@ impl<'a> Fields<'a> {
 
     /// Zero means unset.
     pub(super) fn number(&mut self, key: &'static str) -> Option<u32> {
-        self.scalar(key, "a whole number, 0 or more", |value| as_text(value)?.trim_end_matches(".0").parse().ok())
-            .filter(|number| *number != 0)
+        self.scalar(key, "a whole number, 0 or more", |value| {
+            as_text(value)?.trim().trim_end_matches(".0").parse().ok()
+        })
+        .filter(|number| *number != 0)
     }
 
     pub(super) fn flag(&mut self, key: &'static str) -> Option<bool> {
-        self.scalar(key, "true or false", |value| as_text(value)?.to_lowercase().parse().ok())
+        self.scalar(key, "true or false", |value| match as_text(value)?.to_lowercase().as_str() {
+            // kubectl reads YAML 1.1, in which all of these are booleans.
+            "true" | "yes" | "y" | "on" => Some(true),
+            "false" | "no" | "n" | "off" => Some(false),
+            _ => None,
+        })
     }
 
     pub(super) fn texts(&mut self, key: &'static str) -> Vec<String> {
         let mut texts = Vec::new();
         for (path, item) in self.items(key) {
-            match as_text(item) {
+            // As a filter, an empty name would match everything.
+            match as_text(item).filter(|text| !text.is_empty()) {
                 Some(text) => texts.push(text),
-                None => self.findings.problems.push(wrong_type(&path, "text", item)),
+                None => self.findings.problems.push(wrong_type(&path, "a name", item)),
             }
         }
         texts
@@ -146,9 +167,17 @@ impl<'a> Fields<'a> {
     }
 
     fn note_ignored_keys(&mut self) {
+        // The items of a list are left out, so that a long list does not make for a long search.
+        if !self.path.contains('[') {
+            let known: Vec<_> = self.asked.iter().map(|key| (self.path_to(key), *key)).collect();
+            self.findings.known.extend(known);
+        }
         for key in self.value.as_object().into_iter().flat_map(|map| map.keys()) {
             if !self.asked.iter().any(|asked| asked.eq_ignore_ascii_case(key)) {
                 let hint = nearest(key, self.asked.iter().copied()).map(|near| format!("; did you mean {near}?"));
+                if hint.is_none() {
+                    self.findings.strays.push((self.findings.ignored.len(), key.clone()));
+                }
                 let message = format!("is not a known field and has no effect{}", hint.unwrap_or_default());
                 self.findings.ignored.push(Problem::new(self.path_to(key), message));
             }

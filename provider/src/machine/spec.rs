@@ -229,3 +229,6 @@ impl ProviderSpec {
         all.filter(|(_, value)| !value.is_empty()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;
