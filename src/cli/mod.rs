@@ -4,7 +4,10 @@
 
 pub mod args;
 mod completions;
+mod mock_cloud;
+pub mod mock_stock;
 pub mod output;
+mod validate;
 
 use std::process::ExitCode;
 
@@ -31,12 +34,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Validate(validate::Args),
+    MockCloud(mock_cloud::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Validate(args) => args.run().await,
+            Self::MockCloud(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -1,5 +1,6 @@
 //! What is amiss with the files, and where.
 
+use std::collections::{BTreeSet, btree_set};
 use std::fmt;
 use std::sync::Arc;
 
@@ -71,7 +72,7 @@ impl fmt::Display for Diagnostic {
 
 /// Findings, ordered by file and line. They display one to a line.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Diagnostics(std::collections::BTreeSet<Diagnostic>);
+pub struct Diagnostics(BTreeSet<Diagnostic>);
 
 impl Diagnostics {
     /// Adds a finding, unless it is there already.
@@ -103,6 +104,15 @@ impl Diagnostics {
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
         self.0.extend(diagnostics);
+    }
+}
+
+impl IntoIterator for Diagnostics {
+    type Item = Diagnostic;
+    type IntoIter = btree_set::IntoIter<Diagnostic>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }
 

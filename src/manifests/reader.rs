@@ -48,8 +48,12 @@ impl<'a> Reader<'a> {
         let Some(kind) = root.text_at(&["kind"]) else {
             return self.refuse(file, Some(root.line), "not a Kubernetes object: it has no kind");
         };
+        if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            return self.refuse(file, Some(root.line_of("kind")), "kind must be one word, such as MachineSet");
+        }
+        // kubectl too takes anything with items for a list.
         let items = root.get(&["items"]);
-        if kind.eq_ignore_ascii_case("List") || kind.ends_with("List") && items.is_some() {
+        if kind.eq_ignore_ascii_case("List") || items.is_some_and(|items| items.items().is_some()) {
             return match items.filter(|items| items.items().is_some() || items.is_null()) {
                 Some(items) => items.items().unwrap_or_default().iter().for_each(|item| self.document(file, item)),
                 None => self.refuse(file, Some(root.line), "a List needs a list of items"),

@@ -15,7 +15,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::diagnostics::Document;
 use super::placeholders::holds_placeholder;
 use super::tree::Node;
-use super::{Declared, Diagnostic, Diagnostics, Manifests, Severity, encoding, schema, shape};
+use super::{Declared, Diagnostic, Diagnostics, Manifests, Origin, Severity, encoding, schema, shape};
 
 /// Serves where the credentials Secret is not among the files.
 pub const API_KEY_VARIABLE: &str = "IBMCLOUD_API_KEY";
@@ -38,6 +38,7 @@ pub struct ApiKey {
 #[derive(Debug, Clone)]
 pub(super) struct Secret {
     pub document: Document,
+    /// One that could not be read is empty, so that it is not reported as missing too.
     values: BTreeMap<&'static str, (String, SecretString)>,
 }
 
@@ -50,6 +51,7 @@ impl Secret {
             let Some(node) = document.root.get(&[section]).filter(|node| !node.is_null()) else { continue };
             if node.entries().is_none() {
                 found.push(document.error(section, "must be a mapping of keys to values"));
+                values.extend([API_KEY, USER_DATA].map(|key| (key, (section.into(), "".into()))));
             }
             for key in [API_KEY, USER_DATA] {
                 let Some(node) = node.get(&[key]) else { continue };
@@ -105,6 +107,11 @@ impl Manifests {
         self.secrets.get(&MachineKey { namespace: namespace.into(), name: name.into() })
     }
 
+    /// Where a Secret was read, if the files hold it.
+    pub fn secret_origin(&self, namespace: &str, name: &str) -> Option<Origin> {
+        self.find_secret(namespace, name).map(|secret| secret.document.origin(""))
+    }
+
     /// Whether the files hold a Secret.
     pub fn has_secret(&self, namespace: &str, name: &str) -> bool {
         self.find_secret(namespace, name).is_some()
@@ -158,7 +165,6 @@ impl Manifests {
             return self.lack(declared, "userDataSecret.name", Some(name), &error, absent);
         }
         let secret = self.find_secret(namespace, name)?;
-        // An empty value has been reported by the load.
         let (field, text) = secret.values.get(USER_DATA).filter(|(_, text)| !text.expose_secret().is_empty())?;
         Some(secret.document.error(field, UserData::read(text.expose_secret(), now).problem?))
     }

@@ -28,7 +28,10 @@ impl Walk<'_> {
         let (value, expected) = match shape {
             Shape::Dropped => return None,
             // An unset shell variable leaves `replicas:` blank, and the default of 1 would then delete servers.
-            Shape::Replicas => (node.text().and_then(replicas).map(Value::from), &*replica_range()),
+            Shape::Replicas if !node.is_null() || node.is_blank() => {
+                (node.text().and_then(replicas).map(Value::from), &*replica_range())
+            }
+            Shape::Replicas => return None,
             _ if node.is_null() => return None,
             Shape::Any | Shape::ProviderSpec => return Some(node.to_json()),
             Shape::Text => (node.text().map(Value::from), "text"),

@@ -32,7 +32,13 @@ impl fmt::Debug for Node {
 
 impl Node {
     pub(super) fn is_null(&self) -> bool {
-        matches!(&*self.content, Content::Scalar { text, bare: true } if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+        self.is_blank()
+            || matches!(&*self.content, Content::Scalar { text, bare: true } if text.eq_ignore_ascii_case("null"))
+    }
+
+    /// Nothing was written, not even `null`. The parser reports that as `~`, and so a real one counts too.
+    pub(super) fn is_blank(&self) -> bool {
+        matches!(&*self.content, Content::Scalar { text, bare: true } if matches!(&**text, "" | "~"))
     }
 
     /// A scalar as it was written, so that a label such as `4.10` keeps its zero.

@@ -12,6 +12,8 @@ const MAX_DEPTH: usize = 100;
 const MAX_ALIASED_MIB: usize = 32;
 /// What a node counts for beside its text, so that aliases of empty nodes are limited too.
 const NODE_BYTES: usize = 32;
+const NO_BREAK_SPACE: char = '\u{a0}';
+const ODD_SPACE: &str = "a no-break space (U+00A0) stands where YAML needs a plain one";
 
 #[derive(Debug)]
 pub(super) struct SyntaxError {
@@ -29,10 +31,23 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let mut lines_before = 0;
     for part in json_values(text).unwrap_or_else(|| vec![text]) {
         let mut builder = Builder::new(part, lines_before);
-        documents.extend(builder.documents()?.into_iter().filter(|document| !document.is_null()));
+        let parsed = builder.documents().map_err(|error| blame_pasting(text, error))?;
+        documents.extend(parsed.into_iter().filter(|document| !document.is_null()));
         lines_before += part.matches('\n').count();
     }
     Ok(documents)
+}
+
+/// Names what came along from a web page or a chat, since the parser only stumbles over it later.
+fn blame_pasting(text: &str, error: SyntaxError) -> SyntaxError {
+    let pasted = text.lines().zip(1..=error.line).find_map(|(content, line)| {
+        let is_fence = content.starts_with("```");
+        let after_key = content.split_once(':').is_some_and(|(_, rest)| rest.starts_with(NO_BREAK_SPACE));
+        let has_odd_space = content.trim_start_matches([' ', '-']).starts_with(NO_BREAK_SPACE) || after_key;
+        let message = if is_fence { "remove the Markdown fence" } else { ODD_SPACE };
+        (is_fence || has_odd_space).then(|| SyntaxError { line, message: message.into() })
+    });
+    pasted.unwrap_or(error)
 }
 
 /// JSON values one after another, as `jq` prints them. kubectl takes that, although it is not YAML.
@@ -146,6 +161,10 @@ fn mapping(children: Vec<Node>) -> Result<Content, SyntaxError> {
         let Content::Scalar { text, bare } = &*key.content else {
             return refuse(key.line, "a key must be text; is this a {{ placeholder }} that was not filled in?");
         };
+        // It looks like indentation, and would move the key to another object.
+        if *bare && text.starts_with(NO_BREAK_SPACE) {
+            return refuse(key.line, ODD_SPACE);
+        }
         if *bare && text == "<<" {
             for source in value.items().unwrap_or(std::slice::from_ref(&value)) {
                 let Some(source) = source.entries() else { return refuse(key.line, "<< takes only mappings") };

@@ -1,0 +1,83 @@
+//! `vsictl validate` against the mock cloud.
+
+use machine_api_provider_ibmcloud::cli::mock_stock;
+use mock_ibmcloud::{Kind, MockCloud, Resource};
+
+use crate::support::*;
+
+/// A cloud that has all that the set names.
+fn cloud() -> MockCloud {
+    let cloud = MockCloud::start().unwrap();
+    mock_stock::stock(&cloud, &load(&format!("{SET}{}", key_secret()))).unwrap();
+    cloud
+}
+
+fn desk(cloud: &MockCloud, text: &str) -> Desk {
+    Desk::new().with("f.yaml", text).with("mock.json", mock_stock::infrastructure(cloud.info()).to_string())
+}
+
+const VALIDATE: &str = "validate -f f.yaml -f mock.json";
+
+fn validate_online(cloud: &MockCloud, set: &str) -> Run {
+    desk(cloud, &format!("{set}{}{}", key_secret(), user_data_secret(STUB))).run(VALIDATE)
+}
+
+#[test]
+fn a_good_fleet_passes_and_nothing_is_created() {
+    let cloud = cloud();
+    validate_online(&cloud, SET).exits(0).says(&["ask for 2 VSIs; 0 warnings; checked against the cloud"]);
+    assert!(cloud.counts().total > 0);
+    assert!(cloud.history().is_empty());
+}
+
+#[test]
+fn every_wrong_name_is_reported_at_its_line_with_the_near_one() {
+    validate_online(&cloud(), &set_with("shop-rhcos", "shop-rchos").replace("shop-https", "shop-http"))
+        .has_errors(2)
+        .says(&["f.yaml:19:", "shop-rchos", "shop-rhcos"])
+        .says(&["f.yaml:23:", "shop-https"]);
+}
+
+#[test]
+fn resources_that_exist_but_cannot_be_used() {
+    for (resource, place) in [
+        (Resource::new(Kind::Image, "shop-rhcos").status("obsolete"), "obsolete"),
+        (Resource::new(Kind::Image, "shop-rhcos").architecture("s390x"), "s390x"),
+        (Resource::subnet("shop-front", "shop-vpc", "eu-gb-2").addresses(0), "f.yaml:22:"),
+    ] {
+        let cloud = cloud();
+        cloud.stock(resource).unwrap();
+        validate_online(&cloud, SET).has_errors(1).says(&[place]);
+    }
+    let cloud = cloud();
+    cloud.stock(Resource::subnet("shop-back", "shop-vpc", "eu-gb-3")).unwrap();
+    validate_online(&cloud, &set_with("eu-gb-2", "eu-gb-3")).has_errors(1).says(&["eu-gb-2", "eu-gb-3"]);
+}
+
+#[test]
+fn no_call_is_made_offline_or_after_an_offline_error() {
+    let cloud = cloud();
+    validate_online(&cloud, &set_with("shop-vpc", "<vpc>")).has_errors(1).says(&["not checked against the cloud"]);
+    let without_user_data = desk(&cloud, &format!("{SET}{}", key_secret()));
+    without_user_data.run(VALIDATE).has_errors(1).says(&["f.yaml:25: error", "web-boot is not among the files"]);
+    without_user_data.run(&format!("{VALIDATE} --offline")).exits(0);
+    assert_eq!(cloud.counts().total, 0);
+}
+
+#[test]
+fn the_environment_serves_and_the_output_says_so() {
+    let cloud = cloud();
+    let desk = desk(&cloud, &format!("{SET}{}", user_data_secret(STUB)));
+    Run::of(desk.vsictl(VALIDATE).env("IBMCLOUD_API_KEY", format!("{KEY}\n")))
+        .exits(0)
+        .says(&["using IBMCLOUD_API_KEY"])
+        .never_says(KEY);
+}
+
+#[test]
+fn a_refused_key_is_one_error_for_the_whole_fleet() {
+    let cloud = cloud();
+    cloud.revoke_api_key(KEY).unwrap();
+    let two_sets = format!("{SET}---\n{}", set_with("shop-web", "shop-api"));
+    validate_online(&cloud, &two_sets).has_errors(1).says(&["API key"]).never_says(KEY);
+}

@@ -1,0 +1,142 @@
+//! What can never work is refused with its place and its cause, all at once.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn every_placeholder_is_named_once() {
+    let text = set_with("shop-web", "<cluster>-web")
+        .replace("region: eu-gb", "region: ${REGION}")
+        .replace("shop-https", "$CLUSTER-https")
+        .replace("image: shop-rhcos", "image: '{{ image }}'")
+        .replace("labels: {", "labels: {role/<role>: '', ");
+    validate(text)
+        .has_errors(5)
+        .says(&["f.yaml:4:", "metadata.name", "placeholder", "<cluster>-web"])
+        .says(&["f.yaml:11:", "role/<role>"])
+        .says(&["f.yaml:15:", "${REGION}"])
+        .says(&["f.yaml:19:", "{{ image }}"])
+        .says(&["f.yaml:23:", "securityGroups[1]"]);
+    validate(set_with("shop-rhcos", "{{ image }}")).has_errors(1).says(&["f.yaml:19:", "placeholder"]);
+}
+
+#[test]
+fn problems_in_several_files_and_fields_are_reported_together() {
+    let desk = Desk::new()
+        .with("a.yaml", set_with("eu-gb-2", "us-south-1").replace("replicas: 2", "replicas: two"))
+        .with("b.yaml", "kind: [\n");
+    desk.run("validate --offline -f a.yaml -f b.yaml -f c.yaml")
+        .has_errors(4)
+        .says(&["a.yaml:6: error", "spec.replicas", "\"two\""])
+        .says(&["a.yaml:16: error", "not in region eu-gb"])
+        .says(&["b.yaml:", "not valid YAML"])
+        .says(&["c.yaml: error: cannot be read"]);
+}
+
+#[test]
+fn the_json_report_has_the_same_findings() {
+    let desk =
+        Desk::new().with("f.yaml", set_with("          vpc: shop-vpc\n", "") + &key_secret() + &user_data_secret(STUB));
+    let diagnostic = json!({
+        "file": "f.yaml", "line": 14, "severity": "error", "object": "MachineSet shop-web",
+        "field": "spec.template.spec.providerSpec.value.vpc", "message": "is required",
+    });
+    assert_eq!(
+        desk.run("validate --offline -o json -f f.yaml").exits(1).json(),
+        json!({
+            "valid": false, "cloudChecked": false, "machines": 0, "machineSets": 1, "servers": 2,
+            "notes": [], "diagnostics": [diagnostic],
+        })
+    );
+}
+
+#[test]
+fn names_that_ibm_would_refuse_include_generated_ones() {
+    validate(set_with("shop-web", &"a".repeat(57))).exits(0);
+    for name in [&"a".repeat(58), "shop.web", "1-web", "Web"] {
+        validate(set_with("shop-web", name)).has_errors(1).says(&["f.yaml:4:", "IBM Cloud refuses"]);
+    }
+}
+
+#[test]
+fn another_providers_object_is_refused_as_that() {
+    let classic =
+        "apiVersion: cluster.k8s.io/v1alpha1\nkind: Machine\nspec: {providerSpec: {value: {dataCenter: lon02}}}";
+    validate(classic).has_errors(1).says(&["not an OpenShift IBM Cloud VPC Machine", "Classic"]);
+    validate(set_with_field("kind: AWSMachineProviderConfig")).has_errors(1).says(&["not an OpenShift IBM Cloud VPC"]);
+    validate(set_with("v1beta1", "v1")).has_errors(1).says(&["f.yaml:1:", "not machine.openshift.io/v1beta1"]);
+}
+
+#[test]
+fn a_slip_that_would_shrink_the_fleet_is_an_error() {
+    validate(set_with("kind: MachineSet", "kind: MachineSets")).has_errors(1).says(&["did you mean MachineSet?"]);
+    validate(set_with("kind: MachineSet\n", "")).has_errors(1).says(&["it has no kind"]);
+    validate("kind: List\nitem: []").has_errors(1).says(&["needs a list of items"]);
+    validate(format!("{SET}{SET}")).has_errors(1).says(&["f.yaml:26:", "is a --- missing"]);
+    validate(format!("{SET}\0---\n{SET}")).has_errors(1).says(&["f.yaml:26:", "not UTF-8"]);
+    for count in ["", "-1", "1.5", "010"] {
+        validate(set_with("replicas: 2", &format!("replicas: {count}"))).has_errors(1).says(&["spec.replicas"]);
+    }
+    for empty in ["", "\n", "# all gone\n---\n"] {
+        validate(empty).has_errors(1).says(&["f.yaml: error: the file is empty"]);
+    }
+}
+
+#[test]
+fn what_came_along_from_a_web_page_is_named() {
+    validate(format!("```yaml\n{SET}```\n")).has_errors(1).says(&["f.yaml:1:", "Markdown fence"]);
+    validate(set_with("replicas: ", "replicas:\u{a0}")).has_errors(1).says(&["f.yaml:6:", "no-break space"]);
+    validate(format!("{SET}\u{a0} secureBoot: true")).has_errors(1).says(&["f.yaml:26:", "no-break space"]);
+    for kind in ["Machine Set", "'MachineSet '", "ＭachineSet", "List."] {
+        validate(set_with("MachineSet", kind)).has_errors(1).says(&["f.yaml:2:", "kind must be one word"]);
+    }
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_not_also_called_missing() {
+    validate(set_with("name: shop-web", "name: [a]")).has_errors(1).says(&["must be text, not a list"]);
+    validate(set_with("vpc: shop-vpc", "vpc: {name: a}")).has_errors(1).says(&["must be text, not a mapping"]);
+}
+
+#[test]
+fn a_machine_needs_its_cluster_label() {
+    validate(set_with("cluster-api-cluster", "cluster")).has_errors(1).says(&["f.yaml:11:", "cluster-api-cluster"]);
+}
+
+#[test]
+fn one_name_twice_is_refused_unless_namespace_and_region_both_differ() {
+    let elsewhere = set_with("name: shop-web", "name: shop-web\n  namespace: staging");
+    validate(format!("{SET}---\n{SET}")).has_errors(1).says(&["f.yaml:27:", "already defined at f.yaml:1"]);
+    validate(format!("{SET}---\n{elsewhere}")).has_errors(1).says(&["f.yaml:30:", "region eu-gb"]);
+    validate(format!("{SET}---\n{}", elsewhere.replace("eu-gb", "eu-de"))).exits(0);
+    validate(key_secret().repeat(2)).has_errors(1).says(&["Secret cloud-key", "already defined"]);
+}
+
+#[test]
+fn an_override_that_would_be_overlooked_is_an_error() {
+    let iam = |url: &str| infrastructure(&format!("{{name: IAM, url: '{url}'}}"));
+    validate(infrastructure("{name: iam, url: 'https://a.invalid'}")).has_errors(1).says(&["did you mean IAM?"]);
+    validate(iam("a.invalid")).has_errors(1).says(&["must be a URL"]);
+    validate(iam("https://a.invalid") + &iam("https://b.invalid")).has_errors(1).says(&["another URL at f.yaml:5"]);
+}
+
+#[test]
+fn the_limits_are_stated_in_the_refusal() {
+    validate(set_with("replicas: 2", "replicas: 5000")).exits(0);
+    validate(set_with("replicas: 2", "replicas: 5001")).has_errors(1).says(&["limit of 5000"]);
+    validate(vec![b'#'; (32 << 20) + 1]).has_errors(1).says(&["limit of 32 MiB"]);
+    validate("[".repeat(100_000)).has_errors(1).says(&["limit of 100 levels"]);
+    let chain = |links: usize, width: usize| -> String {
+        let link = |i: usize| format!("a{}: &a{0} [{}]\n", i + 1, format!("*a{i}, ").repeat(width));
+        format!("a0: &a0 x\n{}", (0..links).map(link).collect::<String>())
+    };
+    validate(chain(30, 9)).has_errors(1).says(&["aliases expand", "limit of 32 MiB"]);
+    validate(chain(200, 1)).has_errors(1).says(&["limit of 100 levels"]);
+    validate("a: &a [*a]").has_errors(1).says(&["contains it"]);
+}
+
+#[test]
+fn nothing_from_a_file_can_steer_the_terminal() {
+    validate(set_with_field(r#""\e[2J": 1"#)).exits(0).says(&["[2J"]).never_says("\u{1b}");
+}

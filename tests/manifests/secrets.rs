@@ -1,0 +1,84 @@
+//! Secrets are read in every form, and never shown.
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::{ExposeSecret as _, SecretString};
+use serde_json::json;
+
+use crate::support::*;
+
+fn key_of(text: &str, environment: Option<&str>) -> Result<(String, Option<String>), String> {
+    let key = load(text).api_key(NAMESPACE, Some("cloud-key"), environment.map(SecretString::from).as_ref());
+    key.map(|key| (key.value.expose_secret().into(), key.notice)).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_key_is_the_same_in_every_form() {
+    let encoded = STANDARD.encode(format!("{KEY}\r\n"));
+    for body in [
+        format!("data: {{ibmcloud_api_key: {encoded}}}"),
+        format!("data:\n  ibmcloud_api_key: |\n    {}\n    {}", &encoded[..8], &encoded[8..]),
+        format!("stringData:\n  ibmcloud_api_key: |\n    {KEY}"),
+        format!("stringData: {{ibmcloud_api_key: {KEY}}}\ndata: {{ibmcloud_api_key: b2xk, other: /w==}}"),
+        format!("stringData: {{IBMCLOUD_API_KEY: {KEY}}}"),
+    ] {
+        assert_eq!(key_of(&secret("cloud-key", &body), Some("unused")), Ok((KEY.into(), None)), "{body}");
+    }
+}
+
+#[test]
+fn the_environment_serves_only_for_a_secret_that_is_absent_from_the_namespace() {
+    let elsewhere = key_secret().replace("name: cloud-key", "name: cloud-key, namespace: ingress");
+    let lack = format!("Secret {NAMESPACE}/cloud-key is not among the files");
+    assert_eq!(key_of(&elsewhere, Some("env")), Ok(("env".into(), Some(format!("using IBMCLOUD_API_KEY, as {lack}")))));
+    assert_eq!(key_of(&elsewhere, None), Err(format!("{lack}, and IBMCLOUD_API_KEY is not set")));
+    assert!(key_of(&secret("cloud-key", "stringData: {apikey: x}"), Some("env")).unwrap_err().contains("has no key"));
+    validate(format!("{SET}{elsewhere}")).exits(0).says(&["f.yaml:24: warning", "namespace ingress does not count"]);
+}
+
+#[test]
+fn user_data_is_kept_to_the_byte() {
+    let script = "#!/bin/sh\necho ${HOME} <in >out\n\n";
+    let manifests = load(&secret("boot", &format!("data: {{userData: {}}}", STANDARD.encode(script))));
+    assert_eq!(manifests.secret(NAMESPACE, "boot", "userData").unwrap().expose_secret(), script);
+}
+
+#[test]
+fn no_mistake_in_a_secret_shows_its_value() {
+    for (body, cause) in [
+        (format!("data: {{ibmcloud_api_key: {KEY}}}"), "is not base64"),
+        (format!("stringData: {KEY}"), "must be a mapping"),
+        (format!("stringData: {{ibmcloud_api_key: [{KEY}]}}"), "must be text"),
+        (format!("stringData: {{ibmcloud_api_key: <{KEY}>}}"), "placeholder"),
+        (format!("stringData: {{ibmcloud_api_key: \"{KEY}}}"), "not valid YAML"),
+        (format!("stringData: {{ibmcloud_api_key: *{KEY}}}"), "not valid YAML"),
+        (format!("stringData: {{ibmcloud_api_key:{KEY}}}"), "has no key ibmcloud_api_key"),
+        (format!("stringData: {{{KEY}: a, {KEY}: b}}"), "duplicate key"),
+        (format!("{KEY}: a"), "has no key ibmcloud_api_key"),
+        (format!("---\n{KEY}"), "it has no kind"),
+        ("stringData: {ibmcloud_api_key: ' '}".into(), "is empty"),
+    ] {
+        validate(format!("{SET}{}", secret("cloud-key", &body))).has_errors(1).says(&[cause]).never_says("hunter2");
+    }
+}
+
+#[test]
+fn user_data_that_cannot_boot_fails_validation_but_does_not_stop_a_load() {
+    let mut ca = rcgen::CertificateParams::default();
+    ca.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    let pem = ca.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
+    let mut expired: serde_json::Value = serde_json::from_str(STUB).unwrap();
+    let authority = json!({"source": format!("data:text/plain;base64,{}", STANDARD.encode(pem))});
+    expired["ignition"]["security"] = json!({"tls": {"certificateAuthorities": [authority]}});
+
+    for (user_data, cause) in [
+        (STUB.replace("3.4.0", "2.2.0"), "Ignition spec 2.2.0"),
+        ("x".repeat(65_537), "at most 65536"),
+        (expired.to_string(), "expired at 2020-01-01"),
+        (STUB.replace("]}}}", "]}}"), "not valid JSON"),
+    ] {
+        let text = format!("{SET}{}", user_data_secret(&user_data));
+        validate(&text).has_errors(1).says(&["f.yaml:31: error: Secret web-boot: stringData.userData", cause]);
+        assert_eq!(load(&text).sets.len(), 1);
+    }
+}
