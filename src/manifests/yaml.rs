@@ -9,6 +9,8 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 use super::tree::{Content, Node};
 
 const MAX_DEPTH: usize = 100;
+const MAX_KEYS: usize = 5000;
+const MAX_KEY_BYTES: usize = 1024;
 const MAX_ALIASED_MIB: usize = 32;
 /// What a node counts for beside its text, so that aliases of empty nodes are limited too.
 const NODE_BYTES: usize = 32;
@@ -161,6 +163,9 @@ fn mapping(children: Vec<Node>) -> Result<Content, SyntaxError> {
         let Content::Scalar { text, bare } = &*key.content else {
             return refuse(key.line, "a key must be text; is this a {{ placeholder }} that was not filled in?");
         };
+        if text.len() > MAX_KEY_BYTES {
+            return refuse(key.line, format!("a key is longer than the limit of {MAX_KEY_BYTES} bytes"));
+        }
         // It looks like indentation, and would move the key to another object.
         if *bare && text.starts_with(NO_BREAK_SPACE) {
             return refuse(key.line, ODD_SPACE);
@@ -180,7 +185,10 @@ fn mapping(children: Vec<Node>) -> Result<Content, SyntaxError> {
     }
     let mut taken: HashSet<String> = lines.into_keys().collect();
     entries.extend(merged.into_iter().filter(|(key, _)| taken.insert(key.clone())));
-    Ok(Content::Map(entries))
+    match entries.get(MAX_KEYS) {
+        Some((_, node)) => refuse(node.line, format!("a mapping has more than the limit of {MAX_KEYS} keys")),
+        None => Ok(Content::Map(entries)),
+    }
 }
 
 fn too_deep() -> String {

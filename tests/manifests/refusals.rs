@@ -127,6 +127,8 @@ fn the_limits_are_stated_in_the_refusal() {
     validate(set_with("replicas: 2", "replicas: 5001")).has_errors(1).says(&["limit of 5000"]);
     validate(vec![b'#'; (32 << 20) + 1]).has_errors(1).says(&["limit of 32 MiB"]);
     validate("[".repeat(100_000)).has_errors(1).says(&["limit of 100 levels"]);
+    validate((0..5001).map(|i| format!("k{i}: 1\n")).collect::<String>()).has_errors(1).says(&["limit of 5000 keys"]);
+    validate(format!("? {}\n: 1", "k".repeat(1025))).has_errors(1).says(&["limit of 1024 bytes"]);
     let chain = |links: usize, width: usize| -> String {
         let link = |i: usize| format!("a{}: &a{0} [{}]\n", i + 1, format!("*a{i}, ").repeat(width));
         format!("a0: &a0 x\n{}", (0..links).map(link).collect::<String>())
