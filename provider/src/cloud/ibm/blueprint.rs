@@ -35,7 +35,7 @@ pub(super) fn request(name: &str, spec: &ProviderSpec, ids: &Ids, user_data: &st
         "user_data": user_data,
         "placement_target": ids.placement_target.as_ref().map(by_id),
         "keys": ids.keys.iter().map(by_id).collect::<Value>(),
-        "boot_volume_attachment": (spec.boot_volume != BootVolume::default()).then(|| attachment(&spec.boot_volume)),
+        "boot_volume_attachment": { "volume": (spec.boot_volume != BootVolume::default()).then(|| volume(&spec.boot_volume)) },
         "volume_attachments": spec.data_volumes.iter().map(data_attachment).collect::<Value>(),
         "metadata_service": metadata_service(&spec.metadata_service),
         "enable_secure_boot": spec.secure_boot,
@@ -43,23 +43,22 @@ pub(super) fn request(name: &str, spec: &ProviderSpec, ids: &Ids, user_data: &st
     }))
 }
 
-/// The volume gets no name: names are unique in a region, and an old volume that lingers would block a successor.
-fn attachment(volume: &BootVolume) -> Value {
+/// It gets no name: names are unique in a region, and an old volume that lingers would block a successor.
+fn volume(volume: &BootVolume) -> Value {
     json!({
-        "delete_volume_on_instance_delete": true,
-        "volume": {
-            "profile": { "name": volume.profile.as_deref().unwrap_or(DEFAULT_VOLUME_PROFILE) },
-            "capacity": volume.size_gib,
-            "iops": volume.iops,
-            "bandwidth": volume.bandwidth,
-            "encryption_key": { "crn": volume.encryption_key },
-        },
+        "profile": { "name": volume.profile.as_deref().unwrap_or(DEFAULT_VOLUME_PROFILE) },
+        "capacity": volume.size_gib,
+        "iops": volume.iops,
+        "bandwidth": volume.bandwidth,
+        "encryption_key": { "crn": volume.encryption_key },
     })
 }
 
-fn data_attachment(volume: &DataVolume) -> Value {
-    let DataVolume { profile, size_gib, iops, encryption_key } = volume.clone();
-    attachment(&BootVolume { profile, size_gib, iops, encryption_key, bandwidth: None })
+/// Unlike a boot volume, a data volume outlives its instance by default.
+fn data_attachment(data: &DataVolume) -> Value {
+    let DataVolume { profile, size_gib, iops, encryption_key } = data.clone();
+    let volume = volume(&BootVolume { profile, size_gib, iops, encryption_key, bandwidth: None });
+    json!({ "delete_volume_on_instance_delete": true, "volume": volume })
 }
 
 fn metadata_service(service: &MetadataService) -> Value {

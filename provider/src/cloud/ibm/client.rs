@@ -102,11 +102,13 @@ impl Cloud for Client {
         let body = blueprint::request(new.name, new.spec, &ids, user_data);
         let call =
             Call { secret: user_data, ..Call::new(Action::Create, "create_instance", &["instances"]).body(&body) };
-        let WireInstance(instance) = self.vpc.json(&call).await.inspect_err(|error| {
+        let WireInstance(instance) = self.vpc.json(&call).await.inspect_err(|error| match error.kind {
             // Something was deleted since we looked it up, and its name may now have another id.
-            if error.kind == ErrorKind::Missing {
-                self.catalog.forget();
+            ErrorKind::Missing => self.catalog.forget(),
+            ErrorKind::NameTaken | ErrorKind::OutcomeUnknown => {
+                self.fleet(new.vpc_id).inventory.lock().contest(new.name, self.now().time);
             }
+            _ => {}
         })?;
         self.fleet(&instance.vpc_id).inventory.lock().created(instance.clone(), self.now());
         Ok(instance)

@@ -175,7 +175,7 @@ pub(super) fn silence(action: Action, context: &str, why: &Break) -> CloudError 
     let kind = match why {
         Break::Unreachable(_) => RetryLater,
         Break::Untrusted(_) => NeedsPerson,
-        Break::TimedOut | Break::Cut | Break::TooLarge | Break::Unreadable => action.without_answer(),
+        Break::TimedOut | Break::Cut | Break::TooLarge | Break::Unreadable | Break::Endless => action.without_answer(),
     };
     CloudError::new(kind, format!("{context}: {why}"))
 }
@@ -191,6 +191,6 @@ pub(super) fn outcome(result: Result<StatusCode, &Break>) -> &'static str {
         Ok(_) => "refused",
         Err(Break::Unreachable(_) | Break::Untrusted(_)) => "unreachable",
         Err(Break::TimedOut) => "timeout",
-        Err(Break::Cut | Break::TooLarge | Break::Unreadable) => "broken",
+        Err(Break::Cut | Break::TooLarge | Break::Unreadable | Break::Endless) => "broken",
     }
 }

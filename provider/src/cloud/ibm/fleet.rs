@@ -43,7 +43,7 @@ impl Fleet {
         let (recall, is_listed) = self.consult(vpc, name, need, |inventory| inventory.by_name(name, need)).await?;
         let recall = match recall {
             Recall::Known(instance) => return Ok(Some(instance)),
-            Recall::Unknown if is_listed => return Ok(None),
+            Recall::Unknown if is_listed && !self.inventory.lock().is_contested(name, need) => return Ok(None),
             _ => self.search(vpc, name, need).await?,
         };
         match recall {

@@ -155,3 +155,92 @@ impl Drop for Turn<'_> {
         state.wake_first();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use futures::{StreamExt, stream};
+
+    use super::*;
+    use crate::ScaledClock;
+    use crate::clock::between;
+
+    const LATENCY: Duration = Duration::from_millis(100);
+    const PATIENCE: Duration = Duration::from_secs(30);
+
+    /// An endpoint that takes `limit` calls a second, in bursts of as many.
+    struct Endpoint {
+        gate: Gate,
+        limit: u32,
+        busy_until: Mutex<Time>,
+        refused: Mutex<usize>,
+    }
+
+    impl Endpoint {
+        fn new(limit: u32) -> Self {
+            let gate = Gate::new(Arc::new(ScaledClock::new(Time::UNIX_EPOCH, 1)));
+            Self { gate, limit, busy_until: Mutex::default(), refused: Mutex::default() }
+        }
+
+        async fn call(&self, priority: Priority) -> bool {
+            let Some(turn) = self.gate.enter(priority, PATIENCE).await else { return false };
+            self.gate.clock.sleep(LATENCY).await;
+            let (now, mut busy_until) = (self.gate.clock.now(), self.busy_until.lock());
+            let after = later(now.max(*busy_until), Duration::from_secs(1) / self.limit);
+            if between(now, after) > Duration::from_secs(1) {
+                *self.refused.lock() += 1;
+                turn.refused(now, None);
+                return false;
+            }
+            *busy_until = after;
+            turn.accepted(now);
+            true
+        }
+
+        /// The calls accepted per second, when 32 workers get `calls` of them through.
+        async fn rate(&self, calls: usize) -> f64 {
+            let began = self.gate.clock.now();
+            let insist = |_| async { while !self.call(Priority::Normal).await {} };
+            stream::iter(0..calls).for_each_concurrent(32, insist).await;
+            calls as f64 / between(began, self.gate.clock.now()).as_secs_f64()
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fleet_converges_near_the_limit_with_few_refusals() {
+        for (limit, calls) in [(10, 120), (10, 1500), (50, 1500), (2, 500)] {
+            let endpoint = Endpoint::new(limit);
+            let (rate, refused) = (endpoint.rate(calls).await, *endpoint.refused.lock());
+            println!("{rate:.1} a second of {limit}, {refused} of {calls} refused");
+            assert!(rate > 0.8 * f64::from(limit) && refused * 20 < calls, "{rate} of {limit}, {refused} of {calls}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn without_a_limit_a_burst_soon_runs_at_full_width() {
+        assert!(Endpoint::new(100_000).rate(100).await > 50.0);
+        assert!(Endpoint::new(100_000).rate(1000).await > 150.0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_urgent_call_overtakes_the_queue() {
+        let (endpoint, order) = (&Endpoint::new(10), &Mutex::new(Vec::new()));
+        endpoint.gate.enter(Priority::Normal, PATIENCE).await.unwrap().refused(Time::UNIX_EPOCH, None);
+        let priorities = [Priority::Normal; 20].into_iter().chain([Priority::Urgent]);
+        join_all(priorities.map(|priority| async move {
+            endpoint.call(priority).await;
+            order.lock().push(priority);
+        }))
+        .await;
+        assert_eq!(order.lock().first(), Some(&Priority::Urgent));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_that_hang_are_bounded_and_leave_room_for_a_delete() {
+        let gate = Endpoint::new(10).gate;
+        let hanging = join_all((0..100).map(|_| gate.enter(Priority::Normal, PATIENCE))).await;
+        assert_eq!(hanging.iter().flatten().count(), MAX_IN_FLIGHT - KEPT_FOR_URGENT);
+        let urgent = join_all((0..100).map(|_| gate.enter(Priority::Urgent, Duration::from_secs(5)))).await;
+        assert_eq!(urgent.iter().flatten().count(), KEPT_FOR_URGENT);
+    }
+}

@@ -22,6 +22,8 @@ pub(super) struct Inventory {
     names: BTreeSet<(String, String)>,
     /// When we deleted instances that had no entry. A lagging listing must not show them as they were before.
     deleted_unseen: HashMap<String, Time>,
+    /// Names that a create may have taken or found taken, and when. An older listing does not show them to be free.
+    contested: HashMap<String, Time>,
     /// When each id or name was last asked for, and with what `max_age`.
     askers: HashMap<u64, (Time, Duration)>,
     /// How many calls a listing takes, once one has been begun.
@@ -142,6 +144,7 @@ impl Inventory {
         if !within(self.tidied, now, MEMORY) {
             self.tidied = now;
             self.askers.retain(|_, (asked, _)| within(*asked, now, MEMORY));
+            self.contested.retain(|_, tried| within(*tried, now, MEMORY));
             self.deleted_unseen.retain(|_, deleted| within(*deleted, now, LAG));
             self.entries.retain(|_, entry| within(entry.confirmed.time, now, MEMORY));
             self.names.retain(|(name, id)| self.entries.get(id).is_some_and(|entry| entry.instance.name == *name));
@@ -165,6 +168,14 @@ impl Inventory {
         if !self.entries.contains_key(&instance.id) {
             self.put(Entry::new(instance, Presence::Unlisted, now, now));
         }
+    }
+
+    pub(super) fn contest(&mut self, name: &str, now: Time) {
+        self.contested.insert(name.to_owned(), now);
+    }
+
+    pub(super) fn is_contested(&self, name: &str, need: Need) -> bool {
+        self.contested.get(name).is_some_and(|tried| within(*tried, need.asked.time, need.max_age))
     }
 
     pub(super) fn deleted(&mut self, id: &str, now: Moment) {
@@ -221,6 +232,8 @@ impl Inventory {
                 return self.put(new);
             }
             old.presence = Presence::There;
+            // This is lag only if it had failed before; otherwise it is the deletion that failed.
+            old.doubted |= old.deleting.is_some() && new.instance.status == InstanceStatus::Failed;
             if old.learnt > began || (is_behind(&new.instance, &old.instance) && within(old.learnt.time, now.time, LAG))
             {
                 return;

@@ -222,23 +222,20 @@ impl<'a> Resolver<'a> {
     }
 
     async fn profile_and_image(&self) -> (Found<()>, Found) {
-        let spec = self.spec;
-        let found = profile(self.catalog, &spec.profile, self.need).await;
-        let architecture = found.as_ref().ok().and_then(|profile| profile.capacity().architecture);
-        let image = doubting(self.need, |need| self.image(architecture.as_deref(), need)).await;
-        let wanted = self.wanted("profile", "instance profile", &spec.profile);
-        let not_offered = format!("is not offered in zone {}", spec.zone);
-        let offered = |need| {
-            let not_offered = &not_offered;
-            async move {
-                let profile = profile(self.catalog, &spec.profile, need).await?;
-                wanted.require(allows(&profile.zones, &spec.zone), Missing, not_offered)
-            }
-        };
-        match found {
-            Ok(_) => (doubting(self.need, offered).await, image),
-            Err(error) => (Err(error), image),
-        }
+        let profile = doubting(self.need, |need| self.offered_profile(need)).await;
+        let architecture = profile.as_ref().ok().and_then(|profile| profile.capacity().architecture);
+        (profile.map(drop), doubting(self.need, |need| self.image(architecture.as_deref(), need)).await)
+    }
+
+    async fn offered_profile(&self, need: Need) -> Found<Arc<WireProfile>> {
+        let (spec, wanted) = (self.spec, self.wanted("profile", "instance profile", &self.spec.profile));
+        let profile = profile(self.catalog, &spec.profile, need).await?;
+        wanted.require(
+            allows(&profile.zones, &spec.zone),
+            Missing,
+            &format!("is not offered in zone {}", spec.zone),
+        )?;
+        Ok(profile)
     }
 
     async fn image(&self, architecture: Option<&str>, need: Need) -> Found {

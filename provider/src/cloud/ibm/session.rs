@@ -11,13 +11,14 @@ use serde::de::DeserializeOwned;
 use super::iam::{Credential, Token};
 use super::redact::redact;
 use super::service::{Action, Call, Service};
-use super::transport::Reply;
+use super::transport::{Break, Reply};
 use super::urls;
 use super::wire::Page;
 use crate::cloud::{CloudError, ErrorKind};
 
 pub(super) const PAGE_SIZE: usize = 100;
 const MAX_PAGES: usize = 200;
+const MAX_ITEMS: usize = MAX_PAGES * PAGE_SIZE;
 
 pub(super) struct Session {
     pub(super) service: Service,
@@ -74,7 +75,14 @@ impl Session {
 
     pub(super) fn pages<'a>(&'a self, call: Call<'a>) -> Pages<'a> {
         let call = call.with("limit", PAGE_SIZE.to_string());
-        Pages { session: self, next: Some(call.clone()), first: call, seen: HashSet::new(), spent: Duration::ZERO }
+        Pages {
+            session: self,
+            next: Some(call.clone()),
+            first: call,
+            seen: HashSet::new(),
+            items: 0,
+            spent: Duration::ZERO,
+        }
     }
 
     async fn send(&self, call: &Call<'_>, patience: Duration, token: &Token) -> Result<Reply, CloudError> {
@@ -100,6 +108,7 @@ pub(super) struct Pages<'a> {
     first: Call<'a>,
     next: Option<Call<'a>>,
     seen: HashSet<String>,
+    items: usize,
     spent: Duration,
 }
 
@@ -111,6 +120,7 @@ impl Pages<'_> {
         let began = tokio::time::Instant::now();
         let page: Page<T> = self.session.call(&call, Page::read).await?;
         self.spent += began.elapsed();
+        self.items += page.items.len();
         if page.unreadable > 0 {
             tracing::warn!(route = call.route, count = page.unreadable, "skipped items that could not be read");
         }
@@ -118,12 +128,10 @@ impl Pages<'_> {
             // Only the token is taken from the link, so that it cannot lead the credential to another host.
             let start = service.base.join(href).ok().and_then(|link| urls::parameter(&link, "start"));
             let start = start.filter(|start| start.len() <= 4096 && self.seen.insert(start.clone()));
-            match start {
-                Some(start) if self.seen.len() < MAX_PAGES && self.spent < service.transport.timeout * 10 => {
-                    self.next = Some(self.first.clone().with("start", start));
-                }
-                _ => return Err(service.error(&call, ErrorKind::RetryLater, "its pages do not come to an end")),
-            }
+            let is_bounded =
+                self.seen.len() < MAX_PAGES && self.items < MAX_ITEMS && self.spent < service.transport.timeout * 10;
+            let start = start.filter(|_| is_bounded).ok_or_else(|| service.silence(&call, &Break::Endless))?;
+            self.next = Some(self.first.clone().with("start", start));
         }
         Ok(Some(page))
     }

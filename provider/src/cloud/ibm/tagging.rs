@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::service::{Action, Call};
 use super::session::{PAGE_SIZE, Session};
+use super::transport::Break;
 use super::wire::{Page, Reference};
 use crate::cloud::{CloudError, ErrorKind};
 
@@ -32,7 +33,7 @@ pub(super) async fn list(tagging: &Session, crn: &str) -> Result<BTreeSet<String
             break;
         }
     }
-    Err(tagging.service.error(&call, ErrorKind::RetryLater, "its pages do not come to an end"))
+    Err(tagging.service.silence(&call, &Break::Endless))
 }
 
 pub(super) async fn retag(

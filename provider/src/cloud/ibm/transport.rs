@@ -64,6 +64,8 @@ pub(super) enum Break {
     TooLarge,
     #[error("the reply is not what IBM Cloud sends")]
     Unreadable,
+    #[error("its pages do not come to an end")]
+    Endless,
 }
 
 impl Transport {
