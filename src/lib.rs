@@ -8,3 +8,4 @@ pub mod metrics;
 
 pub mod cluster;
 pub mod manifests;
+pub mod standalone;

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::{ValueEnum, ValueHint};
 use ibmcloud_provider::machine::Settings;
 
+use crate::cluster;
+
 /// Where the manifests are.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Files {
@@ -37,6 +39,12 @@ impl Cluster {
     /// Whether the user named a cluster.
     pub fn is_given(&self) -> bool {
         self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    /// The cluster, if the user named one. Nothing is sent yet.
+    pub fn connect(&self) -> anyhow::Result<Option<cluster::Cluster>> {
+        let connect = || cluster::Cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref());
+        self.is_given().then(connect).transpose()
     }
 }
 

@@ -4,15 +4,24 @@
 
 pub mod args;
 mod completions;
+mod delete;
+mod hold;
+mod journal;
+mod lookup;
 mod mock_cloud;
 pub mod mock_stock;
 pub mod output;
+mod reconcile;
+mod status;
 mod validate;
 
 use std::process::ExitCode;
 
 use anyhow::Context as _;
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, Parser, Subcommand};
+use tracing::Level;
+
+use crate::logging;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -30,10 +39,17 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log more on stderr; may be repeated
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Reconcile(Box<reconcile::Args>),
+    Status(status::Args),
+    Delete(delete::Args),
+    Hold(hold::Args),
     Validate(validate::Args),
     MockCloud(mock_cloud::Args),
     Completions(completions::Args),
@@ -44,6 +60,10 @@ impl Command {
         match self {
             Self::Validate(args) => args.run().await,
             Self::MockCloud(args) => args.run().await,
+            Self::Reconcile(args) => args.run().await,
+            Self::Status(args) => args.run().await,
+            Self::Delete(args) => args.run(),
+            Self::Hold(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }
@@ -52,6 +72,8 @@ impl Command {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    let level = [Level::WARN, Level::INFO, Level::DEBUG].get(usize::from(cli.verbose)).copied();
+    logging::init(level.unwrap_or(Level::TRACE), logging::Format::Text);
     run(cli.command).unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));
         ExitCode::FAILURE

@@ -97,6 +97,15 @@ pub fn error(text: impl Display) {
 fn labelled(label: &str, style: Style, text: impl Display) {
     let style = if wants_colour(&io::stderr()) { style.bold() } else { Style::new() };
     let text = text.to_string().lines().map(clean).collect::<Vec<_>>().join("\n  ");
+    to_stderr(format_args!("{style}{label}:{style:#} {text}"));
+}
+
+/// Prints on stderr a line that has a label of its own, such as a finding in a manifest.
+pub fn remark(text: impl Display) {
+    to_stderr(clean(text));
+}
+
+fn to_stderr(text: impl Display) {
     // There is nowhere left to report a failure to write here.
-    let _ = writeln!(io::stderr().lock(), "{style}{label}:{style:#} {text}");
+    let _ = writeln!(io::stderr().lock(), "{text}");
 }

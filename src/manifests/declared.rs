@@ -18,7 +18,7 @@ use super::{Diagnostic, Manifests, Origin, Severity, placeholders, shape};
 const PROVIDER_KIND: &str = "IBMCloudMachineProviderSpec";
 
 /// The kinds that describe servers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     /// One server.
     Machine,

@@ -1,0 +1,102 @@
+//! `vsictl hold`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, ensure};
+use chrono::{SubsecRound as _, Utc};
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::names::{annotation, provider_condition};
+use ibmcloud_provider::machine::{Machine, MachineKey, parse_duration};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use serde_json::json;
+
+use super::args::{Cluster, Namespace, StateDir};
+use super::{lookup, output};
+use crate::manifests::Kind;
+use crate::standalone::{Fleet, State};
+
+const EXAMPLES: &str = "\
+Examples:
+  vsictl hold workers-x7k2p --for 2h
+  vsictl hold workers-x7k2p --release
+  vsictl hold prod-worker-1-x7k2p --for 30m --kubeconfig ~/.kube/config";
+
+const CLUSTER_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Keep a stuck VSI from being replaced, in order to debug it
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// The Machine
+    name: String,
+    /// For how long from now
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration, required_unless_present = "release")]
+    duration: Option<Duration>,
+    /// Lift the hold
+    #[arg(long, conflicts_with = "duration")]
+    release: bool,
+    #[command(flatten)]
+    state: StateDir,
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    namespace: Namespace,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        // A duration is at most 292 years, so this cannot overflow.
+        let until = self.duration.map(|duration| (Utc::now() + duration).trunc_subsecs(0));
+        let name = self.name.strip_prefix("machine/").unwrap_or(&self.name);
+        let machine = match self.cluster.connect()? {
+            Some(cluster) => self.in_cluster(&cluster, name, until).await?,
+            None => self.in_state(name, until)?,
+        };
+        output::line(output::clean(match until {
+            Some(until) => format!("machine/{name} is held until {until:?}"),
+            None => format!("machine/{name} is no longer held"),
+        }))?;
+        let replacement = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
+        if until.is_some() && machine.is_deleting() {
+            output::warning("the Machine is being deleted, which a hold does not stop");
+        } else if until.is_some() && replacement.is_some_and(|found| found.reason != provider_condition::COMPLETED) {
+            output::warning("its replacement has begun already, so the hold may come too late for the old VSI");
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn in_state(&self, name: &str, until: Option<Time>) -> anyhow::Result<Machine> {
+        State::open(&self.state.dir)?.edit(Utc::now(), |edit| {
+            let fleet = edit.fleet_after(&Fleet::default())?;
+            let found = lookup::find(&fleet, Kind::Machine, name, &self.namespace).and_then(|subject| {
+                fleet.machines.get(&subject.key).map(|machine| (**machine).clone()).context("the Machine is deleted")
+            });
+            found.iter().try_for_each(|machine| edit.hold(machine.clone(), until))?;
+            Ok(found)
+        })?
+    }
+
+    async fn in_cluster(
+        &self,
+        cluster: &crate::cluster::Cluster,
+        name: &str,
+        until: Option<Time>,
+    ) -> anyhow::Result<Machine> {
+        let key = MachineKey { namespace: self.namespace.in_cluster().into(), name: name.into() };
+        let machine = cluster.machine(&key).await?.with_context(|| format!("the cluster has no Machine {key}"))?;
+        ensure!(machine.key() == key, "{name:?} is not a Machine's name");
+
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("machine.openshift.io", "v1beta1", "Machine"));
+        let machines = Api::<DynamicObject>::namespaced_with(cluster.client(), &key.namespace, &resource);
+        let patch = Patch::Merge(json!({ "metadata": { "annotations": { annotation::HOLD_UNTIL: until } } }));
+        let patched =
+            tokio::time::timeout(CLUSTER_TIMEOUT, machines.patch(name, &PatchParams::default(), &patch)).await;
+        let patched = patched.map_err(|_| anyhow!("no answer")).and_then(|result| Ok(result?));
+        patched.with_context(|| format!("cannot annotate Machine {key}"))?;
+        if until.is_some() && !machine.metadata.annotations.contains_key(annotation::RECORD) {
+            output::warning("this provider has not handled the Machine yet, and the Go provider ignores holds");
+        }
+        Ok(machine)
+    }
+}

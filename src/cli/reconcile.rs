@@ -1,0 +1,148 @@
+//! `vsictl reconcile`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use ibmcloud_provider::cloud::IbmCloud;
+use ibmcloud_provider::machine::{format_duration, parse_duration};
+use ibmcloud_provider::{Clock, SystemClock};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::args::{Cluster, Files, Output, SettingFlags, StateDir};
+use super::{journal, output};
+use crate::manifests::{Sources, api_key_from_environment};
+use crate::metrics::{BindAddress, Metrics};
+use crate::standalone::{BootCheck, Cause, Ending, Goal, Loop, Permits, State};
+
+const EXAMPLES: &str = "\
+Examples:
+  # Keep the fleet until stopped, and replace once each VSI that does not come to answer on port 22
+  vsictl reconcile -f fleet.yaml --boot-check tcp:22
+
+  # In a pipeline: exit 0 once every Machine has joined, and 1 with the reasons if not
+  vsictl reconcile -f fleet/ --boot-check 'http://{ip}:8080/healthz' --until-settled --timeout 40m
+
+  # Take the VSIs over again after the state was lost
+  vsictl reconcile -f fleet/ --adopt --until-settled";
+
+/// How many lines say what is wrong. `vsictl status` has the rest.
+const MOST_LINES: usize = 20;
+
+/// Create, watch, replace and delete VSIs as the manifests say
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// The namespace of objects that name none [default: openshift-machine-api]
+    #[arg(short = 'n', long, value_name = "NAME")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    state: StateDir,
+    /// What shows that a guest has booted: tcp:PORT, a URL with {ip} or {name}, nodes, or none
+    #[arg(long, value_name = "CHECK", default_value = "none", requires_if("nodes", "Cluster"))]
+    boot_check: BootCheck,
+    #[command(flatten)]
+    cluster: Cluster,
+    /// Exit once every Machine has joined and surplus ones are gone
+    #[arg(long)]
+    until_settled: bool,
+    /// Give up after this long [default: twice the boot deadline, and 15m]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration, requires = "until_settled")]
+    timeout: Option<Duration>,
+    /// Delete the Machines and MachineSets that the manifests no longer hold
+    #[arg(long)]
+    prune: bool,
+    /// Take over VSIs that are named for the manifests and that the state does not know
+    #[arg(long)]
+    adopt: bool,
+    /// Go on although the manifests give other endpoints than the state was run against
+    #[arg(long)]
+    accept_endpoints: bool,
+    /// How often a running VSI is read until it joins; afterwards, a quarter as often [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    poll_interval: Option<Duration>,
+    /// Serve Prometheus metrics at HOST:PORT or :PORT
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_bind_address: Option<BindAddress>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = parse_duration(text).map_err(|error| error.to_string())?;
+    if duration.is_zero() { Err("must be more than 0".into()) } else { Ok(duration) }
+}
+
+impl Args {
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        let clock: Arc<dyn Clock> = Arc::new(SystemClock);
+        let sources = Sources::new(&self.files.paths, self.namespace.as_deref());
+        let cluster = self.cluster.connect()?;
+        let state = State::claim(&self.state.dir)?;
+
+        let (mut cloud, mut metrics, mut _server) = (IbmCloud::new(clock.clone())?, None, None);
+        if let Some(address) = &self.metrics_bind_address {
+            let counted = metrics.insert(Metrics::new(clock.clone())).clone();
+            _server = counted.serve(address).await?;
+            cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
+        }
+        if self.boot_check == BootCheck::None {
+            output::note("boots are not watched: without --boot-check, a VSI that has run counts as joined");
+        }
+        if cluster.is_none() {
+            output::note("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it");
+        }
+
+        let reporter = journal::reporter(self.output.format, clock.clone());
+        let mut fleet = Loop::new(clock, Arc::new(cloud), sources, state, reporter);
+        fleet.options.settings = self.settings.settings()?;
+        fleet.options.poll_interval = self.poll_interval.unwrap_or(fleet.options.poll_interval);
+        fleet.permits = Permits { prune: self.prune, adopt: self.adopt, accept_endpoints: self.accept_endpoints };
+        (fleet.boot_check, fleet.cluster, fleet.metrics) = (self.boot_check, cluster, metrics);
+        fleet.api_key = api_key_from_environment();
+
+        // Long enough for a VSI and its successor to use up their deadlines.
+        let enough = fleet.options.settings.boot_deadline.saturating_mul(2).saturating_add(Duration::from_secs(900));
+        let goal = if self.until_settled { Goal::Settled(self.timeout.unwrap_or(enough)) } else { Goal::Forever };
+        conclude(goal, &fleet.run(goal, interruption()?).await?)
+    }
+}
+
+/// Completes on SIGINT or SIGTERM.
+fn interruption() -> anyhow::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+fn conclude(goal: Goal, Ending { cause, fleet, wrong }: &Ending) -> anyhow::Result<ExitCode> {
+    let headline = match (goal, cause) {
+        (Goal::Forever, _) => {
+            output::note("stopped; the VSIs stay as they are");
+            return Ok(ExitCode::SUCCESS);
+        }
+        (_, Cause::Settled) => {
+            output::note(format_args!("settled; Machines: {}", fleet.machines.len()));
+            return Ok(ExitCode::SUCCESS);
+        }
+        (_, Cause::Hopeless) => "the fleet cannot settle without a person".into(),
+        (_, Cause::Stopped) => "stopped before the fleet had settled".into(),
+        (Goal::Settled(timeout), Cause::TimedOut) => {
+            format!("the fleet has not settled in {}", format_duration(timeout))
+        }
+    };
+    let more = wrong.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
+    let more = more.map(|more| format!("and {more} more, which `vsictl status` shows"));
+    let lines: Vec<String> = [headline].into_iter().chain(wrong.iter().take(MOST_LINES).cloned()).chain(more).collect();
+    anyhow::bail!(lines.join("\n"))
+}

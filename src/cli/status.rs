@@ -1,0 +1,208 @@
+//! `vsictl status`.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+use chrono::Utc;
+use clap::ValueEnum;
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::names::label;
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase};
+use serde::Serialize;
+
+use super::args::{Cluster, Namespace, StateDir};
+use super::output::{self, Table};
+use crate::standalone::{Fleet, State};
+
+const EXAMPLES: &str = "\
+Examples:
+  vsictl status
+  vsictl status --watch -o wide
+  vsictl status -o json | jq -r '.items[].status.phase'
+  vsictl status --kubeconfig ~/.kube/config -n openshift-machine-api";
+
+/// List the Machines of a standalone state or of a cluster
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// Only these Machines, or those of these MachineSets
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    #[command(flatten)]
+    state: StateDir,
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    namespace: Namespace,
+    /// The output format
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
+    format: Format,
+    /// Go on, and print the Machines that change
+    #[arg(short = 'w', long)]
+    watch: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+enum Source {
+    State(State),
+    Cluster(crate::cluster::Cluster),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct List<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    items: Vec<&'a Arc<Machine>>,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        let source = match self.cluster.connect()? {
+            Some(cluster) => Source::Cluster(cluster),
+            None => Source::State(State::read_only(&self.state.dir)?),
+        };
+        let mut fleet = self.read(&source, &Fleet::default()).await?;
+        let known = |name: &&String| fleet.machines.values().any(|machine| is_called(machine, name));
+        if let Some(name) = self.names.iter().find(|name| !known(name)).filter(|_| !self.watch) {
+            bail!("there is no Machine called {name}, and none of a MachineSet of that name");
+        }
+        if matches!(&source, Source::State(state) if !state.has_loop()) {
+            output::note("no `vsictl reconcile` is running on this state, so this is what the last one saw");
+        }
+        if fleet.machines.is_empty() {
+            output::note("there are no Machines");
+        }
+        let mut printer = Printer::new(self.format, &fleet);
+        printer.print(&fleet, None)?;
+        while self.watch && !output::reader_left() {
+            let pause = if matches!(source, Source::State(_)) { 1 } else { 5 };
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            match self.read(&source, &fleet).await {
+                Ok(later) => {
+                    printer.print(&later, Some(&fleet))?;
+                    fleet = later;
+                }
+                Err(error) if matches!(source, Source::Cluster(_)) => output::warning(format_args!("{error:#}")),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn read(&self, source: &Source, earlier: &Fleet) -> anyhow::Result<Fleet> {
+        let mut fleet = match source {
+            Source::State(state) => state.fleet_after(earlier)?,
+            Source::Cluster(cluster) => {
+                let machines = cluster.machines(Some(self.namespace.in_cluster())).await?.into_iter();
+                Fleet {
+                    machines: machines.map(|machine| (machine.key(), machine.into())).collect(),
+                    ..Fleet::default()
+                }
+            }
+        };
+        fleet.machines.retain(|key, machine| {
+            self.namespace.includes(&key.namespace)
+                && (self.names.is_empty() || self.names.iter().any(|name| is_called(machine, name)))
+        });
+        Ok(fleet)
+    }
+}
+
+fn is_called(machine: &Machine, name: &str) -> bool {
+    machine.name() == name || machine.set_name() == Some(name)
+}
+
+struct Printer {
+    format: Format,
+    with_namespace: bool,
+    table: Table,
+    /// The rows on the screen, with a fixed age, because growing older is no change.
+    shown: BTreeMap<MachineKey, Vec<String>>,
+}
+
+impl Printer {
+    fn new(format: Format, fleet: &Fleet) -> Self {
+        let [first, last] = [fleet.machines.keys().next(), fleet.machines.keys().next_back()];
+        let with_namespace = first.map(|key| &key.namespace) != last.map(|key| &key.namespace);
+        Self { format, with_namespace, table: Table::default(), shown: BTreeMap::new() }
+    }
+
+    /// Prints all of `fleet`, or what is new since `earlier`: the rows that differ, or the whole List again.
+    fn print(&mut self, fleet: &Fleet, earlier: Option<&Fleet>) -> anyhow::Result<()> {
+        let list = List { api_version: "v1", kind: "List", items: fleet.machines.values().collect() };
+        match (self.format, earlier) {
+            (Format::Table | Format::Wide, _) => self.print_rows(fleet, earlier),
+            (_, Some(earlier)) if earlier.machines == fleet.machines => Ok(()),
+            (Format::Json, _) => output::json(&list),
+            (Format::Yaml, None) => output::yaml(&list),
+            (Format::Yaml, Some(_)) => output::line("---").and_then(|()| output::yaml(&list)),
+        }
+    }
+
+    fn print_rows(&mut self, fleet: &Fleet, earlier: Option<&Fleet>) -> anyhow::Result<()> {
+        let earlier = earlier.into_iter().flat_map(|earlier| earlier.machines.iter());
+        let gone = earlier.filter(|(key, _)| !fleet.machines.contains_key(key));
+        let mut rows: Vec<Vec<String>> = Vec::new();
+        for (key, machine) in fleet.machines.iter().chain(gone) {
+            let values = |columns: Vec<(&str, String)>| columns.into_iter().map(|(_, value)| value).collect::<Vec<_>>();
+            let columns = self.columns(fleet, machine, Utc::now());
+            if self.shown.is_empty() {
+                rows.push(columns.iter().map(|(title, _)| (*title).into()).collect());
+            }
+            let ageless = values(self.columns(fleet, machine, Time::MIN_UTC));
+            if self.shown.insert(key.clone(), ageless.clone()) != Some(ageless) {
+                rows.push(values(columns));
+            }
+        }
+        if rows.is_empty() { Ok(()) } else { output::line(self.table.render(rows)) }
+    }
+
+    fn columns(&self, fleet: &Fleet, machine: &Machine, now: Time) -> Vec<(&'static str, String)> {
+        let text = |value: Option<&str>| value.unwrap_or("-").to_owned();
+        let (status, vsi) = (&machine.status, &machine.status.provider_status);
+        let is_gone = !fleet.machines.contains_key(&machine.key());
+        let phase = if machine.is_deleting() { Some(Phase::Deleting) } else { status.phase };
+        let outdated =
+            fleet.is_outdated(machine).then_some("Its set's template has changed since it was made: outdated.");
+        let message = machine.waiting_for().into_iter().chain(outdated).filter(|_| !is_gone);
+        let spec = machine.spec.provider().spec;
+        let (wide, always) = (self.format == Format::Wide, true);
+        let columns = [
+            (self.with_namespace, "NAMESPACE", machine.metadata.namespace.clone()),
+            (always, "NAME", machine.name().into()),
+            (always, "PHASE", if is_gone { "Deleted".into() } else { text(phase.map(|p| p.to_string()).as_deref()) }),
+            (always, "BOOT", text(machine.verdict().map(|verdict| verdict.to_string()).as_deref())),
+            (always, "VSI", text(vsi.instance_state.as_deref().filter(|_| !is_gone))),
+            (always, "ADDRESS", text(status.internal_ip())),
+            (always, "AGE", text(machine.metadata.creation_timestamp.map(|born| age(born, now)).as_deref())),
+            (wide, "SET", text(machine.set_name())),
+            (wide, "ZONE", text(machine.metadata.label(label::ZONE).or(Some(&spec.zone)))),
+            (wide, "PROFILE", text(machine.metadata.label(label::INSTANCE_TYPE).or(Some(&spec.profile)))),
+            (wide, "NODE", text(status.node_ref.as_ref().map(|node| node.name.as_str()))),
+            (wide, "ID", text(vsi.instance_id.as_deref())),
+            (always, "MESSAGE", message.collect::<Vec<_>>().join(" ")),
+        ];
+        columns.into_iter().filter(|(shown, ..)| *shown).map(|(_, title, value)| (title, value)).collect()
+    }
+}
+
+/// The time since `born` in its largest sensible unit, as `kubectl get` shows it.
+pub(super) fn age(born: Time, now: Time) -> String {
+    match (now - born).num_seconds().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..10_800 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}

@@ -1,0 +1,93 @@
+//! Writes a plan's changes to the state.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
+
+use super::state::{Edit, Fault};
+use super::{Action, Change, Fleet, Subject, import, replicas};
+use crate::manifests::Kind;
+
+/// Makes those of `changes` that may be made, and returns them. `cleared` is the guard's word on the additions.
+pub(super) fn apply(
+    edit: &Edit,
+    fleet: &Fleet,
+    changes: Vec<Change>,
+    cleared: &BTreeMap<Subject, Vec<String>>,
+) -> Result<Vec<Change>, Fault> {
+    let may_add = |change: &Change| match (&change.action, cleared.get(&change.subject)) {
+        (Action::Grow(count), Some(adopted)) => adopted.len() <= *count,
+        (action, clearance) => !action.adds() || clearance.is_some(),
+    };
+    // A renamed set must not lose its old Machines while its new ones cannot be added.
+    let may_prune = changes.iter().all(may_add);
+    let mut applier = Applier { edit, fleet, sets: fleet.sets.clone(), names: HashSet::new() };
+    let mut made = Vec::new();
+    for mut change in changes {
+        if may_add(&change) && (may_prune || !matches!(change.action, Action::Prune)) {
+            let adopted = cleared.get(&change.subject).map_or(&[][..], Vec::as_slice);
+            if matches!(change.action, Action::AddMachine(_) | Action::Grow(_)) && !adopted.is_empty() {
+                change.why = format!("{}; existing VSIs to adopt: {}", change.why, adopted.len());
+            }
+            applier.make(&change, adopted)?;
+            made.push(change);
+        }
+    }
+    Ok(made)
+}
+
+struct Applier<'a> {
+    edit: &'a Edit<'a>,
+    fleet: &'a Fleet,
+    /// With the changes made so far.
+    sets: BTreeMap<MachineKey, Arc<MachineSet>>,
+    /// Of the Machines added so far.
+    names: HashSet<String>,
+}
+
+impl Applier<'_> {
+    fn make(&mut self, Change { subject, action, why }: &Change, adopted: &[String]) -> Result<(), Fault> {
+        let (edit, key) = (self.edit, &subject.key);
+        match action {
+            Action::AddMachine(machine) => self.add((**machine).clone(), why),
+            Action::UpdateMachine(machine) => {
+                edit.put_machine((**machine).clone())?;
+                edit.note(key, "Edited", why)
+            }
+            Action::AddSet(set) | Action::UpdateSet(set) => {
+                self.sets.insert(key.clone(), edit.put_set((**set).clone())?.into());
+                Ok(())
+            }
+            Action::Grow(count) => {
+                let Some(set) = self.sets.get(key).cloned() else { return Ok(()) };
+                let why = format!("for {subject}: {why}");
+                for index in 0..*count {
+                    let name = adopted.get(index).cloned().unwrap_or_else(|| self.unused_name(&key.name));
+                    self.add(import::new_member(&set, &name), &why)?;
+                }
+                Ok(())
+            }
+            Action::Prune if subject.kind == Kind::MachineSet => edit.remove_set(key),
+            Action::Retire | Action::Prune => {
+                self.fleet.machines.get(key).map_or(Ok(()), |machine| edit.delete_machine((**machine).clone(), why))
+            }
+            Action::Forget => edit.keep_deleted(subject, false),
+        }
+    }
+
+    fn add(&mut self, machine: Machine, why: &str) -> Result<(), Fault> {
+        self.names.insert(machine.name().into());
+        self.edit.note(&machine.key(), "Added", why)?;
+        self.edit.put_machine(machine).map(drop)
+    }
+
+    fn unused_name(&self, set: &str) -> String {
+        loop {
+            let name = replicas::generate_name(set);
+            if !self.names.contains(&name) && self.fleet.named(Kind::Machine, &name).is_empty() {
+                return name;
+            }
+        }
+    }
+}

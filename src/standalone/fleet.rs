@@ -1,0 +1,102 @@
+//! The stored fleet, as it is held in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use ibmcloud_provider::Time;
+use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
+
+use crate::manifests::Kind;
+
+/// All that the state says of what should exist. The default is the fleet of a state that has not been made yet.
+#[derive(Debug, Clone, Default)]
+pub struct Fleet {
+    pub machines: BTreeMap<MachineKey, Arc<Machine>>,
+    pub sets: BTreeMap<MachineKey, Arc<MachineSet>>,
+    /// What `vsictl delete` has deleted, and the manifests may still hold.
+    pub deleted: BTreeSet<Subject>,
+    /// The holds that `vsictl hold` has set.
+    pub holds: BTreeMap<MachineKey, Time>,
+    /// The endpoints that the state was last run against.
+    pub endpoints: Option<Endpoints>,
+}
+
+/// A Machine or a MachineSet, by name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub kind: Kind,
+    pub key: MachineKey,
+}
+
+impl Subject {
+    pub fn machine(key: MachineKey) -> Self {
+        Self { kind: Kind::Machine, key }
+    }
+
+    pub fn set(key: MachineKey) -> Self {
+        Self { kind: Kind::MachineSet, key }
+    }
+}
+
+/// As `kubectl` names objects.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.to_string().to_lowercase(), self.key.name)
+    }
+}
+
+/// The keys that have `name`, in any namespace.
+fn keys_named<'a, T>(objects: &'a BTreeMap<MachineKey, T>, name: &'a str) -> impl Iterator<Item = &'a MachineKey> {
+    let key = move |namespace: String| MachineKey { namespace, name: name.into() };
+    let next_namespace =
+        move |last: &&MachineKey| Some(objects.range(key(format!("{}\0", last.namespace))..).next()?.0);
+    std::iter::successors(objects.keys().next(), next_namespace)
+        .filter_map(move |first| Some(objects.get_key_value(&key(first.namespace.clone()))?.0))
+}
+
+/// The key of the set that owns `machine`.
+pub fn set_of(machine: &Machine) -> Option<MachineKey> {
+    Some(MachineKey { namespace: machine.metadata.namespace.clone(), name: machine.set_name()?.into() })
+}
+
+impl Fleet {
+    /// Whether `subject` is stored.
+    pub fn contains(&self, subject: &Subject) -> bool {
+        match subject.kind {
+            Kind::Machine => self.machines.contains_key(&subject.key),
+            Kind::MachineSet => self.sets.contains_key(&subject.key),
+        }
+    }
+
+    /// What is stored of `kind` under `name`, in any namespace.
+    pub fn named(&self, kind: Kind, name: &str) -> Vec<MachineKey> {
+        match kind {
+            Kind::Machine => keys_named(&self.machines, name).cloned().collect(),
+            Kind::MachineSet => keys_named(&self.sets, name).cloned().collect(),
+        }
+    }
+
+    /// The Machines of each set, without those that are being deleted.
+    pub fn members(&self) -> BTreeMap<MachineKey, Vec<&Machine>> {
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        for machine in self.machines.values().filter(|machine| !machine.is_deleting()) {
+            if let Some(set) = set_of(machine) {
+                members.entry(set).or_default().push(&**machine);
+            }
+        }
+        members
+    }
+
+    /// Whether a set would now build `machine` from another providerSpec.
+    pub fn is_outdated(&self, machine: &Machine) -> bool {
+        set_of(machine).and_then(|set| self.sets.get(&set)).is_some_and(|set| differs_from_template(machine, set))
+    }
+}
+
+/// Compares meanings, so that quoting a number or adding an empty field outdates nothing.
+pub(super) fn differs_from_template(machine: &Machine, set: &MachineSet) -> bool {
+    let template = &set.spec.template.spec;
+    machine.spec.provider_spec != template.provider_spec && machine.spec.provider().spec != template.provider().spec
+}

@@ -1,0 +1,237 @@
+//! Keeps the stored fleet as the manifests say, one round at a time.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use ibmcloud_provider::cloud::{Connector, Endpoints};
+use ibmcloud_provider::machine::{Machine, ProviderSpec};
+use tokio::time::{Instant, sleep};
+
+use super::apply::apply;
+use super::host::StandaloneHost;
+use super::report::Standing;
+use super::steady::{QUIET, Steady};
+use super::{Edit, Findings, Fleet, Guard, Permits, Report, Trouble, objections, plan};
+use crate::manifests::{Fingerprint, Manifests, Sources};
+
+/// How soon the cloud is asked again after it gave no answer, or one that stops an addition.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Where the manifests come from, and what may be done for them.
+pub(super) struct Intake {
+    pub sources: Sources,
+    pub endpoints: Option<Endpoints>,
+    pub permits: Permits,
+    pub connector: Arc<dyn Connector>,
+}
+
+/// What stands between the fleet and the manifests.
+#[derive(Debug, Default)]
+pub(super) struct Obstacles {
+    /// Why the files as they are now are not used.
+    pub refusal: Option<String>,
+    /// Why something is not added unless a person decides.
+    pub objections: Vec<String>,
+    pub troubles: Vec<Trouble>,
+}
+
+impl Obstacles {
+    pub(super) fn messages(&self) -> Vec<String> {
+        let troubles = self.troubles.iter().map(|trouble| format!("{}: {}", trouble.task, trouble.error));
+        self.refusal.iter().chain(&self.objections).cloned().chain(troubles).collect()
+    }
+}
+
+pub(super) struct Keeper<'a> {
+    intake: Intake,
+    host: &'a StandaloneHost,
+    files: Steady<Fingerprint>,
+    /// An edit that was refused, and when to weigh it again: the cause can end without another edit.
+    refused: Option<(Manifests, Instant)>,
+    /// The keys have been seen to work since the manifests last changed.
+    keys_work: bool,
+    ask_again: Instant,
+    /// The last round found nothing to change.
+    is_done: bool,
+    pub obstacles: Obstacles,
+    diagnostics: Standing,
+    key_notes: Standing,
+    notes: Standing,
+    warnings: Standing,
+}
+
+impl<'a> Keeper<'a> {
+    /// Reads the manifests and puts them in force, or says why the loop cannot start.
+    pub(super) async fn start(intake: Intake, host: &'a StandaloneHost) -> anyhow::Result<Self> {
+        let (fingerprint, manifests) = loop {
+            let fingerprint = intake.sources.fingerprint();
+            let manifests = intake.load().map_err(|error| anyhow!(error))?;
+            let fleet = host.store.fleet().clone();
+            if !fleet.machines.is_empty() && !plan(&manifests, &fleet, intake.permits.prune).changes.is_empty() {
+                sleep(QUIET).await;
+            }
+            if intake.sources.fingerprint() == fingerprint {
+                break (fingerprint, manifests);
+            }
+        };
+        let mut keeper = Self {
+            intake,
+            host,
+            files: Steady::new(fingerprint),
+            refused: None,
+            keys_work: false,
+            ask_again: Instant::now(),
+            is_done: false,
+            obstacles: Obstacles::default(),
+            diagnostics: Standing::default(),
+            key_notes: Standing::default(),
+            notes: Standing::default(),
+            warnings: Standing::default(),
+        };
+        if let Err(refusal) = keeper.accept(manifests).await {
+            bail!(refusal);
+        }
+        // The flag speaks of the manifests that the user had in view, not of a file that goes missing next month.
+        keeper.intake.permits.accept_endpoints = false;
+        Ok(keeper)
+    }
+
+    /// Whether `fleet` is as the files say, with no edit under way.
+    pub(super) fn is_content_with(&self, fleet: &Fleet) -> bool {
+        let files_stand = !self.files.is_changing() && self.obstacles.refusal.is_none();
+        files_stand && plan(&self.host.manifests.lock(), fleet, self.intake.permits.prune).changes.is_empty()
+    }
+
+    /// Whether the last round left nothing to do and nothing to ask again.
+    pub(super) fn is_done(&self) -> bool {
+        self.is_done && self.keys_work
+    }
+
+    /// Looks at the files. True if other manifests are now in force.
+    pub(super) async fn follow_files(&mut self) -> bool {
+        let edit = if self.files.has_settled_on(self.intake.sources.fingerprint(), Instant::now()) {
+            self.refused = None;
+            let edit = self.intake.load();
+            // A write that began during the load.
+            self.files.has_settled_on(self.intake.sources.fingerprint(), Instant::now());
+            Some(edit)
+        } else {
+            self.refused.take_if(|(_, retry)| Instant::now() >= *retry).map(|(manifests, _)| Ok(manifests))
+        };
+        let outcome = match edit.filter(|_| !self.files.is_changing()) {
+            None => return false,
+            Some(Ok(manifests)) => self.accept(manifests).await,
+            Some(Err(refusal)) => Err(refusal),
+        };
+        if outcome.is_ok() {
+            (self.host.reporter)(Report::Note("the edited manifests are in force"));
+        }
+        self.obstacles.refusal = outcome.err().map(|why| format!("{why}\nThe last good manifests stay in force."));
+        self.obstacles.refusal.is_none()
+    }
+
+    async fn accept(&mut self, mut manifests: Manifests) -> Result<(), String> {
+        let fleet = self.host.store.fleet().clone();
+        let mut found =
+            Findings { objections: objections(&manifests, &fleet, self.intake.permits), ..Findings::default() };
+        if found.objections.is_empty() {
+            found = self.guard(&manifests).accounts(&fleet).await;
+        }
+        if found.objections.is_empty() && fleet.endpoints.as_ref() != Some(&manifests.endpoints) {
+            let endpoints = manifests.endpoints.clone();
+            let bound = self.host.store.change(move |edit, _| edit.bind_endpoints(&endpoints)).await;
+            found.objections.extend(bound.err().map(|error| error.to_string()));
+        }
+        if !found.objections.is_empty() {
+            self.refused = Some((manifests, Instant::now() + RETRY));
+            return Err(found.objections.join("\n"));
+        }
+        self.tell_of(&manifests, &fleet);
+        // These hold the parsed files, which for a thousand Machines is many megabytes.
+        manifests.declared = Vec::new();
+        *self.host.manifests.lock() = Arc::new(manifests);
+        (self.keys_work, self.is_done, self.ask_again) = (found.troubles.is_empty(), false, Instant::now());
+        Ok(())
+    }
+
+    fn tell_of(&mut self, manifests: &Manifests, fleet: &Fleet) {
+        let report = &*self.host.reporter;
+        let warnings: Vec<String> = manifests.warnings.iter().map(ToString::to_string).collect();
+        self.diagnostics.update(&warnings, |text| report(Report::Diagnostic(text)));
+
+        let secret = |namespace: &str, spec: &ProviderSpec| (namespace.to_owned(), spec.credentials_secret.clone());
+        let written = manifests.declared.iter().map(|declared| secret(&declared.key.namespace, &declared.spec));
+        let stored = |machine: &Arc<Machine>| secret(&machine.metadata.namespace, &machine.spec.provider().spec);
+        let secrets: BTreeSet<_> = written.chain(fleet.machines.values().map(stored)).collect();
+        let notices = secrets.iter().filter_map(|(namespace, name)| {
+            manifests.api_key(namespace, name.as_deref(), self.host.api_key.as_ref()).ok()?.notice
+        });
+        self.key_notes.update(&notices.collect::<Vec<_>>(), |text| report(Report::Note(text)));
+    }
+
+    fn guard<'b>(&'b self, manifests: &'b Manifests) -> Guard<'b> {
+        Guard { connector: &*self.intake.connector, manifests, api_key: self.host.api_key.as_ref() }
+    }
+
+    /// Makes the changes that the manifests in force call for, as far as they may be made.
+    pub(super) async fn converge(&mut self) {
+        let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
+        let Permits { prune, adopt, .. } = self.intake.permits;
+        let report = &*self.host.reporter;
+        let planned = plan(&manifests, &fleet, prune);
+        self.notes.update(&planned.notes, |text| report(Report::Note(text)));
+        self.is_done = planned.changes.is_empty();
+
+        let adds = planned.changes.iter().any(|change| change.action.adds());
+        let mut found = Findings::default();
+        if !adds && self.keys_work {
+            (self.obstacles.objections, self.obstacles.troubles) = Default::default();
+        } else if Instant::now() >= self.ask_again {
+            if !self.keys_work {
+                found = self.guard(&manifests).accounts(&fleet).await;
+                self.keys_work = found.objections.is_empty() && found.troubles.is_empty();
+            }
+            if found.objections.is_empty() {
+                let troubles = found.troubles;
+                found = self.guard(&manifests).strangers(&fleet, &planned.changes, adopt).await;
+                found.troubles.extend(troubles);
+            }
+            if !found.objections.is_empty() || !found.troubles.is_empty() {
+                self.ask_again = Instant::now() + RETRY;
+            }
+            if !found.objections.is_empty() {
+                found.cleared.clear();
+            }
+            (self.obstacles.objections, self.obstacles.troubles) = (found.objections, found.troubles);
+        }
+        if self.is_done {
+            return;
+        }
+        drop(planned);
+        // Planned again within the transaction: passes and other commands have written meanwhile.
+        let work = move |edit: &Edit, fleet: &Fleet| {
+            apply(edit, fleet, plan(&manifests, fleet, prune).changes, &found.cleared)
+        };
+        // The store reports its own failures, and the next round tries again.
+        for change in self.host.store.change(work).await.unwrap_or_default() {
+            report(Report::Change(&change));
+        }
+    }
+
+    /// Warns of the obstacles that are new.
+    pub(super) fn warn(&mut self) {
+        self.warnings.update(&self.obstacles.messages(), |text| (self.host.reporter)(Report::Warning(text)));
+    }
+}
+
+impl Intake {
+    fn load(&self) -> Result<Manifests, String> {
+        let mut manifests = self.sources.load().map_err(|found| format!("the manifests cannot be used:\n{found}"))?;
+        if let Some(endpoints) = &self.endpoints {
+            manifests.endpoints.clone_from(endpoints);
+        }
+        Ok(manifests)
+    }
+}

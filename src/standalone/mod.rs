@@ -1,0 +1,37 @@
+//! The SQLite host: manifests in, MachineSet replicas, boot checks. See `docs/standalone.md`.
+//!
+//! [`plan`] says what the manifests mean for the stored [`Fleet`], and [`objections`] and [`Guard`] whether that may be
+//! done. [`Loop`] does it, and runs the engine's pass over each Machine in the [`State`].
+
+mod apply;
+mod boot_check;
+mod endpoints;
+mod fleet;
+mod guard;
+mod host;
+mod import;
+mod keeper;
+mod objections;
+mod passes;
+mod plan;
+mod prober;
+mod progress;
+mod replicas;
+mod report;
+mod run;
+mod state;
+mod steady;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use boot_check::BootCheck;
+pub use fleet::{Fleet, Subject, set_of};
+pub use guard::{Findings, Guard, Trouble};
+pub use import::set_hold;
+pub use objections::{Permits, objections};
+pub use plan::{Action, Change, Plan, plan};
+pub use progress::{is_settled, standing};
+pub use report::{Report, Reporter};
+pub use run::{Cause, Ending, Goal, Loop};
+pub use state::{Edit, Fault, PastEvent, State, StateError};

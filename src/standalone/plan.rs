@@ -1,0 +1,194 @@
+//! What the manifests mean for the stored fleet. Nothing here reads or writes anything.
+
+use std::collections::BTreeSet;
+
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, MachineStatus, Phase};
+
+use super::fleet::differs_from_template;
+use super::{Fleet, Subject, import, replicas, set_of};
+use crate::manifests::Manifests;
+
+/// The changes that make the fleet what the manifests say, in the order in which they are made.
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    /// What is left as it is, though the user may expect otherwise.
+    pub notes: Vec<String>,
+}
+
+/// One change to the stored fleet. What it means for a VSI is the engine's to decide.
+#[derive(Debug, Clone)]
+pub struct Change {
+    pub subject: Subject,
+    pub action: Action,
+    pub why: String,
+}
+
+/// What happens to a change's subject.
+#[derive(Debug, Clone)]
+pub enum Action {
+    AddMachine(Box<Machine>),
+    UpdateMachine(Box<Machine>),
+    AddSet(Box<MachineSet>),
+    UpdateSet(Box<MachineSet>),
+    /// The set gets this many new Machines.
+    Grow(usize),
+    /// The Machine is deleted, as one too many in its set.
+    Retire,
+    /// The Machine or the set is deleted, as the manifests no longer hold it.
+    Prune,
+    /// What `vsictl delete` deleted has left the manifests, and may be added again.
+    Forget,
+}
+
+impl Action {
+    /// What the action does, as a verb.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::AddMachine(_) | Self::AddSet(_) => "create",
+            Self::UpdateMachine(_) | Self::UpdateSet(_) => "update",
+            Self::Grow(_) => "scale",
+            Self::Retire | Self::Prune => "delete",
+            Self::Forget => "forget",
+        }
+    }
+
+    /// Whether it could double a fleet, and so must pass the [`Guard`](super::Guard) first.
+    pub fn adds(&self) -> bool {
+        matches!(self, Self::AddMachine(_) | Self::AddSet(_) | Self::Grow(_))
+    }
+}
+
+/// What `manifests` mean for `fleet`, given that there are no [`objections`](super::objections) to them.
+pub fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
+    let sets = manifests.sets.iter().map(|set| Subject::set(set.metadata.key()));
+    let listed = sets.chain(manifests.machines.iter().map(|machine| Subject::machine(machine.key()))).collect();
+    let mut planner = Planner { fleet, listed, plan: Plan::default() };
+    let members = fleet.members();
+    let members_of = |set: &MachineKey| members.get(set).map_or(&[][..], Vec::as_slice);
+
+    for set in &manifests.sets {
+        planner.set(set, members_of(&set.metadata.key()));
+    }
+    for machine in &manifests.machines {
+        planner.machine(machine);
+    }
+    for key in fleet.sets.keys() {
+        planner.unless_listed(Subject::set(key.clone()), members_of(key), prune);
+    }
+    for machine in fleet.machines.values().filter(|machine| machine.set_name().is_none() && !machine.is_deleting()) {
+        planner.unless_listed(Subject::machine(machine.key()), &[], prune);
+    }
+    for subject in &fleet.deleted {
+        planner.deleted(subject);
+    }
+    planner.plan
+}
+
+struct Planner<'a> {
+    fleet: &'a Fleet,
+    listed: BTreeSet<Subject>,
+    plan: Plan,
+}
+
+impl Planner<'_> {
+    fn change(&mut self, subject: Subject, action: Action, why: impl Into<String>) {
+        self.plan.changes.push(Change { subject, action, why: why.into() });
+    }
+
+    fn set(&mut self, written: &MachineSet, members: &[&Machine]) {
+        let subject = Subject::set(written.metadata.key());
+        if self.fleet.deleted.contains(&subject) {
+            return;
+        }
+        let stored = self.fleet.sets.get(&subject.key).map(|stored| &**stored);
+        let set = import::merged_set(written, stored);
+        match stored {
+            None => self.change(subject.clone(), Action::AddSet(set.clone().into()), "it is new in the manifests"),
+            Some(stored) if *stored == set => {}
+            Some(stored) => {
+                let why = match stored.spec.template == set.spec.template {
+                    true => "its manifest has changed",
+                    false => "its template has changed, which affects new Machines only",
+                };
+                self.change(subject.clone(), Action::UpdateSet(set.clone().into()), why);
+            }
+        }
+
+        let (has, wants) = (members.len(), set.spec.replicas.unwrap_or(1) as usize);
+        if has < wants {
+            self.change(subject.clone(), Action::Grow(wants - has), format!("it has {has} of {wants} replicas"));
+        }
+        let surplus = replicas::surplus(members, has.saturating_sub(wants));
+        for (machine, turn) in &surplus {
+            let why = format!("{subject} is scaled down to {wants}, and this Machine {turn}");
+            self.change(Subject::machine(machine.key()), Action::Retire, why);
+        }
+        let retired: BTreeSet<&str> = surplus.iter().map(|(machine, _)| machine.name()).collect();
+        for machine in members.iter().filter(|machine| !retired.contains(machine.name())) {
+            // Otherwise a slip in the template would leave Machines that can never be built, and count as replicas.
+            if machine.waiting_for().is_some() && has_no_vsi(machine) && differs_from_template(machine, &set) {
+                let mut mended = (*machine).clone();
+                mended.spec.provider_spec = set.spec.template.spec.provider_spec.clone();
+                self.update(mended, "it has no VSI yet, so it takes its set's new template");
+            }
+        }
+    }
+
+    fn machine(&mut self, written: &Machine) {
+        let subject = Subject::machine(written.key());
+        let stored = self.fleet.machines.get(&subject.key);
+        let listed_set = set_of(written).filter(|set| self.listed.contains(&Subject::set(set.clone())));
+        match stored {
+            Some(stored) if stored.set_name().is_none() => {
+                let held = self.fleet.holds.get(&subject.key).copied();
+                if let Some(merged) = import::merged_machine(written, stored, held) {
+                    self.update(merged, "its manifest has changed");
+                }
+            }
+            None if self.fleet.deleted.contains(&subject) => {}
+            None if listed_set.is_none() => {
+                self.change(subject, Action::AddMachine(import::new_machine(written).into()), "it is in the manifests");
+            }
+            _ => self.plan.notes.push(format!("{subject} belongs to a MachineSet, so its own manifest is not used")),
+        }
+    }
+
+    fn update(&mut self, mut machine: Machine, why: &str) {
+        let mut why = why.to_owned();
+        if machine.status.phase == Some(Phase::Failed) && has_no_vsi(&machine) && !machine.is_deleting() {
+            machine.status = MachineStatus::default();
+            why.push_str("; it had failed without a VSI, and starts afresh");
+        }
+        self.change(Subject::machine(machine.key()), Action::UpdateMachine(machine.into()), why);
+    }
+
+    fn unless_listed(&mut self, subject: Subject, members: &[&Machine], prune: bool) {
+        if self.listed.contains(&subject) {
+            return;
+        }
+        if !prune || self.listed.is_empty() {
+            let note = format!("{subject} is not in the manifests and is kept; --prune or `vsictl delete` deletes it");
+            return self.plan.notes.push(note);
+        }
+        for machine in members {
+            self.change(Subject::machine(machine.key()), Action::Prune, format!("{subject} is pruned"));
+        }
+        self.change(subject, Action::Prune, "it is no longer in the manifests");
+    }
+
+    fn deleted(&mut self, subject: &Subject) {
+        if self.listed.contains(subject) {
+            self.plan.notes.push(format!(
+                "{subject} is in the manifests and stays deleted; `vsictl delete {subject} --rebuild` builds it again"
+            ));
+        } else {
+            self.change(subject.clone(), Action::Forget, "it was deleted, and has left the manifests");
+        }
+    }
+}
+
+/// Whether the Machine has never had a VSI. A record that cannot be read may tell of one.
+fn has_no_vsi(machine: &Machine) -> bool {
+    machine.spec.provider_id.is_none() && machine.record().is_ok_and(|record| record.vsi.is_none())
+}

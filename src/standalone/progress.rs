@@ -1,0 +1,31 @@
+//! Whether a Machine is where it should be, as its stored status tells.
+
+use ibmcloud_provider::machine::names::condition;
+use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+
+/// Whether the Machine has joined, and nothing casts doubt on its VSI.
+pub fn is_settled(machine: &Machine) -> bool {
+    machine.status.phase == Some(Phase::Running)
+        && !machine.is_deleting()
+        && machine.verdict() == Some(Verdict::Joined)
+        && machine.status.condition(condition::INSTANCE_EXISTS).is_none_or(|exists| exists.is_true())
+        && machine.record().is_ok_and(|record| record.missing_since.is_none())
+}
+
+/// Whether the provider has done all that it can for the Machine, in vain.
+pub(super) fn is_given_up(machine: &Machine) -> bool {
+    !machine.is_deleting()
+        && (machine.status.phase == Some(Phase::Failed) || machine.verdict() == Some(Verdict::ReplacementExhausted))
+}
+
+/// One line with the Machine's phase, its verdict and what it waits for.
+pub fn standing(machine: &Machine) -> String {
+    let mut line = match machine.status.phase {
+        _ if machine.is_deleting() => Phase::Deleting.to_string(),
+        Some(phase) => phase.to_string(),
+        None => "New".into(),
+    };
+    line.extend(machine.verdict().filter(|_| !machine.is_deleting()).map(|verdict| format!(", {verdict}")));
+    line.extend(machine.waiting_for().filter(|text| !text.is_empty()).map(|text| format!(": {text}")));
+    line
+}

@@ -1,0 +1,259 @@
+//! The loop: its parts put together, and the ways in which it ends.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use ibmcloud_provider::Clock;
+use ibmcloud_provider::cloud::{Connector, Endpoints, ErrorKind};
+use ibmcloud_provider::lifecycle::{Engine, Joining, Options, Priority, WorkQueue};
+use parking_lot::Mutex;
+use secrecy::SecretString;
+use tokio::time::{Instant, sleep};
+
+use super::host::StandaloneHost;
+use super::keeper::{Intake, Keeper};
+use super::passes::Passes;
+use super::prober::Prober;
+use super::progress::is_given_up;
+use super::store::Store;
+use super::{BootCheck, Fleet, Permits, Report, Reporter, State, Subject, is_settled, standing};
+use crate::cluster::{Cluster, Nodes};
+use crate::manifests::{Kind, Sources};
+use crate::metrics::Metrics;
+
+/// How often the files and the fleet are compared, in real time.
+const ROUND: Duration = Duration::from_millis(400);
+/// How long a run that has to end waits for a cloud that has not answered since it began.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A standalone loop, ready to run. [`Loop::new`] takes what it cannot do without, and the rest are fields to set.
+pub struct Loop {
+    clock: Arc<dyn Clock>,
+    connector: Arc<dyn Connector>,
+    sources: Sources,
+    state: State,
+    reporter: Reporter,
+    /// The engine's options. `joining` follows from `boot_check`.
+    pub options: Options,
+    pub boot_check: BootCheck,
+    pub permits: Permits,
+    /// The key for Machines whose credentials Secret is not among the manifests.
+    pub api_key: Option<SecretString>,
+    /// Endpoints to use whatever the manifests say.
+    pub endpoints: Option<Endpoints>,
+    /// The cluster that the guests join, and are drained from.
+    pub cluster: Option<Cluster>,
+    pub metrics: Option<Arc<Metrics>>,
+}
+
+/// For how long a loop runs, unless it is stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Forever,
+    /// Until every Machine has joined and surplus ones are gone, for at most this long on the loop's clock.
+    Settled(Duration),
+}
+
+/// How a loop ended.
+#[derive(Debug)]
+pub struct Ending {
+    pub cause: Cause,
+    pub fleet: Fleet,
+    /// What kept the fleet from being settled, a line each.
+    pub wrong: Vec<String>,
+}
+
+/// Why a loop ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    Settled,
+    /// Waiting cannot help.
+    Hopeless,
+    TimedOut,
+    Stopped,
+}
+
+impl Loop {
+    /// A loop with no boot check and the default settings. `state` comes from [`State::claim`].
+    pub fn new(
+        clock: Arc<dyn Clock>,
+        connector: Arc<dyn Connector>,
+        sources: Sources,
+        state: State,
+        reporter: Reporter,
+    ) -> Self {
+        Self {
+            clock,
+            connector,
+            sources,
+            state,
+            reporter,
+            options: Options::new(Joining::Unwatched),
+            boot_check: BootCheck::None,
+            permits: Permits::default(),
+            api_key: None,
+            endpoints: None,
+            cluster: None,
+            metrics: None,
+        }
+    }
+
+    /// Runs until `goal` is reached or `stop` completes. An error means that it refused to start.
+    ///
+    /// Dropping the future is as safe as a crash, and releases the state.
+    pub async fn run(self, goal: Goal, stop: impl Future<Output = ()>) -> anyhow::Result<Ending> {
+        let Self { clock, connector, sources, reporter, mut options, boot_check, permits, endpoints, .. } = self;
+        options.joining = boot_check.joining();
+        let (store, mut news) = Store::start(self.state, clock.clone())?;
+        let (store, queue) = (Arc::new(store), Arc::new(WorkQueue::new(clock.clone())));
+        let host = StandaloneHost {
+            prober: Prober::new(&boot_check, queue.clone()).context("cannot set up the boot check")?,
+            nodes: self.cluster.map(|cluster| watch_nodes(&cluster, clock.clone(), &store, queue.clone())),
+            store,
+            manifests: Mutex::default(),
+            api_key: self.api_key,
+            reporter,
+        };
+        let engine = Engine::new(connector.clone(), clock.clone(), options);
+        let passes = Passes::new(&host, engine, queue, self.metrics);
+        let rounds = Rounds { host: &host, passes: &passes, goal, changed: true.into(), obstacles: Mutex::default() };
+
+        let listen = async {
+            while let Some(news) = news.recv().await {
+                passes.hear(news);
+                rounds.changed.store(true, Ordering::Relaxed);
+            }
+        };
+        let deadline = async {
+            match goal {
+                Goal::Settled(timeout) => clock.sleep(timeout).await,
+                Goal::Forever => std::future::pending().await,
+            }
+        };
+        let cause = tokio::select! {
+            biased;
+            () = stop => Cause::Stopped,
+            () = deadline => Cause::TimedOut,
+            () = listen => bail!("the state's writer has stopped"),
+            cause = rounds.run(Intake { sources, endpoints, permits, connector }, &boot_check) => cause?,
+            () = expire_history(&host.store, &*clock) => Cause::Stopped,
+        };
+        while let Ok(news) = news.try_recv() {
+            passes.hear(news);
+        }
+        let fleet = host.store.fleet().clone();
+        let unsettled = fleet.machines.values().filter(|machine| !is_settled(machine));
+        let mut wrong = rounds.obstacles.into_inner();
+        wrong.extend(unsettled.map(|machine| format!("{}: {}", Subject::machine(machine.key()), standing(machine))));
+        Ok(Ending { cause, fleet, wrong })
+    }
+}
+
+struct Rounds<'a> {
+    host: &'a StandaloneHost,
+    passes: &'a Passes<'a>,
+    goal: Goal,
+    /// The fleet has changed since the last round.
+    changed: AtomicBool,
+    obstacles: Mutex<Vec<String>>,
+}
+
+impl Rounds<'_> {
+    async fn run(&self, intake: Intake, boot_check: &BootCheck) -> anyhow::Result<Cause> {
+        *self.obstacles.lock() = vec!["the checks at the start have not finished".into()];
+        check_cluster(self.host.nodes.as_ref(), boot_check).await?;
+        let mut keeper = Keeper::start(intake, self.host).await?;
+        for machine in self.host.store.fleet().machines.values() {
+            (self.host.reporter)(Report::Stored { before: None, after: machine });
+        }
+        // Before any pass, which must not replace a VSI that the manifests have put on hold meanwhile.
+        keeper.converge().await;
+        if !keeper.obstacles.objections.is_empty() {
+            bail!(keeper.obstacles.objections.join("\n"));
+        }
+        tokio::select! {
+            biased;
+            cause = self.repeat(keeper) => Ok(cause),
+            () = self.passes.run() => Ok(Cause::Stopped),
+        }
+    }
+
+    async fn repeat(&self, mut keeper: Keeper<'_>) -> Cause {
+        let mut failing_since = Some(Instant::now());
+        loop {
+            *self.obstacles.lock() = keeper.obstacles.messages();
+            failing_since = failing_since.filter(|_| !keeper.obstacles.troubles.is_empty());
+            if let Some(cause) = self.ending(&keeper, failing_since) {
+                return cause;
+            }
+            keeper.warn();
+            sleep(ROUND).await;
+            if keeper.follow_files().await {
+                // A Secret that they wait for may have come.
+                self.passes.wake_all(|machine| !is_settled(machine));
+            }
+            if self.changed.swap(false, Ordering::Relaxed) || !keeper.is_done() {
+                keeper.converge().await;
+            }
+        }
+    }
+
+    /// `failing_since` is the start, if the cloud has failed our questions ever since.
+    fn ending(&self, keeper: &Keeper, failing_since: Option<Instant>) -> Option<Cause> {
+        if self.goal == Goal::Forever {
+            return None;
+        }
+        let will_last = |kind, since: Instant| match kind {
+            ErrorKind::Denied | ErrorKind::NeedsPerson | ErrorKind::FixSpec => true,
+            ErrorKind::Missing => false,
+            _ => since.elapsed() >= PATIENCE,
+        };
+        let troubles = &keeper.obstacles.troubles;
+        if !keeper.obstacles.objections.is_empty()
+            || failing_since.is_some_and(|since| troubles.iter().any(|trouble| will_last(trouble.error.kind, since)))
+        {
+            return Some(Cause::Hopeless);
+        }
+        let fleet = self.host.store.fleet();
+        let at_rest = troubles.is_empty()
+            && self.passes.are_up_to_date()
+            && fleet.machines.values().all(|machine| is_given_up(machine) || is_settled(machine))
+            && keeper.is_content_with(&fleet);
+        let in_vain = fleet.machines.values().any(|machine| is_given_up(machine));
+        at_rest.then_some(if in_vain { Cause::Hopeless } else { Cause::Settled })
+    }
+}
+
+async fn check_cluster(nodes: Option<&Nodes>, boot_check: &BootCheck) -> anyhow::Result<()> {
+    if let Some(nodes) = nodes {
+        nodes.check().await.context("cannot use the cluster")?;
+    }
+    if *boot_check == BootCheck::Nodes && nodes.context("--boot-check nodes needs --kubeconfig")?.requests_forbidden() {
+        bail!(
+            "--boot-check nodes needs to list and watch CertificateSigningRequests, and the kubeconfig's user may not. \
+             Without them, a machine that waits for its certificate to be approved would be replaced as stuck."
+        );
+    }
+    Ok(())
+}
+
+fn watch_nodes(cluster: &Cluster, clock: Arc<dyn Clock>, store: &Arc<Store>, queue: Arc<WorkQueue>) -> Nodes {
+    let store = Arc::downgrade(store);
+    Nodes::start(cluster, clock, move |names| {
+        let Some(store) = store.upgrade() else { return };
+        for key in names.iter().flat_map(|name| store.fleet().named(Kind::Machine, name)) {
+            queue.wake(key, Priority::Normal);
+        }
+    })
+}
+
+/// Never returns.
+async fn expire_history(store: &Store, clock: &dyn Clock) {
+    loop {
+        // The store reports its own failures.
+        let _ = store.record(|edit| edit.expire_history()).await;
+        clock.sleep(Duration::from_secs(3600)).await;
+    }
+}

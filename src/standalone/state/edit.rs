@@ -1,0 +1,133 @@
+//! Changes to the fleet, with the meaning that they have in Kubernetes.
+
+use std::collections::BTreeMap;
+
+use chrono::SubsecRound as _;
+use ibmcloud_provider::Time;
+use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
+use rusqlite::{Connection, OptionalExtension as _, Params, params};
+
+use super::{Fault, read};
+use crate::standalone::import::set_hold;
+use crate::standalone::{Fleet, Subject, endpoints};
+
+/// A transaction that has the state to itself.
+pub struct Edit<'a> {
+    connection: &'a Connection,
+    /// In whole seconds, as Kubernetes and IBM Cloud give their times.
+    pub(super) now: Time,
+}
+
+impl<'a> Edit<'a> {
+    pub(super) fn new(connection: &'a Connection, now: Time) -> Self {
+        Self { connection, now: now.trunc_subsecs(0) }
+    }
+
+    pub(super) fn execute(&self, statement: &str, values: impl Params) -> Result<(), Fault> {
+        self.connection.prepare_cached(statement)?.execute(values)?;
+        Ok(())
+    }
+
+    /// The fleet as it is now. It shares with `earlier` the Machines that have not changed.
+    pub fn fleet_after(&self, earlier: &Fleet) -> Result<Fleet, Fault> {
+        read::fleet(self.connection, earlier)
+    }
+
+    /// Whether `machine` is still the stored one.
+    pub(in crate::standalone) fn is_current(&self, machine: &Machine) -> Result<bool, Fault> {
+        let Metadata { namespace, name, resource_version, .. } = &machine.metadata;
+        let query = "SELECT version FROM machines WHERE namespace = ?1 AND name = ?2";
+        let stored =
+            self.connection.prepare_cached(query)?.query_row([namespace, name], |row| row.get(0)).optional()?;
+        Ok(stored.is_some() && stored == *resource_version)
+    }
+
+    /// Stores `machine` under a new resourceVersion, or removes it if it [is released](is_released).
+    pub(in crate::standalone) fn put_machine(&self, mut machine: Machine) -> Result<Machine, Fault> {
+        let bump = "UPDATE facts SET value = value + 1 WHERE name = 'revision' RETURNING value";
+        let version = self.connection.prepare_cached(bump)?.query_row([], |row| row.get::<_, i64>(0))?.to_string();
+        machine.metadata.resource_version = Some(version.clone());
+        self.identify(&mut machine.metadata);
+        let Metadata { namespace, name, .. } = &machine.metadata;
+        if is_released(&machine) {
+            self.execute("DELETE FROM machines WHERE namespace = ?1 AND name = ?2", [namespace, name])?;
+            self.execute("DELETE FROM holds WHERE namespace = ?1 AND name = ?2", [namespace, name])?;
+        } else {
+            let row = [namespace, name, &version, &serde_json::to_string(&machine)?];
+            self.execute("INSERT OR REPLACE INTO machines VALUES (?1, ?2, ?3, ?4)", row)?;
+        }
+        Ok(machine)
+    }
+
+    /// Asks for a Machine's deletion. It stays for as long as it has a finalizer.
+    pub fn delete_machine(&self, mut machine: Machine, why: &str) -> Result<(), Fault> {
+        if !machine.is_deleting() {
+            machine.metadata.deletion_timestamp = Some(self.now);
+            self.note(&machine.key(), "DeletionRequested", why)?;
+        }
+        self.put_machine(machine).map(drop)
+    }
+
+    /// Sets or lifts a hold that the manifests cannot undo.
+    pub fn hold(&self, mut machine: Machine, until: Option<Time>) -> Result<(), Fault> {
+        let key = machine.key();
+        match until {
+            Some(until) => {
+                let row = params![key.namespace, key.name, until.timestamp()];
+                self.execute("INSERT OR REPLACE INTO holds VALUES (?1, ?2, ?3)", row)?;
+                self.note(&key, "Held", &format!("vsictl hold keeps the VSI until {until:?}"))?;
+            }
+            None => {
+                self.execute("DELETE FROM holds WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])?;
+                self.note(&key, "HoldReleased", "vsictl hold lifted the hold")?;
+            }
+        }
+        set_hold(&mut machine.metadata, until);
+        self.put_machine(machine).map(drop)
+    }
+
+    pub(in crate::standalone) fn put_set(&self, mut set: MachineSet) -> Result<MachineSet, Fault> {
+        self.identify(&mut set.metadata);
+        let row = [&set.metadata.namespace, &set.metadata.name, &serde_json::to_string(&set)?];
+        self.execute("INSERT OR REPLACE INTO sets VALUES (?1, ?2, ?3)", row)?;
+        Ok(set)
+    }
+
+    /// Removes a set. Its Machines are deleted separately.
+    pub fn remove_set(&self, key: &MachineKey) -> Result<(), Fault> {
+        self.execute("DELETE FROM sets WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])
+    }
+
+    /// Says whether `subject` stays deleted even though the manifests hold it.
+    pub fn keep_deleted(&self, subject: &Subject, keep: bool) -> Result<(), Fault> {
+        let statement = if keep {
+            "INSERT OR IGNORE INTO deleted VALUES (?1, ?2, ?3)"
+        } else {
+            "DELETE FROM deleted WHERE namespace = ?1 AND name = ?2 AND kind = ?3"
+        };
+        self.execute(statement, [&subject.key.namespace, &subject.key.name, &subject.kind.to_string()])
+    }
+
+    pub(in crate::standalone) fn bind_endpoints(&self, endpoints: &Endpoints) -> Result<(), Fault> {
+        let named = endpoints::named(endpoints).into_iter().filter_map(|(service, url)| Some((service, url?)));
+        let text = serde_json::to_string(&named.collect::<BTreeMap<_, _>>())?;
+        self.execute("INSERT OR REPLACE INTO facts VALUES ('endpoints', ?1)", [text])
+    }
+
+    fn identify(&self, metadata: &mut Metadata) {
+        metadata.uid.get_or_insert_with(random_uuid);
+        metadata.creation_timestamp.get_or_insert(self.now);
+    }
+}
+
+/// Whether nothing keeps a deleted Machine any longer.
+pub(in crate::standalone) fn is_released(machine: &Machine) -> bool {
+    machine.is_deleting() && machine.metadata.finalizers.is_empty()
+}
+
+fn random_uuid() -> String {
+    let (time, middle, node) = (fastrand::u32(..), fastrand::u16(..), fastrand::u64(..1 << 48));
+    let (version, variant) = (fastrand::u16(0x4000..0x5000), fastrand::u16(0x8000..0xc000));
+    format!("{time:08x}-{middle:04x}-{version:04x}-{variant:04x}-{node:012x}")
+}

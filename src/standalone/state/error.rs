@@ -1,0 +1,71 @@
+//! Why the state cannot be used, in words that say what to do.
+
+use std::path::{Path, PathBuf};
+
+use rusqlite::ErrorCode;
+
+use super::VERSION;
+
+/// A failure of the state, with the file's name.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the state {} {fault}", path.display())]
+pub struct StateError {
+    pub path: PathBuf,
+    pub fault: Fault,
+}
+
+/// What is wrong with a state.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("does not exist; `vsictl reconcile` makes it, and --state names another directory")]
+    Absent,
+    #[error("is in use by another `vsictl reconcile`{0}; only one loop may run on a state")]
+    InUse(String),
+    #[error(
+        "is damaged ({0}). Restore it from a backup, or move its directory away and run `vsictl reconcile --adopt` \
+         to take the VSIs over again"
+    )]
+    Damaged(String),
+    #[error("was written by a newer vsictl: its schema version is {0}, and this release reads {VERSION}")]
+    Newer(i64),
+    #[error("is locked by another program")]
+    Locked,
+    #[error("cannot be written: its disk is full")]
+    Full,
+    #[error("was removed or replaced while in use")]
+    Removed,
+    #[error("cannot be used: {0}")]
+    Other(String),
+}
+
+impl Fault {
+    pub(super) fn at(self, path: &Path) -> StateError {
+        StateError { path: path.into(), fault: self }
+    }
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
+            Some(ErrorCode::DiskFull) => Self::Full,
+            // Our statements are fixed, so one that does not fit the file means that the file is wrong.
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
+                Self::Damaged(error.to_string())
+            }
+            Some(_) => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(format!("a stored object cannot be read: {error}"))
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        if error.kind() == std::io::ErrorKind::StorageFull { Self::Full } else { Self::Other(error.to_string()) }
+    }
+}
