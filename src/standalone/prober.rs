@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::BootCheck;
 use super::boot_check::fill;
@@ -27,6 +28,7 @@ const HTTP_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKGROUND_PROBES: usize = 256;
 /// How many passes may wait for a guest's first result, so that a small fleet never shows a provisional one.
 const WAITING_PASSES: usize = 4;
+const CUT_OFF_MEMORY: Duration = Duration::from_secs(10);
 
 /// An error means that the probe could not be made, which says nothing of the guest.
 type Outcome = Result<Probe, HostError>;
@@ -69,6 +71,8 @@ struct Shared {
 pub(super) struct Prober {
     shared: Arc<Shared>,
     waiting: Semaphore,
+    /// When each group of witnesses last failed, by the address of its first.
+    failed_witnesses: Mutex<HashMap<IpAddr, Instant>>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -88,23 +92,29 @@ impl Prober {
         };
         let sockets = Semaphore::new(BACKGROUND_PROBES);
         let shared = Arc::new(Shared { method, label: check.to_string(), queue, latest: Mutex::default(), sockets });
-        Ok(Some(Self { shared, waiting: Semaphore::new(WAITING_PASSES), tasks: Mutex::default() }))
+        let waiting = Semaphore::new(WAITING_PASSES);
+        Ok(Some(Self { shared, waiting, failed_witnesses: Mutex::default(), tasks: Mutex::default() }))
     }
 
     /// A result from after this call, for a decision to delete. `witnesses` have joined, and should answer.
     pub(super) async fn fresh(&self, guest: Guest, witnesses: &[Guest]) -> Outcome {
-        let others = join_all(witnesses.iter().map(|witness| self.shared.probe(witness)));
-        let (outcome, others) = tokio::join!(self.shared.probe(&guest), others);
-        let outcome = match outcome {
-            Ok(Probe::Failed(how)) if !others.is_empty() && !others.contains(&Ok(Probe::Passed)) => {
-                Ok(Probe::WitnessesFailedToo(how))
-            }
-            outcome => outcome,
-        };
-        if outcome == Ok(Probe::Passed) {
+        let first = witnesses.first().map(|witness| witness.address);
+        let failed_at = first.and_then(|first| self.failed_witnesses.lock().get(&first).copied());
+        // While the network is cut, every overdue Machine asks. An old answer will do for them, as it deletes nothing.
+        let (outcome, is_cut_off) = if failed_at.is_some_and(|time| time.elapsed() < CUT_OFF_MEMORY) {
+            (self.recent(guest).await, true)
+        } else {
+            let others = join_all(witnesses.iter().map(|witness| self.shared.probe(witness)));
+            let (outcome, others) = tokio::join!(self.shared.probe(&guest), others);
+            let failed = first.filter(|_| !others.contains(&Ok(Probe::Passed)));
+            self.failed_witnesses.lock().extend(failed.map(|first| (first, Instant::now())));
             self.shared.keep(guest, outcome.clone(), false);
+            (outcome, failed.is_some())
+        };
+        match outcome {
+            Ok(Probe::Failed(how)) if is_cut_off => Ok(Probe::WitnessesFailedToo(how)),
+            outcome => outcome,
         }
-        outcome
     }
 
     /// The last result.
