@@ -2,9 +2,13 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
 mod deploy;
+mod drain;
 mod host;
 mod launch;
 mod lease;
+mod life;
 mod metrics;
+mod nodes;
 mod sets;
 mod support;
+mod takeover;

@@ -20,7 +20,9 @@ impl World {
         until("the guest has booted", async || self.cloud.instance(name).is_ok_and(|vsi| vsi.ready)).await;
         let vsi = self.cloud.instance(name).unwrap();
         let has_id = |machine: &Machine| machine.spec.provider_id.as_ref().is_some_and(|id| id.ends_with(&vsi.id));
-        let provider_id = self.machine_where(name, has_id).await.spec.provider_id;
+        // The approver lets no kubelet in before its Machine has addresses.
+        let has_address = |machine: &Machine| machine.status.internal_ip() == Some(&vsi.address.to_string());
+        let provider_id = self.machine_where(name, |m| has_id(m) && has_address(m)).await.spec.provider_id;
         let addresses = json!([{"type": "InternalIP", "address": vsi.address}]);
         self.add_node(name, json!({"spec": {"providerID": provider_id}, "status": {"addresses": addresses}})).await
     }

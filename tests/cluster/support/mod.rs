@@ -5,6 +5,7 @@ mod clock;
 mod controller;
 mod kubelet;
 pub mod objects;
+mod relay;
 mod server;
 
 use std::path::PathBuf;
@@ -174,6 +175,11 @@ impl World {
 
     pub async fn machine_in(&self, name: &str, phase: Phase) -> Machine {
         self.machine_where(name, |machine| machine.status.phase == Some(phase)).await
+    }
+
+    /// The status of every VSI that there has been, oldest first.
+    pub fn vsi_states(&self) -> Vec<String> {
+        self.cloud.history().into_iter().map(|vsi| vsi.status).collect()
     }
 
     /// Waits for an object to cease to exist.
