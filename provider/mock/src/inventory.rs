@@ -95,7 +95,10 @@ impl Inventory {
             Kind::Subnet | Kind::DedicatedHost => format!("0717-{}", uuid()),
             _ => format!("r006-{}", uuid()),
         });
-        let crn = crn(&spec.kind.resource_type().replace('_', "-"), spec.zone.as_deref(), account, &id);
+        let crn = spec
+            .crn
+            .clone()
+            .unwrap_or_else(|| crn(&spec.kind.resource_type().replace('_', "-"), spec.zone.as_deref(), account, &id));
         let is = Stocked { kind: spec.kind, name: spec.name.clone(), id, crn };
         self.serial += 1;
         self.items.insert(base + self.serial, Item { is: is.clone(), spec, group, vpc, created_at: now });

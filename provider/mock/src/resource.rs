@@ -51,6 +51,7 @@ pub struct Resource {
     pub(crate) kind: Kind,
     pub(crate) name: String,
     pub(crate) id: Option<String>,
+    pub(crate) crn: Option<String>,
     pub(crate) resource_group: Option<String>,
     pub(crate) vpc: Option<String>,
     pub(crate) zone: Option<String>,
@@ -69,6 +70,7 @@ impl Resource {
             kind,
             name: name.into(),
             id: None,
+            crn: None,
             resource_group: None,
             vpc: None,
             zone: None,
@@ -93,6 +95,8 @@ impl Resource {
     setters! {
         /// Its id. The default is random.
         id => id: &str;
+        /// Its CRN. The default is made from its id.
+        crn => crn: &str;
         /// The name of its resource group. The default is that of its VPC, or else `default`.
         in_group => resource_group: &str;
         /// The name of its VPC.

@@ -56,6 +56,18 @@ pub struct Endpoints {
     pub global_tagging: String,
 }
 
+impl Endpoints {
+    /// Each URL with the name that an Infrastructure's `serviceEndpoints` gives it.
+    pub fn by_name(&self) -> [(&'static str, &str); 4] {
+        [
+            ("IAM", &self.iam),
+            ("VPC", &self.vpc),
+            ("ResourceManager", &self.resource_manager),
+            ("GlobalTagging", &self.global_tagging),
+        ]
+    }
+}
+
 /// What must be chosen before the mock starts.
 #[derive(Debug, Default)]
 pub struct Builder {
