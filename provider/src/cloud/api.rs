@@ -61,7 +61,7 @@ impl<'a> NewInstance<'a> {
 
 /// One region of IBM Cloud, under one credential.
 ///
-/// A read may be answered from a request that began up to `max_age` ago; with zero, it begins after the call. It never
+/// A read may be answered from a reply up to `max_age` old; with zero, its request begins after the call. It never
 /// shows a VSI in an older state than an earlier read, create or delete did. Reads are retried briefly. A create or a
 /// delete that may have reached the cloud is never repeated here: the caller looks first.
 #[async_trait]

@@ -43,6 +43,9 @@ pub struct CloudError {
 }
 
 impl CloudError {
+    /// IBM's code for a subnet without a free address. A look-up that finds one so gives the same.
+    pub(crate) const SUBNET_FULL: &str = "subnet_out_of_ip_addresses";
+
     /// An error with no field, code or trace.
     pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Self {
         Self { kind, message: printable(message.as_ref(), 600), field: None, code: None, trace: None }

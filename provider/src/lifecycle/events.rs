@@ -76,7 +76,10 @@ impl<'a> Change<'a> {
 
     fn update(&mut self) {
         let (name, before, after) = (self.after.name(), &self.before.status, &self.after.status);
-        let settled = before.phase == after.phase && matches!(after.phase, Some(Phase::Provisioned | Phase::Running));
+        // Starting up is part of being created.
+        let settled = before.phase == after.phase
+            && !matches!(before.provider_status.instance_state.as_deref(), None | Some("pending" | "starting"))
+            && matches!(after.phase, Some(Phase::Provisioned | Phase::Running));
         let same_vsi = before.provider_status.instance_id == after.provider_status.instance_id;
         let moved = before.provider_status.instance_state != after.provider_status.instance_state;
         let tags = |machine: &Machine| machine.record().unwrap_or_default().tags.applied;

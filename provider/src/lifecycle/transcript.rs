@@ -12,8 +12,7 @@ const APPLIED: [&str; 2] = ["files passed", "Ignition: user-provided config was 
 const NO_CONFIG: [&str; 2] = ["Continuing without a config", "no config provided by user"];
 const ERRORS: [&str; 4] = ["GET error:", "GET result:", "failed to fetch config:", "Ignition failed:"];
 /// What follows one of these is a secret.
-const SECRET_LABELS: [&str; 8] =
-    ["bearer", "basic", "authorization", "token", "password", "secret", "apikey", "api_key"];
+const SECRET_LABELS: [&str; 7] = ["bearer", "authorization", "token", "password", "secret", "apikey", "api_key"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Transcript {
@@ -79,7 +78,7 @@ fn clean(line: &str) -> String {
     let words: Vec<String> = printable(line, usize::MAX)
         .split(' ')
         .map(|word| {
-            let label = is_secret_label(word);
+            let label = is_secret_label(word) || (labelled && word.eq_ignore_ascii_case("basic"));
             let hide = std::mem::replace(&mut labelled, label) && !label;
             if hide { REDACTED.into() } else { redact(word) }
         })
@@ -90,7 +89,7 @@ fn clean(line: &str) -> String {
 fn is_secret_label(word: &str) -> bool {
     let lower = word.to_lowercase();
     let bare = lower.trim_end_matches(|c: char| !c.is_alphanumeric());
-    // "Reached target Basic System" and "token expired" label nothing.
+    // A bare word, as in "the token expired", labels nothing.
     let introduces = bare.len() < lower.len() || bare.ends_with("bearer");
     introduces && SECRET_LABELS.iter().any(|label| bare.ends_with(label))
 }
@@ -119,4 +118,90 @@ fn looks_random(run: &str) -> bool {
     let mixed = has(char::is_ascii_uppercase) && has(char::is_ascii_lowercase) && has(char::is_ascii_digit);
     let hex = run.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
     (run.len() >= 20 && mixed) || (run.len() >= 32 && (hex || !run.contains('-')))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn read(text: &str) -> Transcript {
+        Transcript::read(text.as_bytes())
+    }
+
+    #[test]
+    fn only_an_applied_config_counts_as_ignited() {
+        for (text, ignited) in [
+            ("ignition[1]: files: \x1b[0;32mfiles\x1b[0m passed", true),
+            ("Ignition: user-provided config was applied", true),
+            ("Ignition: ran on 2030/01/01 (this boot)", true),
+            ("worker-0 login: ", true),
+            ("Ignition finished successfully\nGET result: OK\nfetch passed", false),
+            ("Ignition: no config provided by user\nlocalhost login: ", false),
+            ("Continuing without a config...\nfiles passed", false),
+            ("", false),
+        ] {
+            assert_eq!(read(text).ignited, ignited, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn the_last_error_is_reported_unless_a_fetch_succeeded_after_it() {
+        let errors =
+            "[1.0] ignition[1]: GET error: refused\r\n[2.0] ignition[1]: GET result: Internal Server Error\r\n";
+        assert_eq!(read(errors).summary(), "Ignition's last error on the console: GET result: Internal Server Error.");
+        assert_eq!(read(&format!("{errors}GET result: OK")).last_error, None);
+        assert!(read("Stage: fetch").summary().contains("neither"));
+    }
+
+    #[test]
+    fn secrets_are_hidden_and_what_helps_is_not() {
+        for (line, cleaned) in [
+            ("GET https://u:p@host:22623/config?t=1", "GET https://host:22623/config?[redacted]"),
+            ("Authorization: Bearer abc", "Authorization: Bearer [redacted]"),
+            ("Authorization: Basic dTpw", "Authorization: Basic [redacted]"),
+            ("map[Authorization:[Bearer abc]]", "map[Authorization:[Bearer [redacted]"),
+            ("ro api_key=abc quiet", "ro api_key=[redacted] quiet"),
+            (r#"{"password": "abc"}"#, r#"{"password": [redacted]"#),
+            ("got eyJhbGciOiJSUzI1NiIsInR5cCI6.x", "got [redacted].x"),
+            ("got 0123456789abcdef0123456789abcdef", "got [redacted]"),
+            ("got 01234567-89ab-cdef-0123-456789abcdef", "got [redacted]"),
+        ] {
+            assert_eq!(read(line).tail, cleaned);
+        }
+        for line in [
+            "Reached target Basic System.",
+            "the token expired",
+            "demo-x7k2p-database-worker-us-south-1-abcde login:",
+            "dial tcp 10.0.0.4:22623: connect: network is unreachable",
+            "NetworkManagerWaitOnline started",
+        ] {
+            assert_eq!(read(line).tail, line);
+        }
+    }
+
+    #[test]
+    fn the_tail_is_the_last_whole_lines_that_fit() {
+        let text: String = (0..5000).map(|i| format!("line {i:04}\n")).collect();
+        let tail = read(&text).tail;
+        assert_eq!((tail.lines().next(), tail.lines().last()), (Some("line 3362"), Some("line 4999")));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_bytes_give_bounded_text_without_control_characters(
+            pieces in prop::collection::vec(prop_oneof![
+                prop::collection::vec(any::<u8>(), 0..20),
+                "(\x1b\\[|GET error:|://|token=|[?@:= é\n]|Bearer ){0,6}".prop_map(String::into_bytes),
+            ], 0..60),
+        ) {
+            let transcript = Transcript::read(&pieces.concat());
+            prop_assert!(transcript.tail.len() <= TAIL_BYTES);
+            prop_assert!(!transcript.tail.replace('\n', "").contains(char::is_control));
+            prop_assert!(!transcript.summary().contains(char::is_control));
+        }
+    }
 }

@@ -58,3 +58,66 @@ pub fn format_duration(duration: Duration) -> String {
         parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect();
     if text.is_empty() { "0s".into() } else { text }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn go_durations_are_read() {
+        for (text, millis) in [
+            ("120s", 120_000),
+            ("2m0s", 120_000),
+            ("+1.5h", 5_400_000),
+            (".5s1ms", 501),
+            ("1.s", 1000),
+            ("0", 0),
+            ("2000µs", 2),
+        ] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for text in [
+            "",
+            "15",
+            "m",
+            ".s",
+            "-1s",
+            "1d",
+            "1 m",
+            "1m1",
+            "1.2.3s",
+            "2562048h",
+            "9999999999999999999999999999999999999h",
+        ] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn units_that_are_zero_are_left_out() {
+        assert_eq!([0, 900, 3630].map(|seconds| format_duration(Duration::from_secs(seconds))), ["0s", "15m", "1h30s"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn what_is_written_reads_back(seconds in 0u64..9_000_000_000) {
+            let duration = Duration::from_secs(seconds);
+            prop_assert_eq!(parse_duration(&format_duration(duration)), Ok(duration));
+        }
+
+        #[test]
+        fn parts_add_up(a in "[0-9.]{0,4}[smhµn]{0,2}", b in "[0-9.]{1,30}(ms|s|h|é)") {
+            if let (Ok(first), Ok(second), Ok(both)) = (parse_duration(&a), parse_duration(&b), parse_duration(&format!("{a}{b}"))) {
+                prop_assert_eq!(first + second, both);
+            }
+        }
+    }
+}

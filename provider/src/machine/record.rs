@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::names::annotation;
 use super::{Machine, ProviderSpec};
 use crate::Time;
+use crate::text::printable;
 
 const VERSION: u32 = 1;
 
@@ -206,6 +207,11 @@ pub struct RecordError {
     cause: String,
 }
 
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Envelope<R> {
     version: u32,
@@ -219,18 +225,16 @@ impl Machine {
     /// What the provider has recorded on this Machine.
     pub fn record(&self) -> Result<Record, RecordError> {
         let Some(text) = self.metadata.annotations.get(annotation::RECORD) else { return Ok(Record::default()) };
-        let newer = |version| RecordError { cause: format!("has format {version}, and this release reads {VERSION}") };
-        match serde_json::from_str::<Envelope<Record>>(text) {
-            Ok(stored) if stored.version > VERSION => Err(newer(stored.version)),
-            Ok(stored) if stored.machine == self.key().to_string() => Ok(stored.record),
-            Ok(_) => Ok(Record::default()),
-            Err(error) => match serde_json::from_str::<Envelope<serde_json::Value>>(text) {
-                Ok(stored) if stored.version > VERSION => Err(newer(stored.version)),
-                _ => Err(RecordError {
-                    cause: format!("is damaged: {}", crate::text::printable(&error.to_string(), 200)),
-                }),
-            },
+        // The version is read first and alone: a newer format may have any shape.
+        let damaged = |error: serde_json::Error| RecordError {
+            cause: format!("is damaged: {}", printable(&error.to_string(), 200)),
+        };
+        let Versioned { version } = serde_json::from_str(text).map_err(damaged)?;
+        if version > VERSION {
+            return Err(RecordError { cause: format!("has format {version}, and this release reads {VERSION}") });
         }
+        let stored: Envelope<Record> = serde_json::from_str(text).map_err(damaged)?;
+        Ok(if stored.machine == self.key().to_string() { stored.record } else { Record::default() })
     }
 
     pub(crate) fn set_record(&mut self, record: &Record) {

@@ -186,7 +186,9 @@ impl<'a> Resolver<'a> {
         let subnet = self.find(wanted, Query::Subnets { vpc_id: vpc.id.0.clone() }, |subnet| {
             wanted.require_zone(subnet, &spec.zone)?;
             wanted.require_ready(&subnet.status)?;
-            wanted.require(subnet.available_ipv4_address_count != Some(0), Missing, "has no free address")
+            let has_room =
+                wanted.require(subnet.available_ipv4_address_count != Some(0), Missing, "has no free address");
+            has_room.map_err(|error| CloudError { code: Some(CloudError::SUBNET_FULL.into()), ..error })
         });
         let groups = interface.security_groups.iter().map(|group| {
             let wanted = in_vpc("primaryNetworkInterface.securityGroups", "security group", group);

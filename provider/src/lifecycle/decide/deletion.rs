@@ -34,13 +34,15 @@ impl Draft<'_> {
         }
 
         let progress = format!("The deletion of VSI {} was asked for at {}.", vsi.id, stamp(deletion.since));
-        let reasons = if vsi.reasons.is_empty() { String::new() } else { format!("It is {}.", vsi.state()) };
-        let failure =
-            deletion.failure.as_ref().map(|failure| format!("An attempt failed: {failure}. It is tried again."));
-        let message = format!("{progress} {reasons} {}", failure.as_deref().unwrap_or_default());
+        let detail = match &deletion.failure {
+            Some(failure) => format!("An attempt failed: {failure}. It is tried again."),
+            None if vsi.reasons.is_empty() => String::new(),
+            None => format!("It is {}.", vsi.state()),
+        };
+        let failing = deletion.failure.is_some();
         let interval = self.change_interval(deletion.since);
         self.record.deletion = Some(deletion);
-        self.show_deletion(failure.is_some(), message);
+        self.show_deletion(failing, format!("{progress} {detail}"));
         if send {
             return Then::Act(Action::Delete { location, id: vsi.id.clone(), evidence });
         }

@@ -110,7 +110,7 @@ impl Draft<'_> {
                            Delete the Machine to get a new one";
             return Ok(self.cannot_look(&CloudError::new(ErrorKind::NeedsPerson, message)));
         }
-        if let Some(error) = self.obstacle(self.input_age())? {
+        if let Some(error) = self.obstacle(self.input_age(), None)? {
             return Ok(self.cannot_create(&error));
         }
         let location = match self.spec_location()? {
@@ -147,7 +147,11 @@ impl Draft<'_> {
     }
 
     /// Why a VSI could not be built from the spec and the Secret as they are now.
-    pub(super) fn obstacle(&self, max_age: Duration) -> Result<Option<CloudError>, Need> {
+    pub(super) fn obstacle(
+        &self,
+        max_age: Duration,
+        in_place_of: Option<&Instance>,
+    ) -> Result<Option<CloudError>, Need> {
         if let Some(problem) = vsi_name_problem(self.machine.name()) {
             return Ok(Some(CloudError::new(ErrorKind::FixSpec, problem)));
         }
@@ -165,8 +169,15 @@ impl Draft<'_> {
         if of_user_data.is_some() {
             return Ok(of_user_data);
         }
-        let obstacles = self.obstacles(max_age)?;
-        Ok(obstacles.iter().find(|error| error.kind == ErrorKind::FixSpec).or(obstacles.first()).cloned())
+        let (spec, recorded) = (&self.seen.reading.spec, self.record.vsi.as_ref());
+        let built_in = recorded.and_then(|vsi| vsi.built_from.get("primaryNetworkInterface.subnet"));
+        let frees_address = in_place_of.is_some_and(|old| old.address.is_some())
+            && built_in == Some(&spec.primary_network_interface.subnet);
+        let obstacles = self
+            .obstacles(max_age)?
+            .iter()
+            .filter(|error| !(frees_address && error.code.as_deref() == Some(CloudError::SUBNET_FULL)));
+        Ok(obstacles.min_by_key(|error| error.kind != ErrorKind::FixSpec).cloned())
     }
 
     fn input_age(&self) -> Duration {

@@ -271,7 +271,7 @@ impl Draft<'_> {
             let why = "IBM has suspended it, so it cannot be deleted. Ask IBM's support.";
             return Ok(Some(Objection::new(Verdict::ReplacementBlocked, why)));
         }
-        Ok(self.obstacle(max_age)?.map(|error| {
+        Ok(self.obstacle(max_age, Some(vsi))?.map(|error| {
             Objection::new(
                 Verdict::ReplacementBlocked,
                 format!("It is kept, as no successor could be built: {}", advise(&error)),
