@@ -1,0 +1,107 @@
+//! Many machines stuck for one reason.
+
+use futures::future::join_all;
+use ibmcloud_provider::lifecycle::Host as _;
+use ibmcloud_provider::machine::Verdict;
+use mock_ibmcloud::{Guest, GuestRule, Route};
+use serde_json::json;
+
+use crate::world::*;
+
+fn names(count: usize) -> Vec<String> {
+    (0..count).map(|i| format!("m{i:02}")).collect()
+}
+
+async fn outage(count: usize) -> World {
+    let mut world = World::new();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    names(count).iter().for_each(|name| world.add(name));
+    world.run_for(minutes(1)).await;
+    world
+}
+
+fn deletes(world: &World) -> usize {
+    world.cloud.count(Route::DeleteInstance)
+}
+
+#[tokio::test]
+async fn an_ignition_outage_costs_three_trials_and_the_rest_are_replaced_5_minutes_after_the_first_join() {
+    let mut world = outage(20).await;
+    world.run_for(minutes(15)).await;
+    assert_eq!(deletes(&world), 3);
+    names(20)[3..]
+        .iter()
+        .for_each(|name| world.assert_kept(name, Verdict::ReplacementHeld, &[SOURCE, "m00, m01, m02"]));
+    world.assert_quiet_for(minutes(4)).await;
+
+    // The server returns at minute 20. Some guests boot at once, some minutes later, and some never.
+    world.cloud.clear_guest_rules();
+    names(8).iter().for_each(|name| world.cloud.ignite(name).unwrap());
+    world.run_for(minutes(4)).await;
+    world.restart().await;
+    names(12)[8..].iter().for_each(|name| world.cloud.ignite(name).unwrap());
+    world.run_for(seconds(59)).await;
+    assert_eq!(deletes(&world), 3);
+    world.assert_kept("m19", Verdict::ReplacementHeld, &["until 2030-01-01T00:25:00Z"]);
+
+    world.run_for(seconds(1)).await;
+    assert_eq!(deletes(&world), 11);
+    world.run_for(minutes(1)).await;
+    names(12)[3..].iter().for_each(|name| world.assert_kept(name, Verdict::Joined, &[]));
+    names(20)[12..].iter().for_each(|name| world.assert_replaced_and_joined(name));
+}
+
+#[tokio::test]
+async fn while_all_slots_are_taken_one_further_trial_starts_each_deadline_period() {
+    let mut world = outage(6).await;
+    for (until, expected) in [(seconds(29 * 60 - 1), 3), (seconds(1), 4), (seconds(15 * 60 - 1), 4), (seconds(1), 5)] {
+        world.run_for(until).await;
+        assert_eq!(deletes(&world), expected, "at {}", world.now());
+    }
+}
+
+#[tokio::test]
+async fn deleting_a_trial_frees_its_slot() {
+    let mut world = outage(5).await;
+    world.run_for(minutes(16)).await;
+    world.delete("m00");
+    world.run_for(seconds(30)).await;
+
+    assert_eq!(["m03", "m04"].map(|name| world.vsis(name).len()), [2, 1]);
+}
+
+#[tokio::test]
+async fn concurrent_passes_do_not_overfill_the_slots() {
+    let world = outage(12).await;
+    world.skip(minutes(15)).await;
+
+    let machines = world.host.machines().await.unwrap();
+    join_all(machines.iter().map(|machine| world.engine.reconcile(&world.host, machine))).await;
+
+    assert_eq!(deletes(&world), 3);
+}
+
+#[tokio::test]
+async fn only_the_zone_that_is_cut_off_is_held() {
+    let mut world = outage(5).await;
+    world.cloud.clear_guest_rules();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).in_zone("us-south-1"));
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).first_of_each_name());
+    world.add_with("elsewhere", |machine| {
+        let spec = &mut machine.spec.provider_spec.value;
+        (spec["zone"], spec["primaryNetworkInterface"]["subnet"]) = (json!("us-south-2"), json!("subnet-2"));
+    });
+    world.run_for(minutes(25)).await;
+
+    world.assert_replaced_and_joined("elsewhere");
+    world.assert_kept("m04", Verdict::ReplacementHeld, &["us-south-1", "On trial"]);
+}
+
+#[tokio::test]
+async fn a_join_before_the_deadline_releases_nobody() {
+    let mut world = outage(5).await;
+    world.cloud.ignite("m04").unwrap();
+    world.run_for(minutes(25)).await;
+
+    world.assert_kept("m03", Verdict::ReplacementHeld, &["On trial"]);
+}

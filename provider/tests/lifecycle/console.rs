@@ -1,0 +1,119 @@
+//! The console sample, and the evidence that outlives a VSI.
+
+use std::time::Duration;
+
+use ibmcloud_provider::machine::Verdict;
+use mock_ibmcloud::{Change, Console, Fault, Guest, Route};
+
+use crate::world::*;
+
+/// A world at the moment when the sample begins, 90 seconds before the deadline.
+async fn listening(guest: Guest, prepare: impl FnOnce(&World)) -> World {
+    let mut world = World::with(|options| options.sample_consoles = true).and_first_guest(guest).await;
+    world.cloud.configure(|settings| settings.console = Console::Brief);
+    world.run_for(seconds(809)).await;
+    prepare(&world);
+    assert_eq!(world.cloud.count(Route::ConsoleToken), 0);
+    world.run_for(seconds(1)).await;
+    world
+}
+
+/// The listener runs in the background, on real sockets.
+async fn until(world: &mut World, done: impl Fn(&World) -> bool) {
+    for _ in 0..6000 {
+        if done(world) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        world.pass("a").await;
+    }
+    panic!("the console was never sampled");
+}
+
+async fn sampled(guest: Guest, prepare: impl FnOnce(&World)) -> World {
+    let mut world = listening(guest, prepare).await;
+    until(&mut world, |world| world.machine("a").record().unwrap().console.is_some()).await;
+    world.run_for(seconds(90)).await;
+    world
+}
+
+fn verdict_message(world: &World) -> String {
+    world.condition("a", "NodeJoined").unwrap().message
+}
+
+#[tokio::test]
+async fn ignitions_last_error_is_in_the_verdict_and_the_tail_outlives_vsi_and_machine() {
+    let mut world = sampled(Guest::Stuck, |_| {}).await;
+    assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
+    assert_mentions(&verdict_message(&world), &["GET error", "network is unreachable"]);
+
+    world.delete("a");
+    world.run_for(minutes(1)).await;
+    let (old, evidence) = (&world.vsis("a")[0], world.host.memory.evidence());
+    assert_eq!((evidence.len(), &evidence[0].instance_id, evidence[0].created_at), (1, &old.id, old.created_at));
+    assert_mentions(&evidence[0].console, &["Stage: fetch", "A start job is running"]);
+    assert_eq!((old.console.opened, old.console.forced, old.console.got_input), (1, false, false));
+}
+
+#[tokio::test]
+async fn a_guest_whose_console_shows_that_it_ignited_is_kept() {
+    let mut world = sampled(Guest::NeverJoins, |_| {}).await;
+    world.assert_quiet_for(minutes(20)).await;
+
+    world.assert_kept("a", Verdict::IgnitedButNotJoined, &["Ignition ran"]);
+}
+
+#[tokio::test]
+async fn tokens_and_control_characters_reach_neither_the_status_nor_the_evidence() {
+    let text = "\x1b[31mignition[1]: GET error: Get \"https://me:hunter2@ign.test/c?token=hunter3\": \x07Authorization: Bearer hunter4\r\n";
+    let world = sampled(Guest::Stuck, |world| world.cloud.change("a", Change::ConsoleText(text.into())).unwrap()).await;
+
+    for text in [verdict_message(&world), world.host.memory.evidence()[0].console.clone()] {
+        assert_mentions(&text, &["https://ign.test/c"]);
+        assert!(!text.contains("hunter") && !text.contains(char::is_control), "{text:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_console_that_is_forbidden_or_busy_is_mentioned_and_stops_nothing() {
+    for (console, mention) in [(Console::Forbidden, "Console Administrator"), (Console::Busy, "someone was using it")] {
+        let world = sampled(Guest::Stuck, |world| world.cloud.configure(|settings| settings.console = console)).await;
+
+        assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
+        assert_mentions(&verdict_message(&world), &[mention]);
+        assert!(!world.vsis("a")[0].console.forced);
+    }
+}
+
+#[tokio::test]
+async fn a_silent_console_proves_nothing() {
+    let mut world =
+        listening(Guest::Stuck, |world| world.cloud.configure(|settings| settings.console = Console::Silent)).await;
+    until(&mut world, |world| world.vsis("a")[0].console.opened == 1).await;
+    // The listener may not have read the clock yet, so the hold gives it the time that it needs.
+    world.set("a", "hold-until", "2030-01-01T01:00:00Z");
+    while world.machine("a").record().unwrap().console.is_none() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        world.run_for(seconds(5)).await;
+    }
+    world.run_for(minutes(2)).await;
+
+    world.assert_kept("a", Verdict::ReplacementHeld, &["silent, which proves nothing"]);
+}
+
+#[tokio::test]
+async fn a_console_that_never_answers_does_not_delay_the_replacement() {
+    let hang = |world: &World| assert!(world.cloud.inject(Fault::hold(Route::ConsoleToken)).is_ok());
+    let mut world = listening(Guest::Stuck, hang).await;
+    until(&mut world, |world| world.cloud.count(Route::ConsoleToken) == 1).await;
+    world.run_for(seconds(90)).await;
+
+    assert_eq!((world.cloud.count(Route::DeleteInstance), world.vsis("a")[0].console.opened), (1, 0));
+}
+
+#[tokio::test]
+async fn a_sample_that_cannot_be_kept_still_counts() {
+    let world = sampled(Guest::Stuck, |world| world.host.script.lock().evidence_fails = true).await;
+
+    assert_mentions(&verdict_message(&world), &["GET error", "could not be kept: the disk is full"]);
+}

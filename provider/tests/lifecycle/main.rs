@@ -1,0 +1,14 @@
+//! Stories of the real pass and the real client against the mock cloud, on a clock that the test moves.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+mod actuator;
+mod boot_watch;
+mod cohorts;
+mod console;
+mod deleting;
+mod provisioning;
+mod queue;
+mod replacing;
+mod stored_formats;
+mod updating;
+mod world;

@@ -1,0 +1,261 @@
+//! The one replacement: its timing, its order, and calling it off.
+
+use ibmcloud_provider::lifecycle::Sightings;
+use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Kind, Resource, Route};
+use serde_json::json;
+
+use crate::world::*;
+
+fn stage(machine: &Machine) -> Option<&str> {
+    let stage = machine.status.provider_status.condition("MachineReplacement")?;
+    stage.reason.strip_prefix("MachineReplacement")
+}
+
+#[tokio::test]
+async fn stuck_once_is_replaced_on_the_deadline_and_its_successor_lacks_nothing() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(20)).await;
+
+    world.assert_replaced_and_joined("a");
+    let [old, new] = &world.vsis("a")[..] else { panic!() };
+    assert_eq!(old.delete_accepted_at, Some(old.created_at + minutes(15)));
+    assert!(new.created_at <= old.gone_at.unwrap() + seconds(5));
+    assert_eq!(new.request, old.request);
+    assert_eq!(world.event_reasons("a"), ["Create", "Replacing", "Create", "Joined"]);
+    assert_eq!(world.host.memory.evidence().iter().map(|kept| &kept.instance_id).collect::<Vec<_>>(), [&old.id]);
+    world.assert_quiet_for(minutes(30)).await;
+}
+
+#[tokio::test]
+async fn each_write_of_a_replacement_is_one_that_the_go_provider_could_take_over_from() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(14)).await;
+    world.host.script.lock().writes.clear();
+    world.run_for(minutes(2)).await;
+
+    let ids = world.vsis("a").into_iter().map(|vsi| vsi.id).collect::<Vec<_>>();
+    let which = |id: Option<&String>| id.map(|id| if id.ends_with(&ids[0]) { "old" } else { "new" });
+    let writes = world.host.script.lock().writes.clone();
+    let mut steps: Vec<_> = (writes.iter())
+        .map(|m| {
+            let instance_id = m.status.provider_status.instance_id.as_ref();
+            (
+                stage(m),
+                which(m.spec.provider_id.as_ref()),
+                which(instance_id).unwrap(),
+                m.status.internal_ip().is_some(),
+            )
+        })
+        .collect();
+    steps.dedup();
+    assert_eq!(
+        steps,
+        [
+            (None, Some("old"), "old", true),
+            (Some("Requested"), Some("old"), "old", false),
+            (Some("Requested"), None, "old", false),
+            (Some("InProgress"), None, "old", false),
+            (Some("InProgress"), Some("new"), "old", false),
+            (Some("InProgress"), Some("new"), "new", false),
+            (Some("Completed"), Some("new"), "new", true),
+        ]
+    );
+}
+
+#[tokio::test]
+async fn stuck_twice_gets_no_third_vsi_and_one_warning_that_a_person_must_act() {
+    let mut world = World::new();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    world.add("a");
+    world.run_for(minutes(35)).await;
+    world.assert_quiet_for(minutes(60)).await;
+
+    assert_eq!((world.vsis("a").len(), world.phase("a")), (2, Some(Phase::Provisioned)));
+    assert_mentions(&world.waiting_for("a"), &["a person must act", "delete the Machine"]);
+    assert_eq!(world.event_reasons("a"), ["Create", "Replacing", "Create", "ReplacementExhausted"]);
+}
+
+#[tokio::test]
+async fn on_exhausted_fail_hands_the_machine_to_a_health_check_once_its_hold_is_over() {
+    let mut world = World::new();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    world.add("a");
+    world.set("a", "on-exhausted", "fail");
+    world.run_for(minutes(20)).await;
+    world.set("a", "hold-until", "2030-01-01T00:40:00Z");
+    world.run_for(minutes(19)).await;
+    assert_eq!(world.phase("a"), Some(Phase::Provisioned));
+
+    world.run_for(minutes(2)).await;
+    let status = world.machine("a").status;
+    assert_eq!((status.phase, status.error_reason.unwrap()), (Some(Phase::Failed), "JoinClusterTimeoutError".into()));
+    assert_eq!((world.verdict("a"), world.cloud.instances().len()), (Some(Verdict::ReplacementExhausted), 1));
+}
+
+#[tokio::test]
+async fn a_vsi_without_capacity_shows_the_reason_and_is_replaced_at_once_whatever_its_user_data() {
+    let world = World::new();
+    world.set_user_data("#cloud-config\n");
+    let mut world = world.and_first_guest(Guest::NoCapacity).await;
+    world.run_for(minutes(1)).await;
+
+    world.assert_replaced_and_joined("a");
+    assert_mentions(&world.host.memory.events(&key("a"))[1].message, &["cannot_start_capacity"]);
+    assert_eq!(world.host.memory.evidence()[0].status_reasons[0].code, "cannot_start_capacity");
+}
+
+#[tokio::test]
+async fn a_vsi_that_is_pending_or_stopped_at_the_deadline_is_overdue_too() {
+    for guest in [Guest::StaysPending, Guest::Stuck] {
+        let mut world = World::with_first_guest(guest.clone()).await;
+        world.run_for(minutes(14)).await;
+        if guest == Guest::Stuck {
+            world.cloud.change("a", Change::Stop).unwrap();
+        }
+        world.run_for(seconds(59)).await;
+        world.assert_kept("a", Verdict::Booting, &[]);
+
+        world.run_for(minutes(1)).await;
+        world.assert_replaced_and_joined("a");
+    }
+}
+
+#[tokio::test]
+async fn the_address_that_the_old_vsi_frees_counts_in_a_full_subnet() {
+    let world = World::new();
+    world.cloud.stock(Resource::subnet("subnet-1", "vpc", "us-south-1").addresses(1)).unwrap();
+    let mut world = world.and_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(17)).await;
+
+    world.assert_replaced_and_joined("a");
+}
+
+#[tokio::test]
+async fn a_sign_that_only_a_fresh_read_shows_before_or_after_the_request_saves_the_vsi() {
+    for missed_by in [0, 1] {
+        let mut world = World::with_first_guest(Guest::Stuck).await;
+        world.run_for(minutes(14)).await;
+        let before = world.machine("a");
+        let mut sightings = Sightings::default();
+        sightings.requests.push(world.request("a"));
+        world.host.script.lock().fresh_only = Some((missed_by, sightings));
+        world.run_for(minutes(1)).await;
+
+        world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+        let after = world.machine("a");
+        assert_eq!(world.host.script.lock().writes.iter().any(|write| stage(write).is_some()), missed_by == 1);
+        assert_eq!(
+            (stage(&after), &after.spec, &after.status.addresses),
+            (None, &before.spec, &before.status.addresses)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_guest_that_boots_while_its_delete_is_being_refused_is_given_back() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.run_for(minutes(17)).await;
+    world.cloud.ignite("a").unwrap();
+    world.ask_for_certificate("a", "a");
+    world.cloud.clear_faults();
+
+    world.run_for(minutes(4)).await;
+    world.assert_kept("a", Verdict::Replacing, &["called off at 2030-01-01T00:21:52Z"]);
+    world.run_for(minutes(2)).await;
+    world.assert_kept("a", Verdict::Joined, &[]);
+    assert_eq!((stage(&world.machine("a")), world.condition("a", "InstanceDeleted")), (None, None));
+}
+
+#[tokio::test]
+async fn an_image_that_goes_after_the_delete_holds_up_the_successor_and_says_so() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(15)).await;
+    world.cloud.remove(Kind::Image, "rhcos").unwrap();
+    world.run_for(minutes(5)).await;
+    assert_eq!((world.verdict("a"), world.phase("a")), (Some(Verdict::Replacing), Some(Phase::Provisioned)));
+    assert_mentions(&world.waiting_for("a"), &["rhcos"]);
+    world.assert_quiet_for(minutes(5)).await;
+
+    world.cloud.stock(network()).unwrap();
+    world.run_for(minutes(1)).await;
+    world.assert_replaced_and_joined("a");
+}
+
+#[tokio::test]
+async fn a_node_of_the_old_vsi_is_deleted_so_that_the_successor_can_be_approved() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.guests_join = false;
+    world.run_for(minutes(15)).await;
+    world.register("a", world.node("a", Some(&world.vsis("a")[0].id)));
+    world.run_for(minutes(1)).await;
+
+    assert_eq!((world.nodes("a").len(), world.vsis("a").len(), world.verdict("a")), (0, 2, Some(Verdict::Booting)));
+}
+
+#[tokio::test]
+async fn a_machine_that_is_deleted_in_mid_replacement_gets_no_successor() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(15)).await;
+    world.delete("a");
+    world.run_for(minutes(1)).await;
+
+    assert_eq!((world.exists("a"), world.vsis("a").len(), world.cloud.instances().len()), (false, 1, 0));
+}
+
+#[tokio::test]
+async fn a_machine_that_loses_its_status_or_its_record_still_gets_no_second_replacement() {
+    let losses: [fn(&mut Machine); 2] =
+        [|machine| machine.status = Default::default(), |machine| machine.metadata.annotations.clear()];
+    for (lose, at) in losses.into_iter().flat_map(|lose| [900, 902, 1000].map(|at| (lose, at))) {
+        let mut world = World::new();
+        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+        world.add("a");
+        world.run_for(seconds(at)).await;
+        world.edit("a", lose);
+        world.run_for(minutes(25)).await;
+
+        assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::ReplacementExhausted)), "at {at}");
+    }
+}
+
+#[tokio::test]
+async fn a_replacement_that_the_go_provider_began_is_finished_and_counted() {
+    for (reason, status) in [
+        (None, Some("running")),
+        (None, Some("deleting")),
+        (None, None),
+        (Some("Requested"), Some("running")),
+        (Some("Requested"), None),
+        (Some("InProgress"), Some("deleting")),
+        (Some("Failed"), None),
+    ] {
+        let mut world = World::new();
+        let (start, id) = (world.now(), "0717_old");
+        world.skip(minutes(16)).await;
+        if let Some(status) = status {
+            let old = ExistingInstance::new("a").id(id).status(status).created_at(start).guest(Guest::Stuck);
+            world.cloud.add_instance(old).unwrap();
+        }
+        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+        let conditions = reason.map(|reason| {
+            json!([{"type": "MachineReplacement", "status": "True", "reason": format!("MachineReplacement{reason}"),
+                    "lastProbeTime": world.now(), "lastTransitionTime": world.now()}])
+        });
+        let stored = json!({"phase": "Provisioned", "providerStatus": {"instanceId": id, "instanceState": "running", "conditions": conditions}});
+        world.add_with("a", |machine| {
+            machine.metadata.finalizers.push("machine.machine.openshift.io".into());
+            machine.status = serde_json::from_value(stored).unwrap();
+        });
+        world.run_for(minutes(20)).await;
+
+        let case = format!("{reason:?} {status:?}: {}", world.waiting_for("a"));
+        assert_eq!((world.cloud.count(Route::CreateInstance), world.cloud.instances().len()), (1, 1), "{case}");
+        assert_eq!(
+            (world.verdict("a"), stage(&world.machine("a"))),
+            (Some(Verdict::ReplacementExhausted), Some("Completed")),
+            "{case}"
+        );
+    }
+}

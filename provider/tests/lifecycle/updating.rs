@@ -1,0 +1,135 @@
+//! Edits to the spec of a Machine that has its VSI.
+
+use ibmcloud_provider::machine::{Phase, Verdict};
+use mock_ibmcloud::{Change, Fault, Guest, Route};
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+fn tags(pairs: &[(&str, &str)]) -> Value {
+    pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+}
+
+fn tags_on(world: &World) -> Vec<String> {
+    world.cloud.instance("a").unwrap().tags.into_iter().collect()
+}
+
+fn tagging_calls(world: &World) -> [usize; 3] {
+    [Route::ListTags, Route::AttachTags, Route::DetachTags].map(|route| world.cloud.count(route))
+}
+
+#[tokio::test]
+async fn tags_follow_the_spec_and_only_ours_are_removed() {
+    let mut world = World::new();
+    world.add_with("a", |machine| machine.spec.provider_spec.value["tags"] = tags(&[("Team", "A")]));
+    world.run_for(minutes(1)).await;
+    assert_eq!((tags_on(&world), tagging_calls(&world)), (vec!["team:a".into()], [0, 1, 0]));
+
+    world.cloud.change("a", Change::Tag("owner:ops".into())).unwrap();
+    world.cloud.change("a", Change::Tag("env:prod".into())).unwrap();
+    world.edit_spec("a", "tags", tags(&[("team", "b"), ("env", "prod")]));
+    world.run_for(seconds(1)).await;
+    assert_eq!(tags_on(&world), ["env:prod", "owner:ops", "team:b"]);
+
+    world.edit_spec("a", "tags", json!(null));
+    world.run_for(seconds(1)).await;
+    assert_eq!(tags_on(&world), ["env:prod", "owner:ops"]);
+    assert_eq!(world.event_reasons("a").iter().filter(|reason| *reason == "Update").count(), 3);
+    world.cloud.reset_calls();
+    world.assert_quiet_for(minutes(30)).await;
+    assert_eq!(tagging_calls(&world), [0, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_tagging_failure_is_reported_and_retried_and_holds_nothing_up() {
+    for fault in
+        [Fault::tag_error(Route::AttachTags, "Not today"), Fault::error(Route::AttachTags, 503, "down", "Not today")]
+    {
+        let mut world = World::new();
+        let fault = world.cloud.inject(fault).unwrap();
+        world.add_with("a", |machine| machine.spec.provider_spec.value["tags"] = tags(&[("team", "a")]));
+        world.run_for(minutes(1)).await;
+        assert_eq!((world.phase("a"), world.cloud.hits(fault)), (Some(Phase::Running), 4));
+        assert_mentions(&world.condition("a", "TagsApplied").unwrap().message, &["Not today"]);
+
+        world.cloud.clear_faults();
+        world.run_for(seconds(30)).await;
+        assert_eq!((tags_on(&world), world.condition("a", "TagsApplied")), (vec!["team:a".into()], None));
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_attached_while_it_cannot_be_told_whose_a_tag_would_be() {
+    let mut world = World::joined().await;
+    world.cloud.inject(Fault::status(Route::ListTags, 403)).unwrap();
+    world.edit_spec("a", "tags", tags(&[("team", "a")]));
+    world.run_for(minutes(1)).await;
+
+    assert_eq!(
+        (world.condition("a", "TagsApplied").unwrap().reason, tags_on(&world)),
+        ("TaggingFailed".into(), vec![])
+    );
+}
+
+#[tokio::test]
+async fn a_bad_tag_is_named_and_an_unreadable_list_removes_none() {
+    let mut world = World::joined().await;
+    world.edit_spec("a", "tags", tags(&[("kubernetes.io/role", "x"), ("team", "a")]));
+    world.run_for(minutes(1)).await;
+    assert_mentions(&world.waiting_for("a"), &["kubernetes.io/role:x"]);
+
+    world.edit_spec("a", "tags", json!("team:a"));
+    world.run_for(minutes(1)).await;
+    assert_eq!(
+        (world.condition("a", "SpecApplied").unwrap().reason, tags_on(&world)),
+        ("InvalidSpec".into(), vec!["team:a".into()])
+    );
+}
+
+#[tokio::test]
+async fn a_successor_gets_the_tags_too() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.edit_spec("a", "tags", tags(&[("team", "a")]));
+    world.run_for(minutes(17)).await;
+
+    assert_eq!(world.vsis("a").iter().map(|vsi| vsi.tags.len()).collect::<Vec<_>>(), [1, 1]);
+}
+
+#[tokio::test]
+async fn an_edit_that_cannot_reach_a_live_vsi_is_named_with_both_values_and_changes_nothing() {
+    let mut world = World::joined().await;
+    let spec = world.machine("a").spec;
+    world.edit_spec("a", "profile", json!("bx2-8x32"));
+    world.edit_spec("a", "bootVolume", json!({"sizeGiB": 200}));
+    world.run_for(minutes(5)).await;
+
+    let applied = world.condition("a", "SpecApplied").unwrap();
+    assert_eq!(applied.reason, "ImmutableFieldChanged");
+    let both = [
+        r#"profile is "bx2-8x32" in the spec and "bx2-4x16" on the VSI"#,
+        r#"bootVolume.sizeGiB is "200" in the spec and unset"#,
+    ];
+    assert_mentions(&applied.message, &both);
+    world.assert_kept("a", Verdict::Joined, &[]);
+    assert_eq!(world.machine("a").metadata.labels["machine.openshift.io/instance-type"], "bx2-4x16");
+    assert_eq!((world.cloud.count(Route::InstanceAction), world.cloud.count(Route::UpdateInstance)), (0, 0));
+    world.assert_quiet_for(minutes(5)).await;
+
+    world.edit("a", |machine| machine.spec = spec);
+    world.run_for(seconds(1)).await;
+    assert_eq!(world.condition("a", "SpecApplied"), None);
+}
+
+#[tokio::test]
+async fn a_vsi_that_is_stopped_from_outside_is_shown_and_its_machine_stays_running() {
+    let mut world = World::joined().await;
+    world.cloud.change("a", Change::Stop).unwrap();
+    world.run_for(minutes(5)).await;
+
+    let machine = world.machine("a");
+    assert_eq!(
+        (machine.status.phase, machine.status.provider_status.instance_state.unwrap()),
+        (Some(Phase::Running), "stopped".into())
+    );
+    assert_eq!(world.event_reasons("a"), ["Create", "Joined", "Update"]);
+}
