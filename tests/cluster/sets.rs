@@ -81,12 +81,12 @@ async fn a_profile_that_cannot_be_read_is_reported_once_and_tried_until_it_can()
         assert!(event["message"].as_str().unwrap().contains("new-8x32"), "{event}");
         world.complete_a_round().await;
         assert!(world.cloud.count(Route::GetProfile) > 1);
+        assert_eq!(world.count_events("FailedUpdate").await, 1);
 
         world.cloud.add_profile(Profile::new("new-8x32", 8, 32));
         world.complete_a_round().await;
 
         world.set_annotations_where(|annotations| annotations[CPU] == "8").await;
-        assert_eq!(world.count_events("FailedUpdate").await, 1);
     };
     world.run(&[], story).await;
 }
