@@ -114,7 +114,7 @@ impl Args {
 }
 
 /// Completes on SIGINT or SIGTERM.
-fn interruption() -> anyhow::Result<impl Future<Output = ()>> {
+pub(super) fn interruption() -> anyhow::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
     Ok(async move {

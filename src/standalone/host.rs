@@ -13,7 +13,7 @@ use secrecy::SecretString;
 
 use super::prober::{Guest, Prober};
 use super::store::Store;
-use super::{Report, Reporter};
+use super::{Lookout, Report, Reporter};
 use crate::cluster::Nodes;
 use crate::manifests::Manifests;
 
@@ -26,7 +26,8 @@ pub(super) struct StandaloneHost {
     pub manifests: Mutex<Arc<Manifests>>,
     pub api_key: Option<SecretString>,
     pub prober: Option<Prober>,
-    pub nodes: Option<Nodes>,
+    pub nodes: Option<Arc<Nodes>>,
+    pub lookout: Option<Arc<dyn Lookout>>,
     pub reporter: Reporter,
 }
 
@@ -88,8 +89,8 @@ impl Host for StandaloneHost {
     }
 
     async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        let mut sightings = match &self.nodes {
-            Some(nodes) => nodes.sightings(query).await?,
+        let mut sightings = match &self.lookout {
+            Some(lookout) => lookout.sightings(query).await?,
             None => Sightings::default(),
         };
         let (machine, Some(prober)) = (query.machine, &self.prober) else { return Ok(sightings) };

@@ -104,6 +104,11 @@ impl<'a> Keeper<'a> {
         files_stand && plan(&self.host.manifests.lock(), fleet, self.intake.permits.prune).changes.is_empty()
     }
 
+    /// Whether an edit has been seen that does not count yet.
+    pub(super) fn awaits_edit(&self) -> bool {
+        self.files.is_changing()
+    }
+
     /// Whether the last round left nothing to do and nothing to ask again.
     pub(super) fn is_done(&self) -> bool {
         self.is_done && self.keys_work

@@ -3,6 +3,7 @@
 //! [`plan`] says what the manifests mean for the stored [`Fleet`], and [`objections`] and [`Guard`] whether that may be
 //! done. [`Loop`] does it, and runs the engine's pass over each Machine in the [`State`].
 
+mod activity;
 mod apply;
 mod boot_check;
 mod endpoints;
@@ -11,6 +12,7 @@ mod guard;
 mod host;
 mod import;
 mod keeper;
+mod lookout;
 mod objections;
 mod passes;
 mod plan;
@@ -25,10 +27,12 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+pub use activity::Activity;
 pub use boot_check::BootCheck;
 pub use fleet::{Fleet, Subject, set_of};
 pub use guard::{Findings, Guard, Trouble};
 pub use import::set_hold;
+pub use lookout::Lookout;
 pub use objections::{Permits, objections};
 pub use plan::{Action, Change, Plan, plan};
 pub use progress::{is_settled, standing};

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::host::StandaloneHost;
 use super::store::News;
-use super::{Report, set_of};
+use super::{Activity, Report, set_of};
 use crate::metrics::Metrics;
 
 const WORKERS: usize = 32;
@@ -37,8 +37,8 @@ impl<'a> Passes<'a> {
     }
 
     /// Never returns.
-    pub(super) async fn run(&self) {
-        self.queue.run(WORKERS, |key| self.pass(key)).await;
+    pub(super) async fn run(&self, activity: &Activity) {
+        self.queue.run(WORKERS, |key| activity.during(self.pass(key))).await;
     }
 
     /// Whether each Machine has had a pass since the loop started, and since it was last changed.

@@ -18,7 +18,7 @@ use super::passes::Passes;
 use super::prober::Prober;
 use super::progress::is_given_up;
 use super::store::Store;
-use super::{BootCheck, Fleet, Permits, Report, Reporter, State, Subject, is_settled, standing};
+use super::{Activity, BootCheck, Fleet, Lookout, Permits, Report, Reporter, State, Subject, is_settled, standing};
 use crate::cluster::{Cluster, Nodes};
 use crate::manifests::{Kind, Sources};
 use crate::metrics::Metrics;
@@ -45,7 +45,10 @@ pub struct Loop {
     pub endpoints: Option<Endpoints>,
     /// The cluster that the guests join, and are drained from.
     pub cluster: Option<Cluster>,
+    /// Where Nodes and certificate requests are seen, if not in `cluster`.
+    pub lookout: Option<Arc<dyn Lookout>>,
     pub metrics: Option<Arc<Metrics>>,
+    pub activity: Arc<Activity>,
 }
 
 /// For how long a loop runs, unless it is stopped.
@@ -96,7 +99,9 @@ impl Loop {
             api_key: None,
             endpoints: None,
             cluster: None,
+            lookout: None,
             metrics: None,
+            activity: Arc::default(),
         }
     }
 
@@ -108,9 +113,11 @@ impl Loop {
         options.joining = boot_check.joining();
         let (store, mut news) = Store::start(self.state, clock.clone())?;
         let (store, queue) = (Arc::new(store), Arc::new(WorkQueue::new(clock.clone())));
+        let nodes = self.cluster.map(|cluster| Arc::new(watch_nodes(&cluster, clock.clone(), &store, queue.clone())));
         let host = StandaloneHost {
             prober: Prober::new(&boot_check, queue.clone()).context("cannot set up the boot check")?,
-            nodes: self.cluster.map(|cluster| watch_nodes(&cluster, clock.clone(), &store, queue.clone())),
+            lookout: self.lookout.or_else(|| Some(nodes.clone()?)),
+            nodes,
             store,
             manifests: Mutex::default(),
             api_key: self.api_key,
@@ -118,7 +125,14 @@ impl Loop {
         };
         let engine = Engine::new(connector.clone(), clock.clone(), options);
         let passes = Passes::new(&host, engine, queue, self.metrics);
-        let rounds = Rounds { host: &host, passes: &passes, goal, changed: true.into(), obstacles: Mutex::default() };
+        let rounds = Rounds {
+            host: &host,
+            passes: &passes,
+            activity: &self.activity,
+            goal,
+            changed: true.into(),
+            obstacles: Mutex::default(),
+        };
 
         let listen = async {
             while let Some(news) = news.recv().await {
@@ -154,6 +168,7 @@ impl Loop {
 struct Rounds<'a> {
     host: &'a StandaloneHost,
     passes: &'a Passes<'a>,
+    activity: &'a Activity,
     goal: Goal,
     /// The fleet has changed since the last round.
     changed: AtomicBool,
@@ -163,7 +178,7 @@ struct Rounds<'a> {
 impl Rounds<'_> {
     async fn run(&self, intake: Intake, boot_check: &BootCheck) -> anyhow::Result<Cause> {
         *self.obstacles.lock() = vec!["the checks at the start have not finished".into()];
-        check_cluster(self.host.nodes.as_ref(), boot_check).await?;
+        check_cluster(self.host, boot_check).await?;
         let mut keeper = Keeper::start(intake, self.host).await?;
         for machine in self.host.store.fleet().machines.values() {
             (self.host.reporter)(Report::Stored { before: None, after: machine });
@@ -176,7 +191,7 @@ impl Rounds<'_> {
         tokio::select! {
             biased;
             cause = self.repeat(keeper) => Ok(cause),
-            () = self.passes.run() => Ok(Cause::Stopped),
+            () = self.passes.run(self.activity) => Ok(Cause::Stopped),
         }
     }
 
@@ -189,6 +204,9 @@ impl Rounds<'_> {
                 return cause;
             }
             keeper.warn();
+            if !keeper.awaits_edit() {
+                self.activity.end_round();
+            }
             sleep(ROUND).await;
             if keeper.follow_files().await {
                 // A Secret that they wait for may have come.
@@ -226,11 +244,13 @@ impl Rounds<'_> {
     }
 }
 
-async fn check_cluster(nodes: Option<&Nodes>, boot_check: &BootCheck) -> anyhow::Result<()> {
-    if let Some(nodes) = nodes {
-        nodes.check().await.context("cannot use the cluster")?;
+async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck) -> anyhow::Result<()> {
+    if *boot_check == BootCheck::Nodes && host.lookout.is_none() {
+        bail!("--boot-check nodes needs --kubeconfig");
     }
-    if *boot_check == BootCheck::Nodes && nodes.context("--boot-check nodes needs --kubeconfig")?.requests_forbidden() {
+    let Some(nodes) = &host.nodes else { return Ok(()) };
+    nodes.check().await.context("cannot use the cluster")?;
+    if *boot_check == BootCheck::Nodes && nodes.requests_forbidden() {
         bail!(
             "--boot-check nodes needs to list and watch CertificateSigningRequests, and the kubeconfig's user may not. \
              Without them, a machine that waits for its certificate to be approved would be replaced as stuck."
