@@ -115,8 +115,9 @@ impl<T: Cached> Mirror<T> {
                 sleep_until(began + FIRST_PAUSE).await;
                 continue;
             };
-            // After a refusal our version may be too old or, once etcd has been restored, too new. A listing cures both.
-            let was_watching = error.code().is_some() && version.take().is_some();
+            // Every failure leads to a listing. After a restore of etcd our version is in the future, and a watch
+            // from it would stay silent instead of failing.
+            let was_watching = version.take().is_some();
             if was_watching && error.code() == Some(410) {
                 self.health.send_replace(Health::Reading);
                 sleep(FIRST_PAUSE).await;
@@ -125,6 +126,7 @@ impl<T: Cached> Mirror<T> {
                 clock.sleep(LONGEST_PAUSE).await;
             } else {
                 self.set_health(Health::Broken(error));
+                pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
                 sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }

@@ -213,3 +213,20 @@ async fn a_reader_sees_machines_and_their_events_and_writes_nothing() {
     assert_eq!(told, [("First", "two lines"), ("Second", "two lines")]);
     assert_eq!(world.writes(), []);
 }
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn an_unreadable_machine_stops_no_other_and_is_not_listed_as_absent() {
+    let world = World::new().await;
+    // The API server takes this for a time.
+    world.add_machine_with("a", json!({"status": {"lastUpdated": "2026-01-01T00:00:00,5Z"}})).await;
+    world.add_machine("b").await;
+
+    let watched = Watched::start(&world, "controller").await;
+    assert_eq!(watched.woken_with("b").await, ["b"]);
+    let refusal = world.connect("reader").machines(None).await.unwrap_err().to_string();
+    assert!(refusal.contains("Machine openshift-machine-api/a"), "{refusal}");
+
+    world.api.patch_status(MACHINE, "a", json!({"lastUpdated": null})).await;
+    watched.woken_with("a").await;
+}
