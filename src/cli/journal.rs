@@ -57,9 +57,8 @@ pub(super) fn reporter(format: Format, clock: Arc<dyn Clock>) -> Reporter {
                 }
             }
             Report::Removed(machine) => print(&Subject::machine(machine.key()), "gone", "it is deleted", None),
-            Report::Event(machine, event) => {
-                tracing::info!(machine = %machine.key(), "{}: {}", event.reason, event.message)
-            }
+            // An event repeats what the write that caused it has shown.
+            Report::Event(..) => {}
             Report::Note(text) => output::note(text),
             Report::Warning(text) => output::warning(text),
             Report::Diagnostic(text) => output::remark(text),

@@ -72,7 +72,9 @@ impl Command {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let level = [Level::WARN, Level::INFO, Level::DEBUG].get(usize::from(cli.verbose)).copied();
+    // The loop's own lines already say what the engine warns of.
+    let usual = if matches!(cli.command, Command::Reconcile(_)) { Level::ERROR } else { Level::WARN };
+    let level = [usual, Level::INFO, Level::DEBUG].get(usize::from(cli.verbose)).copied();
     logging::init(level.unwrap_or(Level::TRACE), logging::Format::Text);
     run(cli.command).unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));

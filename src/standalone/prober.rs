@@ -209,3 +209,51 @@ impl Shared {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use futures::FutureExt as _;
+    use ibmcloud_provider::SystemClock;
+    use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// A prober whose URL leads to the listener.
+    async fn prober() -> (Prober, TcpListener) {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let check = BootCheck::Http(format!("http://{{ip}}:{}/", listener.local_addr().unwrap().port()));
+        (Prober::new(&check, Arc::new(WorkQueue::new(Arc::new(SystemClock)))).unwrap().unwrap(), listener)
+    }
+
+    fn guest(number: usize) -> Guest {
+        let key = MachineKey { namespace: "ns".into(), name: number.to_string() };
+        Guest { key, instance: "id".into(), address: Ipv4Addr::LOCALHOST.into() }
+    }
+
+    #[tokio::test]
+    async fn a_thousand_silent_guests_hold_up_only_a_few_passes() {
+        let (prober, _never_answers) = prober().await;
+        let mut passes: Vec<_> = (0..1000).map(|number| Box::pin(prober.recent(guest(number)))).collect();
+
+        passes.retain_mut(|pass| pass.now_or_never().is_none());
+
+        assert_eq!(passes.len(), WAITING_PASSES);
+    }
+
+    #[tokio::test]
+    async fn a_redirect_is_not_followed_and_does_not_pass() {
+        let (prober, listener) = prober().await;
+        let redirect = async {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 302 Found\r\nlocation: /login\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+        };
+
+        let (outcome, ()) = tokio::join!(prober.fresh(guest(0), &[]), redirect);
+
+        assert!(matches!(&outcome, Ok(Probe::Failed(how)) if how.ends_with("status 302")), "{outcome:?}");
+    }
+}

@@ -1,1 +1,182 @@
+//! The pure parts: the plan, the merge, the order of a scale-down, and the wait for a steady file.
 
+use std::time::Duration;
+
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::names::{FINALIZER, annotation, label};
+use ibmcloud_provider::machine::{Machine, MachineSet, Phase};
+use serde_json::{Value, from_value, json};
+use tokio::time::Instant;
+
+use super::steady::{QUIET, Steady};
+use super::*;
+use crate::manifests::{Kind, Manifests};
+
+fn manifests(sets: &[&MachineSet], machines: &[&Machine]) -> Manifests {
+    let mut manifests = Manifests::default();
+    manifests.sets = sets.iter().copied().cloned().collect();
+    manifests.machines = machines.iter().copied().cloned().collect();
+    manifests
+}
+
+fn set(replicas: Option<u32>) -> MachineSet {
+    from_value(json!({ "metadata": { "namespace": "ns", "name": "pool" }, "spec": { "replicas": replicas } })).unwrap()
+}
+
+fn member(name: &str, minute: i64, status: Value) -> Machine {
+    let mut machine = import::new_member(&set(None), name);
+    machine.metadata.creation_timestamp = Time::from_timestamp(minute * 60, 0);
+    machine.status = from_value(status).unwrap();
+    machine
+}
+
+fn verdict(reason: &str) -> Value {
+    let status = if reason == "Joined" { "True" } else { "False" };
+    json!({ "conditions": [{ "type": "NodeJoined", "status": status, "reason": reason }] })
+}
+
+fn fleet(set: Option<MachineSet>, machines: impl IntoIterator<Item = Machine>) -> Fleet {
+    Fleet {
+        sets: set.into_iter().map(|set| (set.metadata.key(), set.into())).collect(),
+        machines: machines.into_iter().map(|machine| (machine.key(), machine.into())).collect(),
+        ..Fleet::default()
+    }
+}
+
+fn summary(plan: &Plan) -> Vec<String> {
+    plan.changes.iter().map(|change| format!("{} {}", change.action.verb(), change.subject.key.name)).collect()
+}
+
+#[test]
+fn a_scale_down_takes_the_marked_then_the_failed_and_stuck_then_the_unjoined_then_the_newest() {
+    let mut marked = member("marked", 1, verdict("Joined"));
+    marked.metadata.annotations.insert("machine.openshift.io/delete-machine".into(), String::new());
+    let machines = [
+        marked,
+        member("stuck", 2, verdict("ReplacementExhausted")),
+        member("failed", 3, json!({ "phase": "Failed" })),
+        member("booting", 4, verdict("Booting")),
+        member("old", 5, verdict("Joined")),
+        member("young", 6, verdict("Joined")),
+    ];
+
+    let plan = plan(&manifests(&[&set(Some(1))], &[]), &fleet(Some(set(Some(1))), machines), false);
+
+    assert_eq!(summary(&plan), ["marked", "failed", "stuck", "booting", "young"].map(|name| format!("delete {name}")));
+}
+
+#[test]
+fn a_set_that_has_lost_its_replicas_line_keeps_its_size() {
+    let fleet = fleet(Some(set(Some(2))), ["a", "b"].map(|name| member(name, 0, verdict("Joined"))));
+
+    assert_eq!(summary(&plan(&manifests(&[&set(None)], &[]), &fleet, true)), [""; 0]);
+}
+
+#[test]
+fn prune_deletes_nothing_for_manifests_that_hold_nothing() {
+    let fleet = fleet(Some(set(Some(1))), [member("a", 0, verdict("Joined"))]);
+
+    assert_eq!(summary(&plan(&Manifests::default(), &fleet, true)), [""; 0]);
+}
+
+#[test]
+fn a_deleted_set_may_come_back_once_it_has_left_the_manifests() {
+    let mut fleet = Fleet::default();
+    fleet.deleted.insert(Subject::set(set(None).metadata.key()));
+
+    assert_eq!(summary(&plan(&manifests(&[&set(Some(2))], &[]), &fleet, false)), [""; 0]);
+    assert_eq!(summary(&plan(&Manifests::default(), &fleet, false)), ["forget pool"]);
+}
+
+/// A Machine as a pass leaves it, or as a cluster exports it. `whose` marks the values that the pass owns.
+fn lived(whose: &str) -> Machine {
+    from_value(json!({
+        "metadata": {
+            "namespace": "ns", "name": "a", "uid": whose, "resourceVersion": whose, "finalizers": [FINALIZER],
+            "labels": { "team": whose, label::ZONE: whose },
+            "annotations": { annotation::RECORD: whose, annotation::INSTANCE_STATE: whose },
+        },
+        "spec": { "providerID": whose },
+        "status": { "phase": "Running", "providerStatus": { "instanceId": whose } },
+    }))
+    .unwrap()
+}
+
+#[test]
+fn a_manifest_brings_nothing_of_its_life_elsewhere() {
+    let expected = json!({
+        "apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine",
+        "metadata": { "namespace": "ns", "name": "a", "labels": { "team": "theirs", label::ZONE: "theirs" } },
+    });
+
+    assert_eq!(import::new_machine(&lived("theirs")), from_value(expected).unwrap());
+}
+
+#[test]
+fn an_edit_changes_nothing_that_the_pass_owns() {
+    let mut expected = lived("ours");
+    expected.metadata.labels.insert("team".into(), "theirs".into());
+
+    assert_eq!(import::merged_machine(&lived("theirs"), &lived("ours"), None).as_ref(), Some(&expected));
+    assert_eq!(import::merged_machine(&lived("theirs"), &expected, None), None);
+}
+
+#[test]
+fn a_manifest_can_lengthen_a_hold_and_not_shorten_it() {
+    let at = |hour: i64| Time::from_timestamp(hour * 3600, 0);
+    for (written_hold, in_force) in [(None, at(5)), (at(4), at(5)), (at(6), at(6))] {
+        let mut written = lived("theirs");
+        import::set_hold(&mut written.metadata, written_hold);
+
+        let merged = import::merged_machine(&written, &lived("ours"), at(5)).unwrap();
+
+        assert_eq!(merged.metadata.annotations[annotation::HOLD_UNTIL].parse().ok(), in_force);
+    }
+}
+
+#[test]
+fn an_edit_does_not_revive_a_failed_machine_that_has_had_a_vsi() {
+    let mut stored = lived("ours");
+    stored.status.phase = Some(Phase::Failed);
+
+    let plan = plan(&manifests(&[], &[&lived("theirs")]), &fleet(None, [stored]), false);
+
+    let Action::UpdateMachine(edited) = &plan.changes[0].action else { panic!("{plan:?}") };
+    assert_eq!(edited.status.phase, Some(Phase::Failed));
+}
+
+#[test]
+fn a_name_is_found_in_every_namespace() {
+    let keys = [("a", "x"), ("a", "y"), ("a-b", "y"), ("b", "z"), ("c", "y")];
+    let fleet = fleet(None, keys.map(|(namespace, name)| Machine::new(namespace, name, "test", Value::Null)));
+
+    let found: Vec<_> = fleet.named(Kind::Machine, "y").into_iter().map(|key| key.namespace).collect();
+
+    assert_eq!(found, ["a", "a-b", "c"]);
+}
+
+#[test]
+fn a_generated_name_tells_its_set() {
+    assert_eq!(replicas::generated_for(&replicas::generate_name("pool-a")), Some("pool-a"));
+    assert_eq!(["pool-admin", "pool-x7k2", "x7k2p"].map(replicas::generated_for), [None; 3]);
+}
+
+#[test]
+fn a_file_that_is_caught_half_written_never_counts() {
+    let (start, moment) = (Instant::now(), QUIET - Duration::from_millis(1));
+    let mut file = Steady::new("replicas: 10");
+
+    assert!(!file.has_settled_on("replicas: 1", start));
+    assert!(!file.has_settled_on("replicas: 1", start + moment));
+    assert!(!file.has_settled_on("replicas: 12", start + QUIET));
+    assert!(!file.has_settled_on("replicas: 12", start + QUIET + moment));
+    assert!(file.has_settled_on("replicas: 12", start + QUIET * 2));
+    assert!(!file.has_settled_on("replicas: 12", start + QUIET * 3), "an edit counts once");
+}
+
+#[test]
+fn a_boot_check_is_shown_without_what_may_be_secret() {
+    let check: BootCheck = "http://user:password@{ip}:8080/ready?token=t".parse().unwrap();
+
+    assert_eq!(check.to_string(), "http://{ip}:8080/ready");
+}

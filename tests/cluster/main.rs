@@ -10,5 +10,6 @@ mod life;
 mod metrics;
 mod nodes;
 mod sets;
+mod standalone;
 mod support;
 mod takeover;

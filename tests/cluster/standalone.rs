@@ -1,0 +1,110 @@
+//! The commands of `vsictl` that take a kubeconfig.
+
+use std::process::Output;
+
+use ibmcloud_provider::machine::Phase;
+use ibmcloud_provider::machine::names::annotation;
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::support::*;
+
+/// A directory whose `fleet.json` holds the Machine `a`, and the cluster's Secrets and Infrastructure.
+struct Operator<'a> {
+    world: &'a World,
+    dir: TempDir,
+}
+
+impl<'a> Operator<'a> {
+    async fn new(world: &'a World) -> Self {
+        let mut items = vec![objects::merged(
+            objects::machine("a"),
+            json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine"}),
+        )];
+        for (kind, name) in
+            [(SECRET, "ibmcloud-credentials"), (SECRET, "worker-user-data"), (INFRASTRUCTURE, "cluster")]
+        {
+            items.push(world.api.get(kind, name).await.unwrap());
+        }
+        let dir = TempDir::new().unwrap();
+        std::fs::write(dir.path().join("fleet.json"), json!({"kind": "List", "items": items}).to_string()).unwrap();
+        Self { world, dir }
+    }
+
+    /// Runs the words of `line`, with the kubeconfig of `user` if there is one.
+    async fn run(&self, user: Option<&str>, line: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_vsictl"));
+        command.args(line.split_whitespace()).current_dir(self.dir.path()).env_clear().kill_on_drop(true);
+        if let Some(user) = user {
+            command.arg("--kubeconfig").arg(self.world.kubeconfig(user));
+        }
+        command.output().await.unwrap()
+    }
+
+    /// What a command that succeeds prints.
+    async fn prints(&self, user: Option<&str>, line: &str) -> String {
+        let output = self.run(user, line).await;
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+}
+
+const SETTLE: &str = "reconcile -f fleet.json --boot-check nodes --poll-interval 1s --until-settled --timeout 90s";
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_standalone_machine_joins_by_its_node_and_is_drained_before_it_goes() {
+    let world = World::new().await;
+    let operator = Operator::new(&world).await;
+    let kubelet = async {
+        until("the guest has booted", async || world.cloud.instance("a").is_ok_and(|vsi| vsi.ready)).await;
+        world.request_certificate("a").await;
+        let status = async || operator.prints(None, "status").await;
+        until("the request is seen", async || status().await.contains("AwaitingCertificateApproval")).await;
+        world.add_node("a", json!({})).await;
+    };
+    tokio::join!(operator.prints(Some("admin"), SETTLE), kubelet);
+    world.add_pod("app", "a", json!({})).await;
+
+    operator.prints(None, "delete machine a").await;
+    let kubelet = async {
+        until("the pod is evicted", async || world.is_evicted("app").await).await;
+        assert_eq!(world.vsi_states(), ["running"], "the VSI outlasts its pods");
+        world.stop_once_evicted("app").await;
+    };
+    tokio::join!(operator.prints(Some("admin"), SETTLE), kubelet);
+
+    assert!(world.cloud.instances().is_empty());
+    assert_eq!(world.api.get(NODE, "a").await, None);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn the_nodes_check_refuses_to_start_without_access_to_csrs() {
+    let world = World::new().await;
+
+    let output = Operator::new(&world).await.run(Some("controller"), SETTLE).await;
+
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("CertificateSigningRequests"), "{output:?}");
+    assert!(world.cloud.history().is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn status_reads_a_cluster_and_hold_annotates_its_machine() {
+    let world = World::new().await;
+    let (_controller, operator) = (world.start(&[]), Operator::new(&world).await);
+    world.add_machine("a").await;
+    world.machine_in("a", Phase::Provisioned).await;
+    let is_held = async || world.machine("a").await.metadata.annotations.contains_key(annotation::HOLD_UNTIL);
+
+    assert!(operator.prints(Some("reader"), "status").await.contains("Provisioned"));
+
+    assert_eq!(operator.run(Some("reader"), "hold a --for 2h").await.status.code(), Some(1));
+    operator.prints(Some("admin"), "hold a --for 2h").await;
+    assert!(is_held().await);
+    operator.prints(Some("admin"), "hold a --release").await;
+    assert!(!is_held().await);
+}

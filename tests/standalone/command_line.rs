@@ -1,0 +1,115 @@
+//! Output formats, exit codes and pipes.
+
+use std::process::Stdio;
+
+use serde_json::Value;
+
+use crate::support::{Running, Site, machine, set};
+
+#[test]
+fn status_prints_tables_and_a_v1_list() {
+    let site = Site::new([set("workers", 1), machine("bastion")]);
+    site.settle("");
+    let vsi = site.cloud.instance("bastion").unwrap();
+
+    let table = site.run("status bastion").exits(0).explains("no `vsictl reconcile` is running").stdout;
+    let rows: Vec<Vec<&str>> = table.lines().map(|row| row.split_whitespace().take(5).collect()).collect();
+    let address = vsi.address.to_string();
+    assert_eq!(
+        rows,
+        [["NAME", "PHASE", "BOOT", "VSI", "ADDRESS"], ["bastion", "Running", "Joined", "running", &address]]
+    );
+    site.run("status -o wide").exits(0).prints(&vsi.id).prints("us-south-1");
+
+    let json: Value = serde_json::from_str(&site.run("status -o json").stdout).unwrap();
+    assert_eq!([&json["apiVersion"], &json["kind"], &json["items"][1]["kind"]], ["v1", "List", "Machine"]);
+    assert_eq!(serde_saphyr::from_str::<Value>(&site.run("status -o yaml").stdout).unwrap(), json);
+    site.run("status -n other -o json").exits(0).prints("\"items\": []");
+    site.run("status nobody").exits(1);
+}
+
+#[test]
+fn status_without_a_state_says_so_and_makes_none() {
+    let site = Site::new([]);
+
+    site.run("status").exits(1).explains("does not exist");
+
+    assert!(!site.path(".vsictl").exists());
+}
+
+#[test]
+fn a_watch_prints_the_rows_that_change() {
+    let site = Site::new([machine("bastion"), machine("other")]);
+    site.settle("");
+    let mut watch = Running::spawn(&mut site.command("status --watch"));
+    watch.until_says(2, "Running");
+
+    site.run("delete machine bastion").exits(0);
+    site.settle("");
+
+    watch.until_says(1, "Deleted");
+    assert_eq!([watch.output().matches("NAME").count(), watch.output().matches("other").count()], [1, 1]);
+}
+
+#[test]
+fn reconcile_gives_one_json_object_a_line() {
+    let site = Site::new([machine("bastion")]);
+
+    let stdout = site.settle("-o json").stdout;
+
+    let lines: Vec<Value> = stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!([&lines[0]["name"], &lines[0]["action"]], ["bastion", "create"]);
+    assert!(lines.iter().any(|line| line["phase"] == "Running" && line["verdict"] == "Joined"));
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_does_not_cut_the_loop_short() {
+    let site = Site::new([machine("bastion")]);
+    for line in ["reconcile -f files --until-settled", "status", "status --watch", "completions bash", "--help"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+
+        let output = site.command(line).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && stderr.lines().all(|line| line.starts_with("note:")), "{line}: {stderr}");
+    }
+    assert_eq!(site.vsis(), ["bastion"]);
+}
+
+#[test]
+fn a_wrong_command_line_exits_2() {
+    let site = Site::new([machine("bastion")]);
+    for (line, complaint) in [
+        ("reconcile", "--filename"),
+        ("reconcile -f files --boot-check tcp:0", "1 to 65535"),
+        ("reconcile -f files --boot-check http://127.0.0.1/", "{ip} or {name}"),
+        ("reconcile -f files --boot-check nodes", "--kubeconfig"),
+        ("reconcile -f files --boot-deadline 5s", "1m or more"),
+        ("reconcile -f files --timeout 5m", "--until-settled"),
+        ("delete bastion", "machine or machineset"),
+        ("delete machine", "machine or machineset"),
+        ("hold bastion", "--for"),
+    ] {
+        site.run(line).exits(2).explains(complaint);
+    }
+}
+
+#[test]
+fn being_stopped_before_the_fleet_has_settled_exits_1() {
+    let site = Site::new([machine("bastion")]);
+    site.cloud.configure(|settings| settings.guests_reachable = false);
+    let mut running = site.start(&format!("--until-settled {}", site.tcp_check()));
+    running.until_says(1, "Booting");
+
+    running.stop().exits(1).explains("stopped before the fleet had settled").explains("machine/bastion");
+}
+
+#[test]
+fn help_has_examples_and_completions_know_the_flags() {
+    let site = Site::new([]);
+    for command in ["", "reconcile", "status", "delete", "hold", "completions"] {
+        site.run(&format!("{command} --help")).exits(0).prints("Examples:");
+    }
+    site.run("completions bash").exits(0).prints("--boot-check");
+}

@@ -1,0 +1,119 @@
+//! `vsictl delete` and `--prune`.
+
+use ibmcloud_provider::machine::Verdict;
+use mock_ibmcloud::Fault;
+use serde_json::json;
+
+use crate::support::{Site, machine, set, with};
+
+#[test]
+fn a_sets_machine_that_is_deleted_beside_the_loop_is_replaced_by_a_new_one() {
+    let site = Site::new([set("workers", 1)]);
+    let mut running = site.start("");
+    running.until(|| site.count(Verdict::Joined) == 1);
+    let old = site.machine_names().remove(0);
+    site.cloud.inject(Fault::stay_deleting()).unwrap();
+
+    site.run(&format!("delete machine {old}")).exits(0).prints("machineset/workers replaces it");
+
+    running.until(|| site.created_and_deleted() == (2, 1));
+    assert!(site.machine(&old).is_deleting(), "it stays for as long as its VSI, which is no stranger");
+    site.cloud.clear_faults();
+    running.until(|| site.machine_names().len() == 1);
+    assert_ne!(site.vsis(), [old]);
+}
+
+#[test]
+fn what_is_deleted_stays_deleted_though_it_is_in_the_files_until_a_rebuild_is_asked_for() {
+    let site = Site::new([set("workers", 2), machine("bastion")]);
+    site.settle("");
+
+    site.run("delete machineset/workers machine/bastion").exits(0).prints("stays deleted").explains("until one does");
+    site.settle("").explains("vsictl delete machineset/workers --rebuild");
+    assert_eq!(site.created_and_deleted(), (3, 3));
+    assert_eq!(site.machines(), []);
+
+    site.run("delete machine bastion --rebuild").exits(0);
+    site.settle("");
+    assert_eq!(site.vsis(), ["bastion"]);
+}
+
+#[test]
+fn a_rebuild_deletes_the_vsi_and_waits_for_the_new_one() {
+    let site = Site::new([machine("bastion")]);
+    site.settle("");
+
+    site.run("delete machine bastion --rebuild").exits(0);
+    site.settle("");
+
+    assert_eq!(site.created_and_deleted(), (2, 1));
+}
+
+#[test]
+fn one_wrong_name_deletes_nothing() {
+    let site = Site::new([machine("bastion")]);
+    site.settle("");
+
+    site.run("delete machine bastion bastoin").exits(1).explains("did you mean bastion?");
+    site.run("delete machine bastion -n other").exits(1).explains("in namespace other");
+
+    assert!(!site.machine("bastion").is_deleting());
+}
+
+#[test]
+fn a_hook_holds_up_a_deletion_until_it_is_removed() {
+    let mut bastion = machine("bastion");
+    bastion["spec"]["lifecycleHooks"] = json!({ "preTerminate": [{ "name": "backup", "owner": "ops" }] });
+    let site = Site::new([bastion]);
+    site.settle("");
+
+    site.run("delete machine bastion").exits(0).prints("--remove-hooks");
+    let mut running = site.start("--until-settled");
+    running.until_says(1, "backup");
+    assert_eq!(site.created_and_deleted(), (1, 0));
+
+    site.run("delete machine bastion --remove-hooks").exits(0);
+    running.finish().exits(0);
+    assert_eq!(site.created_and_deleted(), (1, 1));
+}
+
+#[test]
+fn what_has_left_the_files_goes_only_with_prune() {
+    let site = Site::new([set("workers", 2), machine("bastion"), machine("kept")]);
+    site.settle("");
+    site.declare([machine("kept")]);
+
+    site.settle("").explains("machineset/workers is not in the manifests and is kept");
+    assert_eq!(site.vsis().len(), 4);
+
+    site.settle("--prune");
+    assert_eq!(site.vsis(), ["kept"]);
+}
+
+#[test]
+fn prune_refuses_files_without_machines_and_an_empty_file() {
+    let site = Site::new([machine("bastion")]);
+    site.write("more.yaml", [set("workers", 1)]);
+    site.settle("");
+
+    site.write_text("more.yaml", "");
+    site.try_settle("--prune").exits(1).explains("more.yaml");
+
+    for file in ["files/more.yaml", "files/fleet.yaml"] {
+        std::fs::remove_file(site.path(file)).unwrap();
+    }
+    site.try_settle("--prune").exits(1).explains("--prune refuses");
+    assert!(site.machines().iter().all(|machine| !machine.is_deleting()));
+    assert_eq!(site.created_and_deleted(), (2, 0));
+}
+
+#[test]
+fn a_renamed_set_keeps_its_old_machines_while_the_new_ones_cannot_be_added() {
+    let site = Site::new([set("old", 1)]);
+    site.settle("");
+    site.declare([with(set("new", 1), "vpc", "no-such-vpc")]);
+
+    site.start("--prune").until_says(1, "no-such-vpc");
+
+    assert!(!site.machines()[0].is_deleting());
+}

@@ -1,0 +1,11 @@
+//! The built `vsictl` against the mock cloud.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
+
+mod boots;
+mod command_line;
+mod deleting;
+mod edits;
+mod fleet;
+mod lost_state;
+mod state;
+mod support;
