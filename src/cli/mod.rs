@@ -5,6 +5,7 @@
 pub mod args;
 mod completions;
 mod delete;
+mod demo;
 mod hold;
 mod journal;
 mod lookup;
@@ -25,6 +26,7 @@ use crate::logging;
 
 const AFTER_HELP: &str = "\
 Examples:
+  vsictl demo
   vsictl reconcile -f fleet.yaml --boot-check tcp:22
   vsictl status -o wide
 
@@ -46,6 +48,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Reconcile(Box<reconcile::Args>),
     Status(status::Args),
     Delete(delete::Args),
@@ -58,6 +61,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(args) => args.run().await,
             Self::Validate(args) => args.run().await,
             Self::MockCloud(args) => args.run().await,
             Self::Reconcile(args) => args.run().await,

@@ -1,0 +1,65 @@
+//! The loop's own messages, made short enough to follow as they go by.
+
+use std::time::Duration;
+
+use chrono::DateTime;
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::names::condition::NODE_JOINED;
+use ibmcloud_provider::machine::{Machine, Verdict};
+
+use super::clock::between;
+
+/// Such as `15m05s`.
+pub(super) fn minutes(elapsed: Duration) -> String {
+    format!("{}m{:02}s", elapsed.as_secs() / 60, elapsed.as_secs() % 60)
+}
+
+/// One word for where a Machine stands, and its status message. None while it has nothing to tell.
+pub(super) fn status(machine: &Machine, removed: bool) -> Option<(String, String)> {
+    let (state, message) = match (machine.verdict(), machine.waiting_for()) {
+        _ if removed => ("Gone".into(), "Its VSI is gone, so the Machine is released."),
+        (_, message) if machine.is_deleting() => ("Deleting".into(), message?),
+        (Some(Verdict::Joined), _) => ("Joined".into(), &*machine.status.condition(NODE_JOINED)?.message),
+        (Some(verdict @ Verdict::Booting), message) => {
+            let is_successor = machine.record().is_ok_and(|record| record.replacement.is_some());
+            let which = if is_successor { "Successor" } else { "VSI" };
+            return Some((verdict.to_string(), format!("{which} created. {}", message?)));
+        }
+        (Some(verdict), message) => (verdict.to_string(), message?),
+        (None, message) => ("Waiting".into(), message?),
+    };
+    Some((state, message.into()))
+}
+
+/// `message` with its times counted from `start`, and only the end of each id.
+pub(super) fn shorten(message: &str, start: Time) -> String {
+    let shorten = |word: &str| {
+        let core = word.trim_matches(|c: char| !c.is_ascii_alphanumeric());
+        if let Ok(time) = DateTime::parse_from_rfc3339(core) {
+            word.replace(core, &minutes(between(start, time.to_utc())))
+        } else if core.len() >= 36 && core.chars().all(|c| c.is_ascii_hexdigit() || c == '-' || c == '_') {
+            word.replace(core, &format!("..{}", core.get(core.len() - 6..).unwrap_or(core)))
+        } else {
+            word.into()
+        }
+    };
+    message.split_whitespace().map(shorten).collect::<Vec<_>>().join(" ")
+}
+
+/// `text` in lines of at most `width`, where its words allow. All but the first are indented by `indent`, which counts.
+pub(super) fn wrap(text: &str, indent: usize, width: usize) -> String {
+    let (mut wrapped, mut column) = (String::new(), indent);
+    for word in text.split_whitespace() {
+        let length = word.chars().count();
+        if column > indent && column + 1 + length > width {
+            wrapped += &format!("\n{:indent$}", "");
+            column = indent;
+        } else if column > indent {
+            wrapped.push(' ');
+            column += 1;
+        }
+        wrapped += word;
+        column += length;
+    }
+    wrapped
+}
