@@ -131,6 +131,10 @@ impl Draft<'_> {
             return Ok(Then::Reconsider);
         }
         if let Some(pause) = self.record.creating.as_ref().and_then(|intent| self.pause_after(intent.sent_at)) {
+            if !self.creation_is_failing() {
+                let cause = "nothing has come of the last request to create the VSI. It is sent again shortly.";
+                self.set(condition::INSTANCE_EXISTS, State::unchecked(cause));
+            }
             return Ok(self.wait(pause));
         }
         let unanswered = self.record.creating.as_ref().map_or(0, |intent| intent.unanswered).saturating_add(1);
@@ -180,10 +184,13 @@ impl Draft<'_> {
         Ok(obstacles.min_by_key(|error| error.kind != ErrorKind::FixSpec).cloned())
     }
 
-    fn input_age(&self) -> Duration {
+    fn creation_is_failing(&self) -> bool {
         let created = self.seen.machine.status.provider_status.condition(provider_condition::CREATED);
-        let failing = created.is_some_and(|created| created.status == "False");
-        if failing { RECENT } else { SHARED }.min(self.seen.options.poll_interval)
+        created.is_some_and(|created| created.status == "False")
+    }
+
+    fn input_age(&self) -> Duration {
+        if self.creation_is_failing() { RECENT } else { SHARED }.min(self.seen.options.poll_interval)
     }
 
     fn cannot_create(&mut self, error: &CloudError) -> Then {

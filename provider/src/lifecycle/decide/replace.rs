@@ -109,7 +109,18 @@ impl Draft<'_> {
             return Ok(self.delete(vsi, location, None));
         }
         let due = self.delete_is_due();
-        let objection = match self.signs(Some(vsi), due)? {
+        // A console sample can end after the request was stored.
+        let keep_sample = self.collect_sample(vsi)?;
+        if due && self.record.boot.is_none() {
+            // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
+            let _ = self.by_id(&location, &vsi.id, FRESH)?;
+            self.blocked(vsi, FRESH)?;
+        }
+        let signs = self.signs(Some(vsi), due)?;
+        if let Some(then) = keep_sample {
+            return Ok(then);
+        }
+        let objection = match signs {
             Signs::Joined | Signs::Booted => Some("it has shown a sign of boot".into()),
             Signs::Unavailable(cause) => {
                 self.judge(
@@ -144,6 +155,7 @@ impl Draft<'_> {
                 stamp(safe_from)
             );
             self.judge(Verdict::Replacing, message);
+            self.clear(condition::INSTANCE_DELETED);
             return Ok(self.wait_urgently(self.retry_interval()).no_later_than(safe_from));
         }
         if self.record.deletion.is_some() {

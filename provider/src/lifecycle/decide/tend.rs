@@ -165,7 +165,7 @@ impl Draft<'_> {
         if let Some(vsi) =
             self.record.vsi.as_ref().filter(|vsi| only_promised && !vsi.ran && self.record.deletion.is_none())
         {
-            until = until.max(later(vsi.created_at, IN_DOUBT).min(later(since, IN_DOUBT)));
+            until = until.max(later(self.latest(vsi.created_at), IN_DOUBT).min(later(since, IN_DOUBT)));
         }
         if now < until {
             let why =

@@ -40,6 +40,11 @@ impl Draft<'_> {
         by_cloud.checked_sub_signed(self.seen.facts.skew.max(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
     }
 
+    /// The latest that a time by the cloud's clock can have been by ours.
+    pub(super) fn latest(&self, by_cloud: Time) -> Time {
+        by_cloud.checked_sub_signed(self.seen.facts.skew.min(TimeDelta::zero())).unwrap_or(Time::MAX_UTC)
+    }
+
     /// The interval for watching a change that began at `since`: quick at first, and slow once it has stalled.
     pub(super) fn change_interval(&self, since: Time) -> Duration {
         let interval = if between(since, self.cautious_now()) < USUAL_CHANGE { QUICK } else { RETRY };
