@@ -43,6 +43,8 @@ impl CohortKey {
 pub(super) struct Candidate {
     pub machine: MachineKey,
     pub cohort: CohortKey,
+    /// The name of the Secret from which its Ignition source was read.
+    pub secret: Option<String>,
     pub deadline: Time,
     pub period: Duration,
     pub slots: u32,
@@ -87,12 +89,14 @@ struct Census {
     trials: HashMap<CohortKey, Vec<Trial>>,
     /// The Machines that show no replacement, whose reservations must stand in for one.
     unreplaced: HashSet<MachineKey>,
+    /// The Ignition source in each Secret, by namespace and name.
+    sources: HashMap<(String, Option<String>), Option<String>>,
 }
 
 impl Census {
     async fn take(host: &dyn Host, now: Time) -> Result<Self, HostError> {
         let mut census = Self { taken_at: now, ..Self::default() };
-        let mut sources = HashMap::new();
+
         for machine in host.machines().await? {
             let record = machine.record().unwrap_or_default();
             let waiting = !machine.is_deleting() && !machine.has_joined(&record);
@@ -105,10 +109,10 @@ impl Census {
             }
             let spec = machine.spec.provider().spec;
             let secret = (machine.metadata.namespace.clone(), spec.user_data_secret.clone());
-            if !sources.contains_key(&secret) {
-                sources.insert(secret.clone(), source(host, &secret.0, secret.1.as_deref(), now).await?);
+            if !census.sources.contains_key(&secret) {
+                census.sources.insert(secret.clone(), source(host, &secret.0, secret.1.as_deref(), now).await?);
             }
-            let key = CohortKey::new(&machine, &spec, sources.get(&secret).cloned().flatten());
+            let key = CohortKey::new(&machine, &spec, census.sources.get(&secret).cloned().flatten());
             match trial {
                 Some(started) => census.trials.entry(key).or_default().push(Trial { machine: machine.key(), started }),
                 None => census.joins.entry(key).or_default().extend(record.joined_at),
@@ -116,6 +120,12 @@ impl Census {
         }
         census.joins.values_mut().for_each(|joins| joins.sort());
         Ok(census)
+    }
+
+    /// A Secret can change or go between two reads, and the Machines that share it must still count as one cohort.
+    fn cohort_of(&self, candidate: &Candidate) -> CohortKey {
+        let counted = self.sources.get(&(candidate.machine.namespace.clone(), candidate.secret.clone()));
+        CohortKey { source: counted.unwrap_or(&candidate.cohort.source).clone(), ..candidate.cohort.clone() }
     }
 }
 
@@ -173,8 +183,9 @@ impl Cohorts {
         };
         let mut reserved = self.reserved.lock();
         let pending = reserved.iter().filter(|(cohort, _)| *cohort == candidate.cohort).map(|(_, trial)| trial);
-        let trials = census.trials.get(&candidate.cohort).into_iter().flatten().chain(pending).collect();
-        let joins = census.joins.get(&candidate.cohort).map_or(&[][..], Vec::as_slice);
+        let cohort = census.cohort_of(candidate);
+        let trials = census.trials.get(&cohort).into_iter().flatten().chain(pending).collect();
+        let joins = census.joins.get(&cohort).map_or(&[][..], Vec::as_slice);
         let admission = admit(candidate, joins, trials, now);
         if reserve && admission == Admission::Trial {
             reserved.retain(|(_, trial)| trial.machine != candidate.machine);

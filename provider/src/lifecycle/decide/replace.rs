@@ -111,7 +111,8 @@ impl Draft<'_> {
         let due = self.delete_is_due();
         // A console sample can end after the request was stored.
         let keep_sample = self.collect_sample(vsi)?;
-        if due && self.record.boot.is_none() {
+        let kept = self.disabled().or_else(|| self.hold());
+        if due && kept.is_none() && self.record.boot.is_none() {
             // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
             let _ = self.by_id(&location, &vsi.id, FRESH)?;
             self.blocked(vsi, FRESH)?;
@@ -129,10 +130,8 @@ impl Draft<'_> {
                 );
                 return Ok(self.wait_urgently(self.retry_interval()));
             }
-            Signs::None(_) => {
-                let blocked = self.blocked(vsi, if due { FRESH } else { RECENT })?;
-                self.disabled().or_else(|| self.hold()).or(blocked).map(|objection| objection.why)
-            }
+            Signs::None(_) if kept.is_some() => kept.map(|objection| objection.why),
+            Signs::None(_) => self.blocked(vsi, if due { FRESH } else { RECENT })?.map(|objection| objection.why),
         };
         if let Some(objection) = objection {
             return self.call_off(vsi, location, &objection);

@@ -227,6 +227,7 @@ impl Draft<'_> {
                 let candidate = Candidate {
                     machine: self.machine.key(),
                     cohort: CohortKey::new(&self.machine, spec, data.source.clone()),
+                    secret: spec.user_data_secret.clone(),
                     deadline: self.deadline(vsi.created_at),
                     period: self.settings.boot_deadline,
                     slots: self.settings.trial_slots,
