@@ -1,0 +1,201 @@
+"""The two hosts, seen only from outside, so that any controller binary can be measured."""
+
+import json
+import re
+import sqlite3
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPException
+from typing import TypeVar
+
+from . import objects
+from .cloud import Cloud
+from .objects import MACHINE_API, NAMESPACE
+from .system import REPOSITORY, Json, Process, Server, Site
+
+MACHINES = f"/apis/{MACHINE_API}/namespaces/{NAMESPACE}/machines"
+SETS = f"/apis/{MACHINE_API}/namespaces/{NAMESPACE}/machinesets"
+LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
+INFRASTRUCTURES = "/apis/config.openshift.io/v1/infrastructures"
+
+T = TypeVar("T")
+
+
+def for_each(work: Callable[[T], object], items: Iterable[T]) -> None:
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, items))
+
+
+class Host(ABC):
+    """A provider with a mock cloud of its own."""
+
+    process: Process
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.cloud = site, Cloud(site)
+
+    @abstractmethod
+    def start(self) -> None:
+        """Starts the provider, and returns once it is ready for work."""
+
+    def stop(self) -> None:
+        self.site.stop(self.process)
+
+    @abstractmethod
+    def scale(self, name: str, replicas: int) -> None:
+        """Gives the MachineSet of that name so many Machines."""
+
+    @abstractmethod
+    def machines(self) -> list[Json]:
+        """The Machines as they are stored."""
+
+    @abstractmethod
+    def writes(self) -> int:
+        """The provider's writes so far, as the store has counted them."""
+
+    @abstractmethod
+    def watch_boots(self, bystanders: int) -> None:
+        """Before the start: makes stuck guests count, in a cluster that has so many other Nodes."""
+
+    @abstractmethod
+    def join(self) -> None:
+        """Plays kubelet and nodelink for every Machine."""
+
+
+class Controller(Host):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.folder = site.folder / "api"
+        script = 'source "$0/tools" && need_api_server && exec "$0/api-server" "$1"'
+        site.start("api-server", ["bash", "-c", script, REPOSITORY / "hack", self.folder])
+        site.wait_for("the API server", (self.folder / "ready").exists)
+        admin = dict(re.findall(r'(server|token): "([^"]*)"', (self.folder / "admin.kubeconfig").read_text()))
+        self.api = Server(admin["server"], admin["token"], self.folder / "apiserver.crt")
+        for secret in self.cloud.secrets:
+            self.api.call("POST", f"/api/v1/namespaces/{NAMESPACE}/secrets", secret)
+        self.api.call("POST", INFRASTRUCTURES, self.cloud.infrastructure)
+        self.api.call("PATCH", f"{INFRASTRUCTURES}/cluster/status", {"status": self.cloud.infrastructure["status"]})
+        self.sets: dict[str, tuple[Json, int]] = {}
+        self.stored: dict[str, Json] = {}
+        threading.Thread(target=self.follow, daemon=True).start()
+
+    def follow(self) -> None:
+        # It ends with the API server. A watch that the server has closed is begun again.
+        with suppress(OSError, HTTPException, ValueError):
+            while True:
+                listing = self.api.call("GET", MACHINES)
+                self.stored = {machine["metadata"]["name"]: machine for machine in listing["items"]}
+                for line in self.api.stream(
+                    f"{MACHINES}?watch=1&resourceVersion={listing['metadata']['resourceVersion']}"
+                ):
+                    event = json.loads(line)
+                    if event["type"] == "DELETED":
+                        self.stored.pop(event["object"]["metadata"]["name"], None)
+                    elif event["type"] != "ERROR":
+                        self.stored[event["object"]["metadata"]["name"]] = event["object"]
+
+    def start(self) -> None:
+        # A predecessor need not have released the lease.
+        self.api.call("DELETE", LEASES)
+        operators = ["--logtostderr=true", "--v=3", "--leader-elect=true", "--leader-elect-lease-duration=120s"]
+        places = [f"--namespace={NAMESPACE}", f"--leader-elect-resource-namespace={NAMESPACE}"]
+        ports = ["--health-addr=127.0.0.1:0", "--metrics-bind-address=127.0.0.1:0"]
+        environment = self.cloud.environment | {"KUBECONFIG": str(self.folder / "controller.kubeconfig")}
+        self.process = self.site.start(
+            "controller", [self.site.binaries["controller"], *operators, *places, *ports], environment
+        )
+        self.site.wait_for("the controller to lead", lambda: self.api.call("GET", LEASES)["items"])
+        # Nothing that every provider shows says when its caches are filled.
+        time.sleep(1)
+
+    def scale(self, name: str, replicas: int) -> None:
+        owner, present = self.sets.get(name) or (self.api.call("POST", SETS, objects.machine_set(name, replicas)), 0)
+        self.sets[name] = (owner, replicas)
+        added = (objects.machine(owner, f"{name}-{index:05}") for index in range(present, replicas))
+        for_each(lambda machine: self.api.call("POST", MACHINES, machine), added)
+        for_each(lambda index: self.api.call("DELETE", f"{MACHINES}/{name}-{index:05}"), range(replicas, present))
+
+    def machines(self) -> list[Json]:
+        return list(self.stored.copy().values())
+
+    def writes(self) -> int:
+        # What follows the last newline is still being written.
+        requests = map(json.loads, (self.folder / "audit.log").read_text().split("\n")[:-1])
+        writes = (request for request in requests if request["verb"] not in ("get", "list", "watch"))
+        return sum(request.get("objectRef", {}).get("resource") != "leases" for request in writes)
+
+    def watch_boots(self, bystanders: int) -> None:
+        def add(index: int) -> None:
+            node = objects.node(f"other-{index}", f"ibm://account///other/{index}", f"10.0.{index >> 8}.{index & 255}")
+            self.api.call("POST", "/api/v1/nodes", node)
+
+        for_each(add, range(bystanders))
+
+    def join(self) -> None:
+        def link(machine: Json) -> None:
+            name = machine["metadata"]["name"]
+            node = objects.node(name, machine["spec"]["providerID"], str(objects.address(machine)))
+            reference = {
+                "kind": "Node",
+                "name": name,
+                "uid": self.api.call("POST", "/api/v1/nodes", node)["metadata"]["uid"],
+            }
+            self.api.call("PATCH", f"{MACHINES}/{name}/status", {"status": {"nodeRef": reference}})
+
+        for_each(link, self.machines())
+
+
+class Standalone(Host):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.manifests, self.state = site.folder / "fleet.yaml", site.folder / "state"
+        self.sets: dict[str, int] = {}
+        self.flags: list[str] = []
+        self.stored: dict[tuple[str, str], Json] = {}
+
+    def start(self) -> None:
+        # The loop is started by the first `scale`, as its user would start it: with the manifests written.
+        if self.sets:
+            vsictl = self.site.binaries["vsictl"]
+            self.process = self.site.start(
+                "vsictl", [vsictl, "reconcile", "-f", self.manifests, "--state", self.state, *self.flags]
+            )
+
+    def scale(self, name: str, replicas: int) -> None:
+        is_first = not self.sets
+        self.sets[name] = replicas
+        sets = [objects.machine_set(*entry) for entry in self.sets.items()]
+        draft = self.manifests.with_suffix(".tmp")
+        draft.write_text("\n---\n".join(map(json.dumps, [self.cloud.infrastructure, *self.cloud.secrets, *sets])))
+        draft.replace(self.manifests)
+        if is_first:
+            self.start()
+            self.site.wait_for("the state", (self.state / "state.db").exists)
+
+    def database(self) -> "closing[sqlite3.Connection]":
+        return closing(sqlite3.connect((self.state / "state.db").as_uri() + "?mode=ro", uri=True))
+
+    def machines(self) -> list[Json]:
+        with self.database() as database:
+            rows = database.execute("SELECT name, version, object FROM machines").fetchall()
+        self.stored = {
+            (name, version): self.stored.get((name, version)) or json.loads(text) for name, version, text in rows
+        }
+        return list(self.stored.values())
+
+    def writes(self) -> int:
+        with self.database() as database:
+            return int(database.execute("SELECT value FROM facts WHERE name = 'revision'").fetchone()[0])
+
+    def watch_boots(self, bystanders: int) -> None:
+        self.flags = ["--boot-check", f"tcp:{self.cloud.call('POST', 'guest-port', {'port': 0})['port']}"]
+
+    def join(self) -> None:
+        """Without a boot check, a VSI that has run counts as joined."""
+
+
+HOSTS: dict[str, Callable[[Site], Host]] = {"controller": Controller, "standalone": Standalone}
