@@ -1,0 +1,293 @@
+//! The cloud as one leader sees it: as stale, as wrong and as unreliable as the `Cloud` trait allows.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+use ibmcloud_provider::cloud::{
+    Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus, NewInstance, Profile,
+};
+use ibmcloud_provider::machine::ProviderSpec;
+
+use crate::fleet::VPC;
+use crate::outside::Outage;
+use crate::reach::Seen;
+use crate::wire::{Target, Wire};
+use crate::world::{World, world};
+
+/// In the text of every failure that ends with the storm, so that it can be looked for in a status.
+pub const INJECTED: &str = "simulated trouble";
+
+fn injected(kind: ErrorKind, what: &str) -> CloudError {
+    CloudError::new(kind, format!("{INJECTED}: {what}"))
+}
+
+impl World {
+    /// Whether a call is turned away before it has any effect.
+    fn admit(&mut self) -> Result<(), CloudError> {
+        if !self.is_out(Outage::Cloud) && !self.chance(self.plan.trouble.cloud_error) {
+            return Ok(());
+        }
+        let (seen, kind, what) = [
+            (Seen::Throttled, ErrorKind::RetryLater, "429"),
+            (Seen::ServerError, ErrorKind::RetryLater, "503"),
+            (Seen::ExpiredToken, ErrorKind::Denied, "the token has expired"),
+        ][self.rng.usize(..3)];
+        self.count(seen);
+        Err(injected(kind, what))
+    }
+
+    fn answered<T>(&mut self, m: usize, call: &str, answer: Result<T, CloudError>) -> Result<T, CloudError> {
+        self.cue(m, call);
+        if let Err(error) = &answer {
+            self.note(m, format_args!("{call} fails: {error}"));
+            self.lives[m].pass.failures.push(error.message.clone());
+        }
+        self.lives[m].pass.last_call_failed = answer.as_ref().is_err_and(|error| error.message.contains(INJECTED));
+        answer
+    }
+
+    fn see_vpc(&self, kind: ErrorKind) -> Result<(), CloudError> {
+        if self.is_out(Outage::Sight) { Err(injected(kind, "the VPC is not found")) } else { Ok(()) }
+    }
+
+    fn obstacle(&self) -> Result<(), CloudError> {
+        if self.is_out(Outage::Image) { Err(injected(ErrorKind::Missing, "the image is not found")) } else { Ok(()) }
+    }
+
+    /// The age of the answer to a read that allows `max_age`.
+    fn age(&mut self, max_age: Duration) -> Duration {
+        if self.chance(self.plan.trouble.cached_reads) { self.up_to(max_age) } else { Duration::ZERO }
+    }
+
+    /// The VSI as it was `age` ago, but never older than this leader has seen it.
+    fn recall(&mut self, v: usize, age: Duration) -> Option<usize> {
+        let then = self.now().checked_sub(age).and_then(|then| self.vsis[v].version_at(then));
+        then.max(self.leader.as_ref()?.seen.get(&v).copied())
+    }
+
+    fn show(&mut self, m: usize, v: usize, version: usize) -> Option<Instance> {
+        self.learn(v, version);
+        self.count_if(version + 1 < self.vsis[v].history.len(), Seen::StaleVsi);
+        let state = self.vsis[v].history[version].1.clone();
+        self.handed_vsi(m, v, state.as_ref());
+        state
+    }
+
+    /// A 404 for a VSI that exists: it is too new, a replica is behind, or the credential has lost sight of it.
+    ///
+    /// A 404 after an accepted delete is final by definition, so none of these strikes then.
+    fn hides(&mut self, m: usize, v: usize) -> bool {
+        let vsi = &self.vsis[v];
+        if vsi.has_been(InstanceStatus::Deleting) {
+            return false;
+        }
+        let lasting = self.now() < vsi.readable_at || self.is_out(Outage::Sight);
+        let blip = !lasting && !vsi.had_false_404 && self.chance(self.plan.trouble.false_404);
+        if lasting || blip {
+            self.vsis[v].had_false_404 = true;
+            self.count(Seen::False404);
+            self.note(m, format_args!("a false 404 for v{v}"));
+        }
+        lasting || blip
+    }
+
+    fn read_by_id(&mut self, m: usize, id: &str, max_age: Duration) -> Option<Instance> {
+        let (v, age) = (self.vsi(id)?, self.age(max_age));
+        let remembered =
+            self.recall(v, age).filter(|version| !age.is_zero() && self.vsis[v].history[*version].1.is_some());
+        if remembered.is_none() && self.hides(m, v) {
+            return None;
+        }
+        if max_age.is_zero() {
+            self.read_afresh(m, v);
+        }
+        self.show(m, v, remembered.unwrap_or(self.vsis[v].history.len() - 1))
+    }
+
+    fn read_by_name(&mut self, m: usize, vpc: &str, name: &str, max_age: Duration) -> Option<Instance> {
+        let age = self.age(max_age);
+        let fits = |state: Option<&Instance>| state.is_some_and(|state| state.name == name && state.vpc_id == vpc);
+        for v in (0..self.vsis.len()).rev() {
+            let mut listed = self.recall(v, age + self.vsis[v].list_lag);
+            let (vsi, now) = (&self.vsis[v], self.now());
+            if vsi.history.last().is_some_and(|(since, state)| state.is_none() && now < *since + vsi.list_lag) {
+                // A listing can show a VSI even after its 404.
+                listed = listed.min(Some(vsi.history.len() - 2));
+            }
+            match listed.filter(|version| fits(self.vsis[v].history[*version].1.as_ref())) {
+                Some(version) => {
+                    self.note(m, format_args!("the listing shows v{v}"));
+                    self.count_if(self.vsis[v].state().is_none(), Seen::ListingGhost);
+                    return self.show(m, v, version);
+                }
+                None => self.count_if(fits(self.vsis[v].state()), Seen::ListingGap),
+            }
+        }
+        None
+    }
+
+    fn accept_create(&mut self, m: usize, name: &str, vpc: &str) -> Result<usize, CloudError> {
+        if self.is_out(Outage::Quota) {
+            return Err(injected(ErrorKind::NeedsPerson, "the quota is used up"));
+        }
+        self.obstacle()?;
+        if let Some(holder) = self.holder_of(name) {
+            self.note(m, format_args!("a create finds the name taken"));
+            self.count_if(self.vsis[holder].owner.is_none(), Seen::NameHeldByStranger);
+            return Err(CloudError::new(ErrorKind::NameTaken, "the name is in use"));
+        }
+        Ok(self.add_vsi(Some(m), name, vpc))
+    }
+
+    fn accept_delete(&mut self, m: usize, v: usize) -> Result<(), CloudError> {
+        if self.is_out(Outage::Deletes) {
+            self.count(Seen::DeleteRefused);
+            return Err(injected(ErrorKind::NeedsPerson, "the instance is locked"));
+        }
+        if self.hides(m, v) { Err(CloudError::new(ErrorKind::Missing, "no such instance")) } else { self.destroy(v) }
+    }
+
+    fn learn(&mut self, v: usize, version: usize) {
+        if let Some(leader) = &mut self.leader {
+            leader.seen.entry(v).and_modify(|seen| *seen = version.max(*seen)).or_insert(version);
+        }
+    }
+}
+
+impl Wire {
+    async fn ask<T>(
+        self,
+        call: &str,
+        read: impl FnOnce(&mut World, usize) -> Result<T, CloudError>,
+    ) -> Result<T, CloudError> {
+        let answer = |w: &mut World, m| {
+            let answer = w.admit().and_then(|()| read(w, m));
+            w.answered(m, call, answer)
+        };
+        self.read(answer).await
+    }
+
+    async fn tell<T, L>(self, call: &str, send: impl FnOnce(&mut World, usize) -> L) -> Result<T, CloudError>
+    where
+        L: FnOnce(&mut World) -> Result<T, CloudError> + Send + 'static,
+    {
+        let send = |w: &mut World, m: usize| {
+            w.lives[m].pass.effects += 1;
+            let land = send(w, m);
+            move |w: &mut World| w.admit().and_then(|()| land(w))
+        };
+        let answer = self.write(Target::Cloud, send).await;
+        let answer = answer.unwrap_or_else(|| Err(injected(ErrorKind::OutcomeUnknown, "no answer")));
+        world(|w| w.answered(crate::wire::PASS.get(), call, answer))
+    }
+}
+
+impl Connector for Wire {
+    fn connect(&self, _: &Access) -> Result<Arc<dyn Cloud>, CloudError> {
+        Ok(Arc::new(*self))
+    }
+}
+
+#[async_trait]
+impl Cloud for Wire {
+    async fn account(&self) -> Result<String, CloudError> {
+        Ok("account".into())
+    }
+
+    fn skew(&self) -> TimeDelta {
+        TimeDelta::seconds(world(|w| w.plan.skew))
+    }
+
+    async fn find_vpc(&self, _: &ProviderSpec) -> Result<String, CloudError> {
+        self.ask("find_vpc", |w, _| w.see_vpc(ErrorKind::Missing).map(|()| VPC.into())).await
+    }
+
+    async fn read_vpc(&self, _: &str) -> Result<(), CloudError> {
+        self.ask("read_vpc", |w, _| w.see_vpc(ErrorKind::Missing)).await
+    }
+
+    async fn obstacles(&self, _: &ProviderSpec, _: Duration) -> Vec<CloudError> {
+        self.ask("obstacles", |w, _| w.obstacle()).await.err().into_iter().collect()
+    }
+
+    async fn profile(&self, _: &str) -> Result<Profile, CloudError> {
+        unreachable!("a pass reads no profile")
+    }
+
+    async fn instance(&self, _: &str, id: &str, max_age: Duration) -> Result<Option<Instance>, CloudError> {
+        self.ask("instance", |w, m| Ok(w.read_by_id(m, id, max_age))).await
+    }
+
+    async fn instance_named(&self, vpc: &str, name: &str, max_age: Duration) -> Result<Option<Instance>, CloudError> {
+        self.ask("instance_named", |w, m| w.see_vpc(ErrorKind::Denied).map(|()| w.read_by_name(m, vpc, name, max_age)))
+            .await
+    }
+
+    async fn instances(&self, _: &str, _: Duration) -> Result<Vec<Instance>, CloudError> {
+        unreachable!("a pass lists no VPC")
+    }
+
+    async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError> {
+        let (name, vpc) = (new.name.to_owned(), new.vpc_id.to_owned());
+        let send = |w: &mut World, m| {
+            let request = w.create_sent(m);
+            move |w: &mut World| w.accept_create(m, &name, &vpc).inspect(|v| w.create_landed(&request, *v))
+        };
+        let v = self.tell("create", send).await?;
+        Ok(world(|w| {
+            w.learn(v, 0);
+            w.vsis[v].history[0].1.clone().expect("a VSI is born alive")
+        }))
+    }
+
+    async fn delete(&self, _: &str, id: &str) -> Result<(), CloudError> {
+        let v = world(|w| w.vsi(id)).expect("only an id that the cloud gave out is deleted");
+        let send = |w: &mut World, m| {
+            let request = w.delete_sent(m, v);
+            move |w: &mut World| {
+                w.accept_delete(m, v)?;
+                w.delete_landed(&request, v);
+                Ok(w.vsis[v].history.len() - 1)
+            }
+        };
+        let version = self.tell("delete", send).await?;
+        world(|w| w.learn(v, version));
+        Ok(())
+    }
+
+    async fn tags(&self, _: &str) -> Result<BTreeSet<String>, CloudError> {
+        self.ask("tags", |_, _| Ok(BTreeSet::new())).await
+    }
+
+    async fn retag(&self, crn: &str, _: &BTreeSet<String>, _: &BTreeSet<String>) -> Result<(), CloudError> {
+        let send = |w: &mut World, m| {
+            w.touched(m, crn);
+            let v = w.vsi(crn).expect("only a CRN that the cloud gave out is tagged");
+            move |w: &mut World| {
+                w.vsis[v].tagged = true;
+                Ok(())
+            }
+        };
+        self.tell("retag", send).await
+    }
+
+    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
+        if world(|w| w.plan.console_forbidden) {
+            return Err(CloudError::new(ErrorKind::Denied, "no console role"));
+        }
+        tokio::time::sleep(listen).await;
+        world(|w| {
+            let v = w.vsi(id).filter(|v| w.vsis[*v].is(InstanceStatus::Running) && w.term == self.term);
+            let v = v.ok_or_else(|| CloudError::new(ErrorKind::Conflict, "the console is closed"))?;
+            if !w.vsis[v].ignited {
+                return Ok(b"ignition[700]: GET error: i/o timeout\n".to_vec());
+            }
+            w.note(w.vsis[v].owner, format_args!("the console of v{v} shows that Ignition ran"));
+            w.vsis[v].console_read_by = Some(self.term);
+            Ok(b"ignition[900]: files: files passed\n".to_vec())
+        })
+    }
+}

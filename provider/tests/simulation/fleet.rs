@@ -1,0 +1,201 @@
+//! The VSIs as they truly are, and what creating and deleting does to them.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use ibmcloud_provider::cloud::{CloudError, ErrorKind, Instance, InstanceStatus, StatusReason};
+
+use crate::reach::Seen;
+use crate::world::{Moment, World};
+
+pub const VPC: &str = "vpc-ours";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Runs,
+    Fails,
+    Hangs,
+}
+
+/// How far a guest gets by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guest {
+    Stuck,
+    /// Ignition runs, and the kubelet does not.
+    Ignites,
+    /// Its certificate is never approved.
+    Asks,
+    AsksUnderWrongName,
+    /// Its Node is never linked to the Machine.
+    Registers,
+    Joins,
+}
+
+pub struct Vsi {
+    /// The Machine that it was created for, or may be adopted by. `None` is a stranger's.
+    pub owner: Option<usize>,
+    /// Each state that it has been in. `None` is gone.
+    pub history: Vec<(Moment, Option<Instance>)>,
+    pub id: String,
+    pub born: Moment,
+    /// How far listings lag behind it.
+    pub list_lag: Duration,
+    /// Until then, a new VSI gives a 404.
+    pub readable_at: Moment,
+    pub guest: Guest,
+    pub ignited: bool,
+    pub registered: bool,
+    pub tagged: bool,
+    pub preexisting: bool,
+    pub had_false_404: bool,
+    /// When its id was first stored on its Machine.
+    pub recorded_at: Option<Moment>,
+    /// A sign of its boot was stored, or handed to a pass that nothing kept from storing it.
+    pub shown: bool,
+    /// The term of the leader that read on its console that Ignition ran.
+    pub console_read_by: Option<u32>,
+    /// The documented limit under which the provider may lose track of it.
+    pub beyond_reach: Option<Seen>,
+}
+
+impl Vsi {
+    pub fn is_recorded(&self) -> bool {
+        self.recorded_at.is_some()
+    }
+
+    pub fn state(&self) -> Option<&Instance> {
+        self.history.last()?.1.as_ref()
+    }
+
+    pub fn is(&self, status: InstanceStatus) -> bool {
+        self.state().is_some_and(|state| state.status == status)
+    }
+
+    pub fn has_been(&self, status: InstanceStatus) -> bool {
+        self.history.iter().any(|(_, state)| state.as_ref().is_some_and(|state| state.status == status))
+    }
+
+    /// The place in its history at a moment. `None` before its birth.
+    pub fn version_at(&self, moment: Moment) -> Option<usize> {
+        self.history.iter().rposition(|(since, _)| *since <= moment)
+    }
+}
+
+impl World {
+    pub fn vsi(&self, id: &str) -> Option<usize> {
+        self.vsis.iter().position(|vsi| vsi.id == id)
+    }
+
+    pub fn live_vsis(&self, m: usize) -> Vec<usize> {
+        (0..self.vsis.len()).filter(|v| self.vsis[*v].owner == Some(m) && self.vsis[*v].state().is_some()).collect()
+    }
+
+    /// Names are unique in the region, whatever the VPC.
+    pub fn holder_of(&self, name: &str) -> Option<usize> {
+        self.vsis.iter().position(|vsi| vsi.state().is_some_and(|state| state.name == name))
+    }
+
+    pub fn add_vsi(&mut self, owner: Option<usize>, name: &str, vpc: &str) -> usize {
+        let (v, now) = (self.vsis.len(), self.now());
+        let mut state = Instance::default();
+        (state.id, state.crn, state.name, state.vpc_id) = (format!("v{v}"), format!("v{v}"), name.into(), vpc.into());
+        (state.zone, state.profile, state.created_at) = ("us-south-1".into(), "bx2-4x16".into(), self.cloud_stamp());
+        let (start, guest) = self.destiny();
+        self.note(owner, format_args!("v{v} exists as {name} in {vpc}: {start:?}, {guest:?}"));
+        let list_lag = self.up_to(self.plan.trouble.list_lag);
+        let hidden = if self.chance(self.plan.trouble.false_404 * 3.0) { list_lag } else { Duration::ZERO };
+        self.vsis.push(Vsi {
+            owner,
+            id: state.id.clone(),
+            history: vec![(now, Some(state))],
+            born: now,
+            list_lag,
+            readable_at: now + hidden,
+            guest,
+            ignited: false,
+            registered: false,
+            tagged: false,
+            preexisting: false,
+            had_false_404: false,
+            recorded_at: None,
+            shown: false,
+            console_read_by: None,
+            beyond_reach: None,
+        });
+        let delay = self.takes(2, 25) + hidden;
+        self.after(delay, move |w| w.start(v, start));
+        v
+    }
+
+    fn destiny(&mut self) -> (Start, Guest) {
+        if let Some(script) = &self.plan.script {
+            return script.vsis.get(self.vsis.len()).copied().unwrap_or((Start::Runs, Guest::Joins));
+        }
+        let stuck = self.chance(self.plan.trouble.stuck);
+        match (stuck, self.rng.u8(..10)) {
+            (true, 0 | 1) => (Start::Fails, Guest::Joins),
+            (true, 2) => (Start::Hangs, Guest::Joins),
+            (true, _) => (Start::Runs, Guest::Stuck),
+            (false, 0) => (Start::Runs, Guest::Ignites),
+            (false, 1) => (Start::Runs, Guest::Asks),
+            (false, 2) => (Start::Runs, Guest::AsksUnderWrongName),
+            (false, 3) => (Start::Runs, Guest::Registers),
+            (false, _) => (Start::Runs, Guest::Joins),
+        }
+    }
+
+    pub fn start(&mut self, v: usize, start: Start) {
+        if !self.vsis[v].is(InstanceStatus::Pending) && !self.vsis[v].is(InstanceStatus::Stopped) {
+            return;
+        }
+        match start {
+            Start::Hangs => {}
+            Start::Fails => self.fail_vsi(v),
+            Start::Runs => {
+                self.change(v, |state| {
+                    (state.status, state.reasons) = (InstanceStatus::Running, Vec::new());
+                    state.address = Some(Ipv4Addr::new(192, 0, 2, v as u8).into());
+                });
+                let delay = self.takes(5, self.plan.deadline.as_secs());
+                self.after(delay, move |w| w.boot(v));
+            }
+        }
+    }
+
+    pub fn fail_vsi(&mut self, v: usize) {
+        self.count(Seen::VsiFailed);
+        let reason = StatusReason { code: "cannot_start_capacity".into(), message: "The zone is full".into() };
+        self.change(v, |state| (state.status, state.reasons) = (InstanceStatus::Failed, vec![reason]));
+    }
+
+    pub fn change(&mut self, v: usize, change: impl FnOnce(&mut Instance)) {
+        let Some(mut state) = self.vsis[v].state().cloned() else { return };
+        change(&mut state);
+        self.note(self.vsis[v].owner, format_args!("v{v} is {} as {}", state.status, state.name));
+        let now = self.now();
+        self.vsis[v].history.push((now, Some(state)));
+    }
+
+    /// Starts a deletion, which may fall back.
+    pub fn destroy(&mut self, v: usize) -> Result<(), CloudError> {
+        let Some(before) = self.vsis[v].state().cloned() else {
+            return Err(CloudError::new(ErrorKind::Missing, "no such instance"));
+        };
+        if before.status == InstanceStatus::Deleting {
+            return Err(CloudError::new(ErrorKind::Conflict, "the instance is being deleted"));
+        }
+        self.change(v, |state| state.status = InstanceStatus::Deleting);
+        let delay = self.takes(2, 25);
+        self.after(delay, move |w| {
+            if w.chance(w.plan.trouble.falling_back) {
+                w.count(Seen::DeleteFellBack);
+                let status = if w.rng.bool() { before.status } else { InstanceStatus::Failed };
+                return w.change(v, |state| state.status = status);
+            }
+            w.note(w.vsis[v].owner, format_args!("v{v} is gone"));
+            let now = w.now();
+            w.vsis[v].history.push((now, None));
+        });
+        Ok(())
+    }
+}

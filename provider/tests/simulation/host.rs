@@ -1,0 +1,198 @@
+//! The host as one leader sees it: as stale and as unreliable as the `Host` trait allows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::lifecycle::{
+    CertificateRequest, Drain, Event, Evidence, GuestQuery, Host, HostError, Joining, Node, Probe, Sightings,
+};
+use ibmcloud_provider::machine::Machine;
+use secrecy::SecretString;
+
+use crate::cloud::INJECTED;
+use crate::outside::Outage;
+use crate::reach::Seen;
+use crate::wire::{PASS, Target, Wire};
+use crate::world::{World, world};
+
+const STUB: &str = r#"{"ignition":{"version":"3.2.0","config":{"merge":[{"source":"https://ignition.invalid/w"}]}}}"#;
+
+fn unavailable() -> HostError {
+    HostError::Unavailable(format!("{INJECTED}: the API server does not answer"))
+}
+
+impl World {
+    fn reach_host(&mut self, m: usize, call: &str) -> Result<(), HostError> {
+        self.cue(m, call);
+        if self.is_out(Outage::Host) || self.chance(self.plan.trouble.host_error) {
+            self.note(m, format_args!("{call} fails"));
+            return Err(unavailable());
+        }
+        Ok(())
+    }
+
+    fn sight(&mut self, m: usize, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+        self.reach_host(m, "sightings")?;
+        if self.is_out(Outage::Evidence) && self.has_nodes() {
+            self.note(m, format_args!("sightings fails"));
+            return Err(unavailable());
+        }
+        let (now, mut sightings, mut booted) = (self.now(), Sightings::default(), Vec::new());
+        sightings.requests_forbidden = self.has_nodes() && self.plan.requests_forbidden;
+        let mut stale = false;
+        for (uid, sign) in self.signs.iter().enumerate().filter(|(_, sign)| sign.machine == m) {
+            let visible = if query.fresh { sign.exists() } else { sign.is_cached(now) };
+            stale |= visible != sign.exists();
+            if !visible || (!sign.is_node && sightings.requests_forbidden) {
+                continue;
+            }
+            booted.extend(sign.vsi);
+            if sign.is_node {
+                sightings.nodes.push(sign.node(uid));
+            } else {
+                let mut request = CertificateRequest::default();
+                (request.node, request.created_at) = (sign.name.clone(), sign.created_at);
+                sightings.requests.push(request);
+            }
+        }
+        self.count_if(stale, Seen::StaleSightings);
+        if self.plan.joining == Joining::Probe && query.address.is_some() {
+            let at_address = |v: &usize| self.vsis[*v].state().is_some_and(|state| state.address == query.address);
+            let answering = self.live_vsis(m).into_iter().filter(at_address).find(|v| self.answers_probe(*v));
+            sightings.probe = Some(match answering {
+                _ if self.is_out(Outage::Evidence) && query.fresh => return Ok(cut_off()),
+                Some(v) if !self.is_out(Outage::Evidence) => {
+                    booted.push(v);
+                    Probe::Passed
+                }
+                _ => Probe::Failed("no answer".into()),
+            });
+        }
+        self.handed_signs(m, booted, query.fresh);
+        Ok(sightings)
+    }
+}
+
+fn cut_off() -> Sightings {
+    let mut sightings = Sightings::default();
+    sightings.probe = Some(Probe::WitnessesFailedToo(INJECTED.into()));
+    sightings
+}
+
+impl Wire {
+    async fn request<T, L>(self, send: impl FnOnce(&mut World, usize) -> L) -> Result<T, HostError>
+    where
+        L: FnOnce(&mut World) -> Result<T, HostError> + Send + 'static,
+    {
+        let send = |w: &mut World, m: usize| {
+            w.lives[m].pass.effects += 1;
+            let land = send(w, m);
+            move |w: &mut World| w.reach_host(m, "a write").and_then(|()| land(w))
+        };
+        self.write(Target::Store, send).await.unwrap_or_else(|| Err(unavailable()))
+    }
+
+    async fn store(self, before: &Machine, after: &Machine, status_only: bool) -> Result<Machine, HostError> {
+        let mut after = after.clone();
+        after.metadata.resource_version = before.metadata.resource_version.clone();
+        let send = |_: &mut World, m: usize| {
+            move |w: &mut World| {
+                let (deposed, life) = (w.term != self.term, &mut w.lives[m]);
+                if life.record.replacement.is_none() {
+                    life.late_trial = deposed;
+                }
+                w.write(m, after, status_only).inspect(|_| w.count_if(deposed, Seen::OldLeadersStoreWriteLanded))
+            }
+        };
+        let stored = self.request(send).await;
+        world(|w| {
+            let pass = &mut w.lives[PASS.get()].pass;
+            match &stored {
+                Ok(stored) => pass.machine = Arc::new(stored.clone()),
+                Err(_) => pass.disturbed = true,
+            }
+        });
+        stored
+    }
+}
+
+#[async_trait]
+impl Host for Wire {
+    async fn write_spec(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
+        self.store(before, after, false).await
+    }
+
+    async fn write_status(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
+        self.store(before, after, true).await
+    }
+
+    async fn machines(&self) -> Result<Vec<Arc<Machine>>, HostError> {
+        let cached = |w: &World| w.lives.iter().filter_map(|life| life.cached(w.now()).cloned()).collect();
+        self.read(|w, m| w.reach_host(m, "machines").map(|()| cached(w))).await
+    }
+
+    async fn set_annotations(&self, _: &str, _: &str) -> Result<BTreeMap<String, String>, HostError> {
+        unreachable!("no Machine here belongs to a set")
+    }
+
+    async fn secret(&self, _: &str, name: &str, _: &str) -> Result<SecretString, HostError> {
+        world(|w| match name {
+            "credentials" if !w.is_out(Outage::Credentials) => Ok("key".into()),
+            "user-data" if !w.is_out(Outage::UserData) => w.reach_host(PASS.get(), "secret").map(|()| STUB.into()),
+            _ => {
+                w.note(PASS.get(), format_args!("Secret {name} is missing"));
+                Err(HostError::Missing(format!("{INJECTED}: Secret {name} does not exist")))
+            }
+        })
+    }
+
+    async fn endpoints(&self) -> Result<Endpoints, HostError> {
+        // Only the simulated connector ever sees these, and it opens no socket.
+        Ok(["IAM", "VPC", "ResourceManager", "GlobalTagging"].map(|name| (name, "simulated")).into_iter().collect())
+    }
+
+    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+        self.read(|w, m| {
+            let sightings = w.sight(m, query);
+            // A sign of boot, or being unable to look for one, is a better reason to wait than an earlier failure.
+            let blind = sightings.as_ref().ok().is_none_or(|sightings| *sightings == cut_off());
+            let pass = &mut w.lives[m].pass;
+            pass.last_call_failed &= !(query.fresh && (blind || !pass.booted.is_empty()));
+            sightings
+        })
+        .await
+    }
+
+    async fn drain(&self, _: &str) -> Result<Drain, HostError> {
+        let send = |w: &mut World, m| {
+            w.drain_sent(m);
+            |w: &mut World| Ok(if w.is_out(Outage::Evictions) { Drain::Blocked(INJECTED.into()) } else { Drain::Done })
+        };
+        self.request(send).await
+    }
+
+    async fn delete_node(&self, node: &Node) -> Result<(), HostError> {
+        let s = node.uid.parse().expect("only a Node that was sighted is deleted");
+        let send = |w: &mut World, m| {
+            w.node_delete_sent(m, s);
+            move |w: &mut World| {
+                w.remove_sign(s);
+                Ok(())
+            }
+        };
+        self.request(send).await
+    }
+
+    async fn keep_evidence(&self, _: &Evidence) -> Result<(), HostError> {
+        self.request(|_, _| |_: &mut World| Ok(())).await
+    }
+
+    fn record_event(&self, _: &Machine, _: Event) {
+        world(|w| {
+            let m = PASS.get();
+            w.require(w.lives[m].pass.effects > 0, m, "7 quiet: a pass that wrote nothing recorded an event");
+        });
+    }
+}

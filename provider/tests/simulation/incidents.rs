@@ -1,0 +1,107 @@
+//! Directed runs: faults that the engine once had, and both sides of the limits. Every promise is checked in each.
+
+use ibmcloud_provider::machine::{Phase, Verdict};
+
+use crate::fleet::{Guest, Start};
+use crate::outside::Outage;
+use crate::plan::{Plan, Script};
+use crate::reach::Seen;
+use crate::run::check;
+use crate::wire::{Crash, Target};
+use crate::world::{World, secs};
+
+const STUCK: (Start, Guest) = (Start::Runs, Guest::Stuck);
+
+fn play(plan: Plan) -> World {
+    check(&Plan { busy: false, ..plan }).unwrap_or_else(|report| panic!("the incident broke {report}"))
+}
+
+fn ending(world: &World) -> (Option<Phase>, Option<Verdict>) {
+    let machine = world.lives[0].stored().expect("the Machine is still there");
+    (machine.status.phase, machine.verdict())
+}
+
+fn join_now(w: &mut World) {
+    w.vsis[0].guest = Guest::Joins;
+    w.ignite(0, 0);
+    w.register(0);
+}
+
+#[test]
+fn a_new_vsi_that_gives_404s_is_waited_for_though_the_clouds_clock_is_behind() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" {
+            w.vsis[0].readable_at = secs(60);
+        }
+    };
+    let world = play(Plan { skew: -400, ..Plan::scripted(Script { cue: Some(cue), ..Script::default() }) });
+    assert!(world.reach.of(Seen::False404) > 1);
+    assert_eq!(ending(&world), (Some(Phase::Running), Some(Verdict::Joined)));
+}
+
+#[test]
+fn a_secret_that_goes_while_the_trials_are_counted_frees_no_slot() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if call == "machines" && w.lives[1 - m].record.replacement.is_some() && w.now() < secs(100) {
+            w.outage(Outage::UserData, secs(1));
+        }
+    };
+    let script = Script { vsis: vec![STUCK; 4], cue: Some(cue), ..Script::default() };
+    let world = play(Plan { machines: 2, slots: 1, ..Plan::scripted(script) });
+    assert!(world.outages.contains_key(&Outage::UserData));
+    assert_eq!(world.reach.of(Seen::FurtherTrial), 1);
+}
+
+#[test]
+fn a_console_sample_that_ends_after_a_refused_delete_saves_the_vsi() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" {
+            w.outage(Outage::Deletes, secs(100));
+            w.after(secs(50), |w| w.start(0, Start::Runs));
+        }
+    };
+    let script = Script { vsis: vec![(Start::Hangs, Guest::Ignites)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan { console_forbidden: false, ..Plan::scripted(script) });
+    assert_eq!(world.reach.of(Seen::CalledOffAfterDelete), 1);
+    assert_eq!(ending(&world).1, Some(Verdict::IgnitedButNotJoined));
+}
+
+#[test]
+fn a_node_that_registers_as_the_delete_leaves_is_lost_and_makes_way_for_the_successor() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "DELETE" {
+            join_now(w);
+        }
+    };
+    let world = play(Plan::scripted(Script { vsis: vec![STUCK], cue: Some(cue), ..Script::default() }));
+    assert_eq!([Seen::LimitSignDuringDelete, Seen::OldNodeDeleted].map(|seen| world.reach.of(seen)), [1, 1]);
+    assert_eq!((world.live_vsis(0), ending(&world).1), (vec![1], Some(Verdict::Joined)));
+}
+
+#[test]
+fn a_create_that_lands_within_five_minutes_is_cleaned_up_and_a_later_one_is_not() {
+    for (late, left) in [(299, 0), (330, 1)] {
+        // The third write is the POST.
+        let crashes = vec![(3, Crash::During)];
+        let script = Script { crashes, late: Some(secs(late)), delete_while_down: true, ..Script::default() };
+        let world = play(Plan::scripted(script));
+        assert_eq!((world.vsis.len(), world.live_vsis(0).len()), (1, left), "{late} seconds late");
+    }
+}
+
+#[test]
+fn a_delete_that_lands_within_five_minutes_gets_a_successor_and_a_later_one_does_not() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "DELETE" {
+            join_now(w);
+        }
+    };
+    for (late, phase) in [(299, Phase::Running), (330, Phase::Failed)] {
+        let mut script = Script { vsis: vec![STUCK], from: secs(59), late: Some(secs(late)), ..Script::default() };
+        let writes = play(Plan::scripted(script.clone())).writes;
+        let delete = writes.iter().position(|target| *target == Target::Cloud).unwrap() + 1;
+        script.crashes.push((delete, Crash::During));
+        script.cue = Some(cue);
+        assert_eq!(ending(&play(Plan::scripted(script))).0, Some(phase), "{late} seconds late");
+    }
+}

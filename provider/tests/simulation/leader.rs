@@ -1,0 +1,122 @@
+//! The provider's process: a real engine, a task for each Machine, and nothing that outlives a crash.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibmcloud_provider::ScaledClock;
+use ibmcloud_provider::lifecycle::{Engine, Options, Outcome};
+use ibmcloud_provider::machine::{Machine, OnExhausted};
+use tokio::task::JoinSet;
+
+use crate::reach::Seen;
+use crate::wire::{PASS, Wire};
+use crate::world::{Moment, ORIGIN, World, moment, secs, world};
+
+pub struct Leader {
+    /// Dropping them ends the passes wherever they are.
+    _tasks: JoinSet<()>,
+    /// The latest state of each VSI that this leader's client has seen.
+    pub seen: BTreeMap<usize, usize>,
+}
+
+/// What one pass was told, and what it did.
+#[derive(Default)]
+pub struct PassLog {
+    pub running: bool,
+    pub began: Moment,
+    /// The Machine as the pass last read or wrote it.
+    pub machine: Arc<Machine>,
+    /// Its writes, to the store or to the cloud.
+    pub effects: usize,
+    /// One of its writes to the store failed.
+    pub disturbed: bool,
+    pub last_call_failed: bool,
+    /// The words of each cloud call that failed.
+    pub failures: Vec<String>,
+    /// The VSIs of which it was handed a sign of boot.
+    pub booted: Vec<usize>,
+    /// It has read the signs of boot past every cache.
+    pub looked_afresh: bool,
+    /// The VSI that it has read past every cache.
+    pub read_afresh: Option<usize>,
+}
+
+impl World {
+    pub fn elect(&mut self) {
+        if self.leader.is_some() {
+            return;
+        }
+        self.note(None, format_args!("a leader starts"));
+        self.fill_caches();
+        let mut options = Options::new(self.plan.joining);
+        (options.settings.boot_deadline, options.settings.trial_slots) = (self.plan.deadline, self.plan.slots);
+        if self.plan.fail_when_exhausted {
+            options.settings.on_exhausted = OnExhausted::Fail;
+        }
+        let (wire, clock) = (Wire { term: self.term }, ScaledClock::new(ORIGIN + self.now(), 1));
+        let engine = Arc::new(Engine::new(Arc::new(wire), Arc::new(clock), options));
+        let mut tasks = JoinSet::new();
+        for m in 0..self.lives.len() {
+            tasks.spawn(PASS.scope(m, tend(engine.clone(), wire, m)));
+        }
+        self.leader = Some(Leader { _tasks: tasks, seen: BTreeMap::new() });
+    }
+
+    pub fn depose(&mut self) {
+        (self.leader, self.term) = (None, self.term + 1);
+        self.lives.iter_mut().for_each(|life| (life.pass.running, life.idle_passes) = (false, 0));
+    }
+
+    pub fn crash(&mut self) {
+        self.note(None, format_args!("the leader dies"));
+        self.depose();
+        if self.plan.script.as_ref().is_some_and(|script| script.delete_while_down) {
+            self.delete_machine(0);
+        }
+        let downtime = if self.rng.u8(..8) == 0 { self.takes(1, 400) } else { self.takes(1, 10) };
+        self.after(downtime, World::elect);
+    }
+
+    fn begin_pass(&mut self, m: usize) -> Option<Arc<Machine>> {
+        let machine = self.lives[m].cached(self.now())?.clone();
+        self.count(Seen::Pass);
+        self.count_if(self.lives.iter().any(|life| life.pass.running), Seen::ConcurrentPasses);
+        let stale = self.lives[m].stored().is_none_or(|stored| !Arc::ptr_eq(stored, &machine));
+        self.count_if(stale, Seen::StaleMachine);
+        if stale {
+            self.note(m, format_args!("a pass begins on a stale copy"));
+        }
+        let on_console = |v: &usize| self.vsis[*v].console_read_by == Some(self.term);
+        let booted = self.live_vsis(m).into_iter().filter(on_console).collect();
+        self.lives[m].pass =
+            PassLog { running: true, began: self.now(), machine: machine.clone(), booted, ..PassLog::default() };
+        Some(machine)
+    }
+
+    /// How long until the next pass, unless something wakes the Machine.
+    fn end_pass(&mut self, m: usize, outcome: &Outcome) -> Option<Duration> {
+        let asked = outcome.again.map(|again| moment(again).saturating_sub(self.now()));
+        self.pass_ended(m, asked);
+        let life = &mut self.lives[m];
+        (life.pass.running, life.passes) = (false, life.passes + 1);
+        life.idle_passes = if life.pass.effects == 0 || life.pass.disturbed { life.idle_passes + 1 } else { 0 };
+        let queueing = secs([1, 6, 30, 120][life.idle_passes.min(3) as usize]);
+        Some(if self.plan.busy && !self.punctual { asked?.max(queueing) } else { asked? })
+    }
+}
+
+async fn tend(engine: Arc<Engine>, wire: Wire, m: usize) {
+    let wake = world(|w| w.lives[m].wake.clone());
+    let mut pause = None;
+    loop {
+        let _ = tokio::time::timeout(pause.unwrap_or(secs(365 * 24 * 3600)), wake.notified()).await;
+        pause = None;
+        if let Some(machine) = world(|w| (w.term == wire.term).then(|| w.begin_pass(m))?) {
+            let outcome = engine.reconcile(&wire, &machine).await;
+            pause = world(|w| w.end_pass(m, &outcome));
+            // Time must move, or a pass that always asks for another would hang the run.
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+}

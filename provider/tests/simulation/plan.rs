@@ -1,0 +1,136 @@
+//! What one run is made of. A seed turns each kind of trouble on or off, so that no kind hides another.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use ibmcloud_provider::lifecycle::Joining;
+
+use crate::fleet::{Guest, Start};
+use crate::wire::Crash;
+use crate::world::{World, secs};
+
+pub const JOININGS: [Joining; 4] = [Joining::NodeLink, Joining::NodeAppears, Joining::Probe, Joining::Unwatched];
+
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub seed: u64,
+    pub joining: Joining,
+    pub machines: usize,
+    pub deadline: Duration,
+    pub slots: u32,
+    pub fail_when_exhausted: bool,
+    pub requests_forbidden: bool,
+    pub console_forbidden: bool,
+    /// How many seconds the cloud's clock is ahead.
+    pub skew: i64,
+    /// Idle Machines get their passes late, as under a busy controller. It also makes a life far cheaper to run.
+    pub busy: bool,
+    /// How long the trouble lasts.
+    pub storm: Duration,
+    pub trouble: Trouble,
+    pub script: Option<Script>,
+}
+
+/// The chance of each fault where it can strike, and the longest lags.
+#[derive(Debug, Clone, Default)]
+pub struct Trouble {
+    pub crash: f64,
+    pub lost_reply: f64,
+    pub late: f64,
+    /// That a late cloud request is later than the five minutes that the provider allows for.
+    pub too_late: f64,
+    pub slow: f64,
+    pub cloud_error: f64,
+    pub host_error: f64,
+    pub false_404: f64,
+    pub falling_back: f64,
+    /// That someone else acts on a Machine just as the provider makes a call for it.
+    pub meddling: f64,
+    /// That a stuck guest comes alive just as its replacement is stored, or its DELETE is sent.
+    pub racing: f64,
+    pub stuck: f64,
+    pub odd_machine: f64,
+    pub cached_reads: f64,
+    pub outages: usize,
+    pub cache_lag: Duration,
+    pub list_lag: Duration,
+}
+
+/// A run with no chance in it.
+#[derive(Debug, Clone, Default)]
+pub struct Script {
+    /// What becomes of each VSI in turn. Any further one joins.
+    pub vsis: Vec<(Start, Guest)>,
+    /// Writes are counted from this time on.
+    pub from: Duration,
+    pub delete_at: Option<Duration>,
+    /// The Machine is deleted while the provider is down after its first crash.
+    pub delete_while_down: bool,
+    /// The number of a write, and how the provider dies at it.
+    pub crashes: Vec<(usize, Crash)>,
+    /// How late the write of a [`Crash::During`] lands, if not by 40 seconds.
+    pub late: Option<Duration>,
+    /// Acts at the provider's calls, given the Machine and the call's name.
+    pub cue: Option<fn(&mut World, usize, &str)>,
+}
+
+impl Plan {
+    pub fn from_seed(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let mut sometimes = |most: f64| if rng.u8(..3) > 0 { most * rng.f64() } else { 0.0 };
+        let trouble = Trouble {
+            crash: sometimes(0.08),
+            lost_reply: sometimes(0.25),
+            late: sometimes(0.25),
+            too_late: sometimes(0.3),
+            slow: sometimes(0.6),
+            cloud_error: sometimes(0.15),
+            host_error: sometimes(0.08),
+            false_404: sometimes(0.1),
+            falling_back: sometimes(0.6),
+            meddling: 0.002 + sometimes(0.03),
+            racing: sometimes(0.8),
+            stuck: 0.3 + sometimes(0.7),
+            odd_machine: sometimes(0.7),
+            cached_reads: sometimes(1.0),
+            outages: sometimes(8.0) as usize,
+            cache_lag: secs(sometimes(30.0) as u64),
+            list_lag: secs(sometimes(60.0) as u64),
+        };
+        let deadline = secs(if rng.u8(..20) == 0 { 900 } else { rng.u64(60..=150) });
+        Self {
+            seed,
+            joining: JOININGS[[0, 0, 0, 0, 0, 1, 1, 2, 2, 3][rng.usize(..10)]],
+            machines: rng.usize(1..=7),
+            deadline,
+            slots: rng.u32(1..=3),
+            fail_when_exhausted: rng.u8(..4) == 0,
+            requests_forbidden: rng.u8(..4) == 0,
+            console_forbidden: rng.bool(),
+            skew: if rng.u8(..3) == 0 { rng.i64(-400..=400) } else { 0 },
+            busy: rng.u8(..40) != 0,
+            storm: deadline + secs(rng.u64(..500)),
+            trouble,
+            script: None,
+        }
+    }
+
+    /// One Machine, and no trouble but the script's.
+    pub fn scripted(script: Script) -> Self {
+        Self {
+            seed: 0,
+            joining: Joining::NodeLink,
+            machines: 1,
+            deadline: secs(60),
+            slots: 3,
+            fail_when_exhausted: false,
+            requests_forbidden: false,
+            console_forbidden: true,
+            skew: 0,
+            busy: true,
+            storm: Duration::ZERO,
+            trouble: Trouble::default(),
+            script: Some(script),
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Counts the situations that the runs reach. A check proves nothing about one that never comes up.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+macro_rules! situations {
+    ($($name:ident)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Seen { $($name),* }
+        const ALL: &[Seen] = &[$(Seen::$name),*];
+    };
+}
+
+situations! {
+    Life Pass ConcurrentPasses
+    JoinedByNodeLink JoinedByNodeAppearing JoinedByProbe JoinedUnwatched
+
+    CrashBeforeWrite CrashAfterWrite LostCloudReply LostStoreReply
+    OldLeadersCreateLanded OldLeadersDeleteLanded OldLeadersStoreWriteLanded
+    StaleMachine WriteConflict StaleSightings StaleVsi ListingGap ListingGhost False404
+    Throttled ServerError ExpiredToken SkewedReplacement
+    DeleteRefused DeleteFellBack VsiFailed VsiRenamed VsiStopped VsiDeletedFromOutside
+    NameHeldByStranger NamesakeInOwnVpc SignVanished
+
+    Adopted RecoveredByName Replaced ReplacedFailedVsi CalledOff CalledOffAfterDelete OldNodeDeleted Drained
+    TrialSlotsFull FurtherTrial ReleasedByJoin
+    DeletedWhileCreating DeletedWhileReplacing ReleasedAfterDoubt
+    KeptControlPlane KeptOnVanishedSign KeptByConsole Exhausted Held Blocked EvidenceUnavailable
+    FailedForSpec FailedForLoss FailedForExhaustion CauseQuoted WentOnAfterCause
+
+    LimitSignDuringDelete LimitSignNeverStored LimitRequestTooLate LimitRenamedUnrecorded LimitLateTrial
+}
+
+/// These take several faults at once, and only a run of [`LONG_RUN`] lives is sure to reach them.
+const RARE: [Seen; 3] = [Seen::LimitLateTrial, Seen::LimitRequestTooLate, Seen::OldNodeDeleted];
+const LONG_RUN: u64 = 200_000;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Reach(BTreeMap<Seen, u64>);
+
+impl Reach {
+    pub fn count(&mut self, seen: Seen) {
+        *self.0.entry(seen).or_default() += 1;
+    }
+
+    pub fn of(&self, seen: Seen) -> u64 {
+        self.0.get(&seen).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(seen, count)| *self.0.entry(*seen).or_default() += count);
+    }
+
+    pub fn missed(&self) -> Vec<Seen> {
+        let due = |seen: &Seen| !RARE.contains(seen) || self.of(Seen::Life) >= LONG_RUN;
+        ALL.iter().copied().filter(|seen| due(seen) && self.of(*seen) == 0).collect()
+    }
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        ALL.iter().try_for_each(|seen| writeln!(f, "{:>12} {seen:?}", self.of(*seen)))
+    }
+}
