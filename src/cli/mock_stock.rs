@@ -29,6 +29,7 @@ pub fn stock(cloud: &MockCloud, manifests: &Manifests) -> mock_ibmcloud::Result<
 fn stock_resources(cloud: &MockCloud, spec: &ProviderSpec) -> mock_ibmcloud::Result<()> {
     let add = |kind: Kind, reference: &str, place: &dyn Fn(Resource) -> Resource| {
         let resource = match id_of(reference) {
+            Some(id) if reference.starts_with("crn:") => Resource::new(kind, id).id(id).crn(reference),
             Some(id) if cloud.resource(kind, id).is_ok() => return Ok(()),
             Some(id) => Resource::new(kind, id).id(id),
             None => Resource::new(kind, reference),
@@ -40,9 +41,9 @@ fn stock_resources(cloud: &MockCloud, spec: &ProviderSpec) -> mock_ibmcloud::Res
         [&spec.resource_group, spec.network_group(), &spec.vpc].map(|reference| id_of(reference).unwrap_or(reference));
     let interface = &spec.primary_network_interface;
 
-    add(Kind::ResourceGroup, group, &|it| it)?;
-    add(Kind::ResourceGroup, network_group, &|it| it)?;
-    add(Kind::Vpc, vpc, &|it| it.in_group(network_group))?;
+    add(Kind::ResourceGroup, &spec.resource_group, &|it| it)?;
+    add(Kind::ResourceGroup, spec.network_group(), &|it| it)?;
+    add(Kind::Vpc, &spec.vpc, &|it| it.in_group(network_group))?;
     add(Kind::Subnet, &interface.subnet, &|it| it.in_group(network_group).in_vpc(vpc).in_zone(&spec.zone))?;
     add(Kind::Image, &spec.image, &|it| it.in_group(group))?;
     for name in &interface.security_groups {

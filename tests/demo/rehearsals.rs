@@ -51,6 +51,25 @@ fn a_set_exported_from_a_cluster_is_rehearsed_with_its_own_settings() {
 }
 
 #[test]
+fn resources_may_be_given_by_their_crns() {
+    let crn = |kind| {
+        format!(
+            "crn:v1:bluemix:public:is:us-south:a/1f::{kind}:r006-5b1c7e0a-3d42-4f6b-8a19-c0de0000000{}",
+            str::len(kind)
+        )
+    };
+    let manifests = quick_fleet().replace("demo-vpc", &crn("vpc")).replace("demo-rhcos", &crn("image"));
+    assert_eq!(column(&Demo::rehearse("stuck-once", &manifests), "vsis"), json!([2, 2, 1]));
+}
+
+#[test]
+fn a_fleet_smaller_than_the_incident_with_a_long_deadline_keeps_every_promise() {
+    let manifests =
+        fleet_with("annotations: {ibmcloud-provider/boot-deadline: 24h}").replace("replicas: 3", "replicas: 1");
+    assert_eq!(column(&Demo::rehearse("stuck-deleting", &manifests), "gone"), json!([true, false]));
+}
+
+#[test]
 fn a_set_of_none_creates_nothing() {
     let result = Demo::rehearse("stuck-once", &FLEET.replace("replicas: 3", "replicas: 0"));
     assert_eq!((&result["machines"], &result["cloud"]["created"]), (&json!([]), &json!(0)));

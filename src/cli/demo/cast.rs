@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::secret_key::USER_DATA;
-use ibmcloud_provider::machine::{Machine, Phase, ReplacementMode, UserData, Verdict};
+use ibmcloud_provider::machine::{Machine, Phase, RecordedVsi, ReplacementMode, UserData, Verdict};
 use mock_ibmcloud::MockCloud;
 use secrecy::ExposeSecret as _;
 
+use super::clock::after;
 use super::incident::{Incident, Part};
 use super::script::{self, Script};
 use super::wording;
@@ -91,6 +92,7 @@ impl Cast {
         player.machine.clone_from(machine);
         player.removed_at = removed.then_some(at);
         let Some((state, message)) = wording::status(machine, removed) else { return };
+        let message = player.creation().unwrap_or(message);
         // A delete that fails again and again goes round the same few messages.
         if !player.said.iter().any(|old| old.state == state && old.message == message) {
             let saying = Saying { at, verdict: machine.verdict(), state, message };
@@ -101,7 +103,10 @@ impl Cast {
 
     fn audition(&mut self, machine: &Machine) -> Player {
         let mut part = Part::Healthy;
-        if !(self.has_workers && machine.is_control_plane() && machine.set_name().is_none()) {
+        let is_exempt = self.has_workers && machine.is_control_plane() && machine.set_name().is_none();
+        // One that makes up for a deleted Machine comes too late for a part.
+        let is_late = self.players.iter().any(|player| player.machine.is_deleting());
+        if !is_exempt && !is_late {
             part = self.incident.part(self.struck);
             self.struck += 1;
         }
@@ -141,6 +146,19 @@ impl Player {
 
     pub(super) fn name(&self) -> &str {
         self.machine.name()
+    }
+
+    /// What there is to tell of a VSI that is booting.
+    fn creation(&self) -> Option<String> {
+        let vsi = self.booting()?;
+        let which = if self.first(Verdict::Replacing).is_some() { "successor" } else { "VSI" };
+        Some(format!("Created {which} {}; deadline {:?}.", vsi.id, after(vsi.created_at, self.deadline)))
+    }
+
+    /// Its VSI, while the deadline is ahead and nothing has been seen of the guest.
+    pub(super) fn booting(&self) -> Option<RecordedVsi> {
+        let is_booting = self.machine.verdict() == Some(Verdict::Booting) && !self.machine.is_deleting();
+        self.machine.record().ok()?.vsi.filter(|_| is_booting)
     }
 
     /// When it first had `verdict`.

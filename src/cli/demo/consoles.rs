@@ -8,14 +8,15 @@ use async_trait::async_trait;
 use chrono::TimeDelta;
 use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, IbmCloud, Instance, NewInstance, Profile};
 use ibmcloud_provider::machine::ProviderSpec;
+use tokio::sync::RwLock;
 
 type Answer<T> = Result<T, CloudError>;
 
 /// A connector or a client that passes every call on unchanged.
 pub(super) struct Watched<T> {
     inner: T,
-    /// Each reader holds a clone.
-    readers: Arc<Arc<()>>,
+    /// Each reader holds it for reading, and nobody waits to write.
+    readers: Arc<RwLock<()>>,
 }
 
 impl Watched<IbmCloud> {
@@ -24,7 +25,7 @@ impl Watched<IbmCloud> {
     }
 
     pub(super) fn is_reading_a_console(&self) -> bool {
-        Arc::strong_count(&*self.readers) > 1
+        self.readers.try_write().is_err()
     }
 }
 
@@ -37,7 +38,7 @@ impl Connector for Watched<IbmCloud> {
 #[async_trait]
 impl Cloud for Watched<Arc<dyn Cloud>> {
     async fn console(&self, id: &str, listen: Duration) -> Answer<Vec<u8>> {
-        let _reading = Arc::clone(&*self.readers);
+        let _reading = self.readers.read().await;
         self.inner.console(id, listen).await
     }
 

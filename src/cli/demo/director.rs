@@ -57,10 +57,8 @@ impl Director<'_> {
     pub(super) async fn direct(&self, screen: &Screen) -> anyhow::Result<Vec<(Cue, Time)>> {
         let (start, step, (shortest, longest)) = (self.clock.now(), self.script.step(), self.script.deadlines);
         let (mut ahead, mut given) = (VecDeque::from(self.incident.cues(shortest, longest)), Vec::new());
-        let (mut end, pause) = (
-            longest * 2 + Duration::from_mins(30),
-            step.div_duration_f64(longest.max(Settings::default().boot_deadline)),
-        );
+        let mut end = longest * 5 / 2 + Duration::from_mins(30);
+        let pause = SHOWING.mul_f64(step.div_duration_f64(longest.max(Settings::default().boot_deadline)));
         self.wait_until(|| self.activity.rounds() > 0).await;
         loop {
             let began = Instant::now();
@@ -80,7 +78,8 @@ impl Director<'_> {
                 return Ok(given);
             }
             if screen.is_live() {
-                sleep_until(began + SHOWING.mul_f64(pause)).await;
+                sleep_until(began + pause).await;
+                self.wait_until(|| true).await;
             }
             self.clock.advance(step);
             self.cloud.sync();

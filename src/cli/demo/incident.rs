@@ -128,7 +128,9 @@ impl Incident {
             Self::NameMismatch => vec![(overdue(longest), Cue::SetNodeDomain)],
             Self::IgnitionOutage => vec![(overdue(shortest), Cue::RestoreIgnition)],
             Self::DayTwoInputs => vec![(minutes(3), Cue::AddUserData), (minutes(6), Cue::FinishImage)],
-            Self::StuckDeleting => vec![(shortest / 3, Cue::DeleteMachines), (longest + minutes(12), Cue::RepairCloud)],
+            Self::StuckDeleting => {
+                vec![(shortest / 3, Cue::DeleteMachines), (longest + longest / 15 + minutes(12), Cue::RepairCloud)]
+            }
         }
     }
 }

@@ -14,6 +14,8 @@ mod outcome;
 mod screen;
 mod script;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod wording;
 
 use std::path::PathBuf;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use clap::builder::styling::{AnsiColor, Style};
 use console::Term;
 use ibmcloud_provider::Time;
-use ibmcloud_provider::machine::Verdict;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::cast::{Cast, News, Player, Saying};
@@ -111,23 +110,20 @@ impl Screen {
                 None => groups.push(vec![(name, saying)]),
             }
         }
-        let elapsed = between(start, now);
         for group in &groups {
             match group.first().filter(|_| group.len() > MOST_ALIKE) {
-                Some((name, saying)) => {
-                    self.tell(elapsed, &format!("{name} and {} more", group.len() - 1), saying, start)
-                }
-                None => group.iter().for_each(|(name, saying)| self.tell(elapsed, name, saying, start)),
+                Some((name, saying)) => self.tell(&format!("{name} and {} more", group.len() - 1), saying, start),
+                None => group.iter().for_each(|(name, saying)| self.tell(name, saying, start)),
             }
         }
         if let Some(board) = &self.board {
-            board.set_message(self.board(&cast.players, elapsed, now));
+            board.set_message(self.board(&cast.players, between(start, now), now));
         }
     }
 
-    fn tell(&self, elapsed: Duration, who: &str, saying: &Saying, start: Time) {
+    fn tell(&self, who: &str, saying: &Saying, start: Time) {
         let (who, message) = (output::clean(who), output::clean(shorten(&saying.message, start)));
-        let lead = format!("{:>6}  {who}  ", minutes(elapsed));
+        let lead = format!("{:>6}  {who}  ", minutes(between(start, saying.at)));
         let state = self.state(&saying.state);
         let is_short = lead.len() + saying.state.len() + 2 + message.chars().count() <= width();
         self.print(&match is_short || !self.is_live() {
@@ -198,8 +194,7 @@ fn width() -> usize {
 
 /// How much of its deadline a booting VSI has used.
 fn countdown(player: &Player, now: Time) -> String {
-    let vsi = player.machine.record().ok().and_then(|record| record.vsi);
-    let Some(vsi) = vsi.filter(|_| player.machine.verdict() == Some(Verdict::Booting)) else { return String::new() };
+    let Some(vsi) = player.booting() else { return String::new() };
     let used = between(vsi.created_at, now).min(player.deadline);
     let bar = "#".repeat((used.div_duration_f64(player.deadline) * BAR as f64) as usize);
     format!("  [{bar:-<BAR$}] {} to its deadline", minutes(player.deadline - used))

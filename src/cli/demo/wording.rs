@@ -20,11 +20,6 @@ pub(super) fn status(machine: &Machine, removed: bool) -> Option<(String, String
         _ if removed => ("Gone".into(), "Its VSI is gone, so the Machine is released."),
         (_, message) if machine.is_deleting() => ("Deleting".into(), message?),
         (Some(Verdict::Joined), _) => ("Joined".into(), &*machine.status.condition(NODE_JOINED)?.message),
-        (Some(verdict @ Verdict::Booting), message) => {
-            let is_successor = machine.record().is_ok_and(|record| record.replacement.is_some());
-            let which = if is_successor { "Successor" } else { "VSI" };
-            return Some((verdict.to_string(), format!("{which} created. {}", message?)));
-        }
         (Some(verdict), message) => (verdict.to_string(), message?),
         (None, message) => ("Waiting".into(), message?),
     };
