@@ -102,8 +102,10 @@ impl<'a> Pass<'a> {
                 self.facts.spec_vpc = Some(async { self.spec_cloud().await?.find_vpc(&self.reading.spec).await }.await);
             }
             Need::VpcReadable(location) => {
-                self.facts.vpc_readable =
-                    Some(async { self.cloud(&location).await?.read_vpc(&location.vpc_id).await }.await);
+                let readable = async { self.cloud(&location).await?.read_vpc(&location.vpc_id).await }.await;
+                // The credential may have regained its sight only since the 404, so the VSI is read once more.
+                self.facts.by_id.take_if(|_| readable.is_ok());
+                self.facts.vpc_readable = Some(readable);
             }
             Need::ById { location, id, max_age } => {
                 let result = self.read(&location, Some(&id), max_age).await;

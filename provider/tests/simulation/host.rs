@@ -159,6 +159,7 @@ impl Host for Wire {
             // A sign of boot, or being unable to look for one, is a better reason to wait than an earlier failure.
             let blind = sightings.as_ref().ok().is_none_or(|sightings| *sightings == cut_off());
             let pass = &mut w.lives[m].pass;
+            pass.looked = true;
             pass.last_call_failed &= !(query.fresh && (blind || !pass.booted.is_empty()));
             sightings
         })

@@ -105,3 +105,29 @@ fn a_delete_that_lands_within_five_minutes_gets_a_successor_and_a_later_one_does
         assert_eq!(ending(&play(Plan::scripted(script))).0, Some(phase), "{late} seconds late");
     }
 }
+
+#[test]
+fn a_credential_that_regains_its_sight_right_after_a_404_loses_no_vsi() {
+    let cue = |w: &mut World, _, call: &str| match call {
+        "create" => w.after(secs(30), |w| w.outage(Outage::Sight, secs(600))),
+        "instance" if w.now() > secs(200) => w.outages.clear(),
+        _ => {}
+    };
+    let script = Script { cue: Some(cue), delete_at: Some(secs(100)), ..Script::default() };
+    let world = play(Plan::scripted(script));
+    assert!(world.reach.of(Seen::False404) > 1);
+    assert_eq!(world.live_vsis(0), [0; 0]);
+}
+
+#[test]
+fn a_csr_that_comes_and_goes_while_its_vsi_gives_404s_still_keeps_it() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" {
+            w.outage(Outage::Sight, secs(100));
+            w.after(secs(50), |w| w.remove_signs(0));
+        }
+    };
+    let script = Script { vsis: vec![(Start::Runs, Guest::Asks)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan::scripted(script));
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::AwaitingCertificateApproval)));
+}

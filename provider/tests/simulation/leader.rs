@@ -36,6 +36,8 @@ pub struct PassLog {
     pub failures: Vec<String>,
     /// The VSIs of which it was handed a sign of boot.
     pub booted: Vec<usize>,
+    /// It has asked for signs of boot.
+    pub looked: bool,
     /// It has read the signs of boot past every cache.
     pub looked_afresh: bool,
     /// The VSI that it has read past every cache.

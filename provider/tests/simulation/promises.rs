@@ -328,6 +328,9 @@ impl World {
         for v in std::mem::take(&mut self.lives[m].pass.booted) {
             self.vsis[v].shown |= self.vsis[v].is_recorded() && !machine.is_deleting();
         }
+        let booting = |v: &usize| self.vsis[*v].is_recorded() && !self.vsis[*v].has_been(InstanceStatus::Deleting);
+        let watched = self.has_nodes() && !machine.is_deleting() && self.live_vsis(m).iter().any(booting);
+        self.require(!watched || self.lives[m].pass.looked, m, "2 no live node: a pass did not look for signs of boot");
         let said = machine.waiting_for().is_some_and(|text| !text.is_empty());
         self.require(
             said || phase == Some(Phase::Running),

@@ -93,7 +93,7 @@ impl Draft<'_> {
     }
 
     /// Keeps the message that says why, where there is one.
-    fn show_replacing(&mut self, id: &str) {
+    pub(super) fn show_replacing(&mut self, id: &str) {
         let told = self.seen.machine.status.condition(condition::NODE_JOINED);
         let told = told.filter(|told| told.message.ends_with("which happens only once."));
         let plain = || format!("VSI {id} is being replaced, which happens only once.");

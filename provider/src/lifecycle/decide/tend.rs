@@ -44,6 +44,10 @@ impl Draft<'_> {
             None => match self.doubt_absence(&location, &claim.id, replacing)? {
                 Some(doubt) => {
                     self.set(condition::INSTANCE_EXISTS, State::unchecked(doubt.why));
+                    // The VSI may well be there, and its signs of boot may not last until it shows again.
+                    if matches!(self.signs(None, false)?, Signs::Joined | Signs::Booted) && replacing {
+                        self.show_replacing(&claim.id);
+                    }
                     Ok(self.wait_urgently(doubt.wait))
                 }
                 None if replacing => self.succeed(&claim.id),
