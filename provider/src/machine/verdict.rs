@@ -5,7 +5,7 @@ use std::fmt;
 use super::names::{condition, provider_condition};
 use super::{Machine, Record};
 
-/// What the condition `NodeJoined` says. Each but [`Joined`](Self::Joined) is a reason of that condition.
+/// What the condition `NodeJoined` says. Each is a reason of that condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Verdict {

@@ -36,8 +36,8 @@ impl State {
         Self::new("True", "", "", message)
     }
 
-    pub(super) fn holds_with_warning(message: impl Display) -> Self {
-        Self::new("True", "", "Warning", message)
+    pub(super) fn joined_with_warning(message: impl Display) -> Self {
+        Self::new("True", &Verdict::Joined.to_string(), "Warning", message)
     }
 
     /// False, and nothing is wrong.
@@ -98,7 +98,7 @@ impl Draft<'_> {
 
     pub(super) fn judge(&mut self, verdict: Verdict, message: impl Display) {
         let (status, severity) = match verdict {
-            Verdict::Joined => return self.set(condition::NODE_JOINED, State::holds(message)),
+            Verdict::Joined => ("True", ""),
             Verdict::EvidenceUnavailable => ("Unknown", "Warning"),
             Verdict::Booting | Verdict::NodeNotLinked | Verdict::AwaitingCertificateApproval => ("False", "Info"),
             _ => ("False", "Warning"),

@@ -141,7 +141,7 @@ impl Draft<'_> {
         match node.map(|node| node.instance_id().filter(|id| *id != vsi.id)) {
             Some(Some(other)) => self.set(
                 condition::NODE_JOINED,
-                State::holds_with_warning(format!(
+                State::joined_with_warning(format!(
                     "The Machine refers to Node {name}, but that Node belongs to VSI {other} and not to {}. \
                      If that VSI is gone, delete the Node and this Machine.",
                     vsi.id
