@@ -6,15 +6,20 @@ pub mod args;
 mod completions;
 mod delete;
 mod demo;
+mod explain;
 mod hold;
+mod inspect;
 mod journal;
 mod lookup;
 mod mock_cloud;
 pub mod mock_stock;
+mod orphans;
 pub mod output;
+mod plan;
 mod reconcile;
 mod status;
 mod validate;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -51,6 +56,10 @@ enum Command {
     Demo(demo::Args),
     Reconcile(Box<reconcile::Args>),
     Status(status::Args),
+    Explain(Box<explain::Args>),
+    Plan(Box<plan::Args>),
+    Watch(Box<watch::Args>),
+    Orphans(orphans::Args),
     Delete(delete::Args),
     Hold(hold::Args),
     Validate(validate::Args),
@@ -66,6 +75,10 @@ impl Command {
             Self::MockCloud(args) => args.run().await,
             Self::Reconcile(args) => args.run().await,
             Self::Status(args) => args.run().await,
+            Self::Explain(args) => args.run().await,
+            Self::Plan(args) => args.run().await,
+            Self::Watch(args) => args.run().await,
+            Self::Orphans(args) => args.run().await,
             Self::Delete(args) => args.run(),
             Self::Hold(args) => args.run().await,
             Self::Completions(args) => args.run(),

@@ -73,7 +73,7 @@ pub(super) struct Args {
     settings: SettingFlags,
 }
 
-fn positive_duration(text: &str) -> Result<Duration, String> {
+pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
     let duration = parse_duration(text).map_err(|error| error.to_string())?;
     if duration.is_zero() { Err("must be more than 0".into()) } else { Ok(duration) }
 }

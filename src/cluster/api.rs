@@ -154,7 +154,7 @@ impl Cluster {
         within(CALL_LIMIT, async { Ok(self.client.request_text(request).await?) }).await
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, ApiError> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, from: &Collection, name: &str) -> Result<Option<T>, ApiError> {
         match self.send(from.requests.get(name, &GetParams::default())?).await {
             Ok(body) => Ok(Some(serde_json::from_str(&body)?)),
             Err(error) if error.is_absent() => Ok(None),

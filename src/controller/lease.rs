@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
-const NAME: &str = "machine-api-provider-ibmcloud-leader";
+pub(crate) const NAME: &str = "machine-api-provider-ibmcloud-leader";
 /// Well within the 30 seconds that a pod has to stop.
 const RELEASE_LIMIT: Duration = Duration::from_secs(5);
 /// Limits one attempt, so that a connection that hangs does not use up the whole renew deadline.

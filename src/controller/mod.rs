@@ -21,6 +21,7 @@ use crate::cluster::Cluster;
 use crate::metrics::{Metrics, Server};
 pub use flags::{Flags, UsageError};
 use lease::Elector;
+pub(crate) use lease::NAME as LEASE;
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 

@@ -9,30 +9,34 @@ use super::state::{Edit, Fault};
 use super::{Action, Change, Fleet, Subject, import, replicas};
 use crate::manifests::Kind;
 
-/// Makes those of `changes` that may be made, and returns them. `cleared` is the guard's word on the additions.
-pub(super) fn apply(
-    edit: &Edit,
-    fleet: &Fleet,
-    changes: Vec<Change>,
-    cleared: &BTreeMap<Subject, Vec<String>>,
-) -> Result<Vec<Change>, Fault> {
+/// Those of `changes` that may be made. `cleared` is the guard's word on the additions.
+pub fn permitted(mut changes: Vec<Change>, cleared: &BTreeMap<Subject, Vec<String>>) -> Vec<Change> {
     let may_add = |change: &Change| match (&change.action, cleared.get(&change.subject)) {
         (Action::Grow(count), Some(adopted)) => adopted.len() <= *count,
         (action, clearance) => !action.adds() || clearance.is_some(),
     };
     // A renamed set must not lose its old Machines while its new ones cannot be added.
     let may_prune = changes.iter().all(may_add);
+    changes.retain(|change| may_add(change) && (may_prune || !matches!(change.action, Action::Prune)));
+    changes
+}
+
+/// Makes the [`permitted`] changes, and returns them.
+pub(super) fn apply(
+    edit: &Edit,
+    fleet: &Fleet,
+    changes: Vec<Change>,
+    cleared: &BTreeMap<Subject, Vec<String>>,
+) -> Result<Vec<Change>, Fault> {
     let mut applier = Applier { edit, fleet, sets: fleet.sets.clone(), names: HashSet::new() };
     let mut made = Vec::new();
-    for mut change in changes {
-        if may_add(&change) && (may_prune || !matches!(change.action, Action::Prune)) {
-            let adopted = cleared.get(&change.subject).map_or(&[][..], Vec::as_slice);
-            if matches!(change.action, Action::AddMachine(_) | Action::Grow(_)) && !adopted.is_empty() {
-                change.why = format!("{}; existing VSIs to adopt: {}", change.why, adopted.len());
-            }
-            applier.make(&change, adopted)?;
-            made.push(change);
+    for mut change in permitted(changes, cleared) {
+        let adopted = cleared.get(&change.subject).map_or(&[][..], Vec::as_slice);
+        if matches!(change.action, Action::AddMachine(_) | Action::Grow(_)) && !adopted.is_empty() {
+            change.why = format!("{}; existing VSIs to adopt: {}", change.why, adopted.len());
         }
+        applier.make(&change, adopted)?;
+        made.push(change);
     }
     Ok(made)
 }

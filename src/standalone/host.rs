@@ -13,7 +13,7 @@ use secrecy::SecretString;
 
 use super::prober::{Guest, Prober};
 use super::store::Store;
-use super::{Lookout, Report, Reporter};
+use super::{Fleet, Lookout, Report, Reporter};
 use crate::cluster::Nodes;
 use crate::manifests::Manifests;
 
@@ -31,23 +31,20 @@ pub(super) struct StandaloneHost {
     pub reporter: Reporter,
 }
 
-impl StandaloneHost {
-    /// Running Machines that have joined, from `machine`'s zone if it has any: a zone can be cut off by itself.
-    fn witnesses(&self, machine: &Machine) -> Vec<Guest> {
-        let fleet = self.store.fleet();
-        let joined = |in_zone: bool| {
-            let zone = machine.metadata.label(label::ZONE);
-            let candidates = fleet.machines.values().filter(|other| {
-                other.status.phase == Some(Phase::Running)
-                    && !other.is_deleting()
-                    && other.status.provider_status.instance_state.as_deref() == Some("running")
-                    && (!in_zone || other.metadata.label(label::ZONE) == zone)
-            });
-            let guest = |other: &Arc<Machine>| Some(Guest::new(other, "", other.status.internal_ip()?.parse().ok()?));
-            candidates.filter_map(guest).take(WITNESSES).collect::<Vec<_>>()
-        };
-        Some(joined(true)).filter(|near| !near.is_empty()).unwrap_or_else(|| joined(false))
-    }
+/// Running Machines that have joined, from `machine`'s zone if it has any: a zone can be cut off by itself.
+pub(super) fn witnesses(fleet: &Fleet, machine: &Machine) -> Vec<Guest> {
+    let joined = |in_zone: bool| {
+        let zone = machine.metadata.label(label::ZONE);
+        let candidates = fleet.machines.values().filter(|other| {
+            other.status.phase == Some(Phase::Running)
+                && !other.is_deleting()
+                && other.status.provider_status.instance_state.as_deref() == Some("running")
+                && (!in_zone || other.metadata.label(label::ZONE) == zone)
+        });
+        let guest = |other: &Arc<Machine>| Some(Guest::new(other, "", other.status.internal_ip()?.parse().ok()?));
+        candidates.filter_map(guest).take(WITNESSES).collect::<Vec<_>>()
+    };
+    Some(joined(true)).filter(|near| !near.is_empty()).unwrap_or_else(|| joined(false))
 }
 
 #[async_trait]
@@ -99,7 +96,10 @@ impl Host for StandaloneHost {
         } else if let (Some(address), Some(instance)) = (query.address, query.instance_ids.first()) {
             let guest = Guest::new(machine, instance, address);
             sightings.probe = Some(match query.fresh {
-                true => prober.fresh(guest, &self.witnesses(machine)).await?,
+                true => {
+                    let witnesses = witnesses(&self.store.fleet(), machine);
+                    prober.fresh(guest, &witnesses).await?
+                }
                 false => prober.recent(guest).await?,
             });
         }

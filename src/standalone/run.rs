@@ -248,7 +248,11 @@ async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck) -> anyhow:
     if *boot_check == BootCheck::Nodes && host.lookout.is_none() {
         bail!("--boot-check nodes needs --kubeconfig");
     }
-    let Some(nodes) = &host.nodes else { return Ok(()) };
+    check_nodes(host.nodes.as_deref(), boot_check).await
+}
+
+pub(super) async fn check_nodes(nodes: Option<&Nodes>, boot_check: &BootCheck) -> anyhow::Result<()> {
+    let Some(nodes) = nodes else { return Ok(()) };
     nodes.check().await.context("cannot use the cluster")?;
     if *boot_check == BootCheck::Nodes && nodes.requests_forbidden() {
         bail!(

@@ -1,0 +1,76 @@
+//! `vsictl explain`: gathers what is stored, adds what can be seen now, and tells it with the verdict first.
+
+mod advice;
+mod dossier;
+mod live;
+mod report;
+mod text;
+mod timeline;
+
+use std::process::ExitCode;
+
+use chrono::Utc;
+
+use self::dossier::Dossier;
+use self::live::Live;
+use self::report::Report;
+use super::args::{Format, Output, SettingFlags};
+use super::inspect::{SampleDir, Source, Target};
+use super::output;
+use crate::standalone::BootCheck;
+
+const EXAMPLES: &str = "\
+Examples:
+  # From the standalone state alone
+  vsictl explain demo-worker-x7k2p
+
+  # With the flags of reconcile, it also reads the VSI and tries the boot check now
+  vsictl explain demo-worker-x7k2p -f fleet.yaml --boot-check tcp:22
+
+  # In a cluster, whichever provider runs there
+  vsictl explain prod-worker-1-b4xzq --kubeconfig ~/.kube/config
+
+  # The whole console sample, even after the Machine was deleted
+  vsictl explain prod-worker-1-b4xzq --context prod -o json | jq -r '.evidence[].console'";
+
+/// Say where a Machine is stuck, what to do, and what happens next; it changes nothing
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    /// The Machine, as NAME or machine/NAME
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: String,
+    #[command(flatten)]
+    target: Target,
+    /// The boot check that reconcile runs with. Without it, a standalone Machine is not judged afresh
+    #[arg(long, value_name = "CHECK", requires = "paths", requires_if("nodes", "Cluster"))]
+    boot_check: Option<BootCheck>,
+    /// How many lines of each console sample to show
+    #[arg(long, value_name = "LINES", default_value_t = 15)]
+    tail: usize,
+    #[command(flatten)]
+    samples: SampleDir,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    settings: SettingFlags,
+}
+
+impl Args {
+    pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
+        let name = self.name.rsplit_once('/').map_or(&*self.name, |(_, name)| name);
+        let source = self.target.source()?;
+        let dossier = match &source {
+            Source::Cluster(reader) => Dossier::from_cluster(reader, name, self.samples.samples()).await?,
+            Source::State(state) => Dossier::from_state(state, name, &self.target.namespace)?,
+        };
+        let live = Live::gather(&self, &source, &dossier).await;
+        let now = Utc::now();
+        let report = Report::new(dossier, live, &advice::Commands::new(&self.target), now);
+        match self.output.format {
+            Format::Json => output::json(&report)?,
+            Format::Text => output::line(text::render(&report, self.tail, now))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,73 @@
+//! The explanation for people.
+
+use ibmcloud_provider::Time;
+
+use super::dossier::Manager;
+use super::report::{Next, Report};
+use crate::cli::inspect::stamp;
+use crate::cli::output::clean;
+use crate::cli::status::age;
+
+const TIMELINE_ENTRIES: usize = 20;
+const TIMELINE_WIDTH: usize = 140;
+
+pub(super) fn render(report: &Report, tail: usize, now: Time) -> String {
+    let mut summary: Vec<String> = report.message.split_inclusive(". ").map(String::from).collect();
+    if report.exists {
+        let phase = report.phase.map_or("No phase yet".into(), |phase| format!("Phase {phase}"));
+        summary.push(match report.managed_by {
+            Manager::GoProvider => {
+                format!("{phase}. The Go provider is in charge; any verdict here is what this provider would say.")
+            }
+            _ => format!("{phase}, in namespace {}.", report.namespace),
+        });
+    }
+    let mut sections = vec![
+        section(&format!("machine/{}: {}", report.name, report.headline), "", summary),
+        section("What to do", "- ", &report.advice),
+        section("What happens next", "- ", report.next.iter().map(|next| foretell(next, now))),
+        timeline(report, now),
+        section("Evidence seen", "- ", &report.seen),
+        section("Evidence that could not be had", "- ", &report.unseen),
+    ];
+    for kept in report.evidence.iter().filter(|kept| tail > 0 && !kept.console.is_empty()) {
+        let lines: Vec<&str> = kept.console.lines().collect();
+        let mut title = format!("Console of VSI {} at {}", kept.instance_id, stamp(kept.taken_at));
+        title.extend((lines.len() > tail).then(|| format!(" (the last {tail} of {} lines; see --tail)", lines.len())));
+        sections.push(section(&title, "| ", lines.iter().skip(lines.len().saturating_sub(tail))));
+    }
+    // A Machine with nothing to say still has its headline.
+    let headline = sections.remove(0);
+    let rest = sections.into_iter().filter(|section| section.contains('\n'));
+    [headline].into_iter().chain(rest).collect::<Vec<_>>().join("\n\n")
+}
+
+fn section(title: &str, bullet: &str, lines: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    clean(title) + &lines.into_iter().map(|line| format!("\n  {bullet}{}", clean(line))).collect::<String>()
+}
+
+fn relative(time: Time, now: Time) -> String {
+    if time > now { format!("in {}", age(now, time)) } else { format!("{} ago", age(time, now)) }
+}
+
+fn foretell(Next { time, message }: &Next, now: Time) -> String {
+    match *time {
+        None => message.clone(),
+        Some(time) if message.contains(&stamp(time)) => {
+            message.replace(&stamp(time), &format!("{} ({})", stamp(time), relative(time, now)))
+        }
+        Some(time) => format!("{} ({}): {message}", stamp(time), relative(time, now)),
+    }
+}
+
+fn timeline(report: &Report, now: Time) -> String {
+    let skipped = report.timeline.len().saturating_sub(TIMELINE_ENTRIES);
+    let mut text = String::from("Timeline");
+    text.extend((skipped > 0).then(|| format!(" (without the first {skipped} entries, which -o json has)")));
+    for entry in report.timeline.iter().skip(skipped) {
+        let (mark, ago) = (if entry.warning { '!' } else { ' ' }, relative(entry.time, now));
+        let message = ibmcloud_provider::text::printable(&entry.message, TIMELINE_WIDTH);
+        text += &format!("\n  {} {ago:>8} {mark} {message}", stamp(entry.time));
+    }
+    text
+}

@@ -1,0 +1,96 @@
+//! What `vsictl reconcile` would do: its own checks and its own plan, and then a preview of each Machine.
+
+use chrono::Utc;
+use ibmcloud_provider::lifecycle::Options;
+
+use super::step::{Step, Verb, sentence};
+use super::{Args, Report};
+use crate::cli::inspect::{Inspector, ReadOnlyConnector, ReadOnlyHost};
+use crate::cli::output;
+use crate::manifests::{Kind, api_key_from_environment};
+use crate::standalone::{self, Action, BootCheck, Change, Fault, Fleet, Guard, Permits, Rehearsal, State};
+
+pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
+    let manifests = args.target.manifests()?;
+    manifests.warnings.iter().for_each(output::remark);
+    let mut report = Report::default();
+    let fleet = read_fleet(args, &mut report.notes)?;
+    let boot_check = args.boot_check.clone().unwrap_or_default();
+    let guests = args.target.guests(&boot_check)?;
+
+    // These come first, as one of them is that the key would go to other endpoints.
+    let permits = Permits { prune: args.prune, adopt: args.adopt, accept_endpoints: args.accept_endpoints };
+    report.stops = standalone::objections(&manifests, &fleet, permits);
+    report.stops.extend(guests.check().await.err().map(|error| format!("{error:#}")));
+    if !report.stops.is_empty() {
+        return Ok(report);
+    }
+
+    let planned = standalone::plan(&manifests, &fleet, args.prune);
+    let (connector, api_key) = (ReadOnlyConnector::new()?, api_key_from_environment());
+    let guard = Guard { connector: &connector, manifests: &manifests, api_key: api_key.as_ref() };
+    let mut found = guard.accounts(&fleet).await;
+    if found.objections.is_empty() {
+        let troubles = found.troubles;
+        found = guard.strangers(&fleet, &planned.changes, args.adopt).await;
+        found.troubles.extend(troubles);
+    }
+    let refuses = !found.objections.is_empty();
+    report.stops = found.objections;
+    report.stops.extend(found.troubles.iter().map(|trouble| format!("{}: {}", trouble.task, trouble.error)));
+    if refuses {
+        return Ok(report);
+    }
+
+    let changes = standalone::permitted(planned.changes, &found.cleared);
+    report.steps.extend(changes.iter().filter_map(step_of_set));
+    report.notes.extend(planned.notes);
+    if boot_check == BootCheck::None {
+        report.notes.push("boots are not watched: without --boot-check, a VSI that has run counts as joined".into());
+    }
+
+    let Rehearsal { mut fleet, touched } = Rehearsal::of(&fleet, &changes, &found.cleared, Utc::now());
+    fleet.endpoints = Some(manifests.endpoints.clone());
+    let machines = fleet.machines.clone();
+    let mut options = Options::new(boot_check.joining());
+    options.settings = args.settings.settings()?;
+    let inspector = Inspector::new(ReadOnlyHost::of_fleet(fleet, manifests, guests), connector, options);
+    let looks = inspector.look_at_all(machines.values().cloned()).await;
+    for ((key, machine), look) in machines.iter().zip(&looks) {
+        let touch = touched.get(key);
+        let step = Step::of(machine, look, touch.map(|touch| touch.why.as_str()));
+        report.add(step.map(|step| Step { count: touch.map_or(1, |touch| touch.count), ..step }));
+    }
+    let deletes = report.steps.iter().any(|step| step.action == Verb::Delete && step.kind == "Machine");
+    if deletes && !args.target.cluster.is_given() {
+        report.notes.push("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it".into());
+    }
+    Ok(report)
+}
+
+fn read_fleet(args: &Args, notes: &mut Vec<String>) -> anyhow::Result<Fleet> {
+    let dir = &args.target.state.dir;
+    match State::read_only(dir) {
+        Err(error) if error.fault == Fault::Absent => {
+            notes.push(format!("there is no state in {} yet, so this is a first run", dir.display()));
+            Ok(Fleet::default())
+        }
+        state => {
+            let state = state?;
+            let running = "a `vsictl reconcile` is running on this state, and a second one would not start";
+            notes.extend(state.has_loop().then(|| running.into()));
+            Ok(state.fleet()?)
+        }
+    }
+}
+
+fn step_of_set(Change { subject, action, why }: &Change) -> Option<Step> {
+    let verb = match action {
+        Action::AddSet(_) => Verb::Create,
+        Action::UpdateSet(_) => Verb::Update,
+        Action::Grow(_) => Verb::Scale,
+        Action::Prune if subject.kind == Kind::MachineSet => Verb::Delete,
+        _ => return None,
+    };
+    Some(Step::new(verb, subject.clone(), sentence(why)))
+}
