@@ -4,6 +4,7 @@
 mod deploy;
 mod drain;
 mod host;
+mod inspecting;
 mod launch;
 mod lease;
 mod life;

@@ -6,6 +6,7 @@ mod command_line;
 mod deleting;
 mod edits;
 mod fleet;
+mod inspecting;
 mod lost_state;
 mod state;
 mod support;
