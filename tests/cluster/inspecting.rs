@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use ibmcloud_provider::machine::Verdict;
-use ibmcloud_provider::machine::names::FINALIZER;
+use ibmcloud_provider::machine::names::{FINALIZER, label};
 use kube::api::PostParams;
 use mock_ibmcloud::{Change, Console, ExistingInstance, Guest, GuestRule, Route};
 use process::{Finished, Running};
@@ -105,11 +105,17 @@ async fn joined_under_go(world: &World, name: &str) {
     world.api.patch_status(MACHINE, name, json!({"phase": "Running"})).await;
 }
 
+/// Its Node is new, which would hold an overdue Machine of the same cohort for five minutes.
+async fn joined_elsewhere(world: &World, name: &str) {
+    joined_under_go(world, name).await;
+    world.api.patch(MACHINE, name, json!({"metadata": {"labels": {label::CLUSTER: "other"}}})).await;
+}
+
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn watch_warns_before_the_go_provider_deletes_a_vsi_that_has_booted_and_remembers_why() {
     let world = World::new().await;
-    joined_under_go(&world, "fine").await;
+    joined_elsewhere(&world, "fine").await;
     provisioned_by_go(&world, "waiting", Guest::NeverJoins, 11).await;
     let user = User::new(&world, "reader");
     let mut watch = user.start("watch --poll-interval 1s --metrics-bind-address 127.0.0.1:0 -v");
@@ -168,7 +174,7 @@ async fn watch_foresees_a_hold_and_keeps_console_samples_that_explain_reads() {
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn explain_computes_the_verdict_under_the_go_provider_and_says_what_that_will_do() {
     let world = World::new().await;
-    provisioned_by_go(&world, "worker-a", Guest::NeverJoins, 12).await;
+    provisioned_by_go(&world, "worker-a", Guest::NeverJoins, 2).await;
     let user = User::new(&world, "reader");
     user.run("explain worker-a").exits(0).prints("a: Booting").prints("at its deadline this provider would delete");
 
@@ -215,10 +221,9 @@ async fn what_our_controller_stored_is_explained_until_the_lease_shows_a_swap_ba
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn plan_decides_as_the_controller_would_with_its_rights_and_lists_what_weakens_it() {
     let world = World::new().await;
-    joined_under_go(&world, "fine").await;
+    joined_elsewhere(&world, "fine").await;
     provisioned_by_go(&world, "waiting", Guest::NeverJoins, 16).await;
-    world.api.patch(MACHINE, "waiting", json!({"spec": {"providerSpec": {"value": {"image": "rhcos-next"}}}})).await;
-    world.cloud.stock(mock_ibmcloud::Network::new("test-rg", "other-vpc").image("rhcos-next")).unwrap();
+
     world.request_certificate("waiting").await;
     world.add_machine("young").await;
     world.api.create(MACHINE_SET, objects::machine_set("workers")).await;
@@ -292,4 +297,41 @@ async fn orphans_tells_a_leak_from_a_node_a_new_vsi_and_a_replacement() {
     let damaged = json!({"metadata": {"annotations": {"ibmcloud-provider/record": "{"}}});
     world.api.patch(MACHINE, "test-new", damaged).await;
     assert_eq!(user.run("orphans").exits(1).explains("nothing is judged").stdout, "");
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn the_go_providers_own_replacement_and_drain_are_followed_and_not_taken_for_ours() {
+    let world = World::new().await;
+    provisioned_by_go(&world, "a", Guest::Stuck, 16).await;
+    let user = User::new(&world, "reader");
+    let mut watch = user.start("watch --poll-interval 1s");
+    watch.until_says(1, "This provider would delete VSI");
+
+    let stage = |reason| json!([{"type": "MachineReplacement", "status": "True", "reason": reason, "lastTransitionTime": Utc::now()}]);
+    world.api.patch(MACHINE, "a", json!({"spec": {"providerID": null}})).await;
+    world.cloud.change("a", Change::Status("deleting".into())).unwrap();
+    let status = json!({"addresses": null, "providerStatus": {"conditions": stage("MachineReplacementInProgress")}});
+    world.api.patch_status(MACHINE, "a", status).await;
+    watch.until_says(1, "The Go provider is replacing the VSI");
+    user.run("explain a").exits(0).prints("The Go provider is replacing the VSI");
+
+    world.cloud.change("a", Change::Vanish).unwrap();
+    let successor = world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck)).unwrap().id;
+    world.api.patch(MACHINE, "a", json!({"spec": {"providerID": format!("ibm://account///test/{successor}")}})).await;
+    let status = json!({"instanceId": successor, "conditions": stage("MachineReplacementCompleted")});
+    world.api.patch_status(MACHINE, "a", json!({"providerStatus": status})).await;
+    watch.until_says(1, &format!("for VSI {successor} to boot"));
+    world.cloud.age("a", Duration::from_mins(16)).unwrap();
+    watch.until_says(1, "machine/a ReplacementExhausted");
+    println!("{}", watch.stop().exits(0).stdout);
+
+    world.api.delete(MACHINE, "a").await;
+    let drained = json!({
+        "type": "Drained", "status": "False", "reason": "DrainError", "message": "a budget is in the way",
+        "lastTransitionTime": Utc::now(),
+    });
+    world.api.patch_status(MACHINE, "a", json!({"conditions": [drained]})).await;
+    user.run("explain a").exits(0).prints("a: it is being deleted\n  a budget is in the way");
+    user.has_changed_nothing();
 }

@@ -224,3 +224,11 @@ fn a_create_that_is_still_unanswered_is_no_orphan() {
     assert_eq!(site.machine("test-a").spec.provider_id, None);
     assert_eq!(report(&site, "orphans -f files"), json!({"orphans": [], "gone": []}));
 }
+
+#[test]
+fn a_command_that_names_nothing_to_inspect_is_a_usage_error() {
+    let site = Site::new([]);
+    for line in ["plan", "watch", "plan --context a --prune", "plan -f files --boot-check nodes", "explain"] {
+        site.run(line).exits(2);
+    }
+}

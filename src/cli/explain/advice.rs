@@ -52,7 +52,7 @@ impl Situation {
             .into();
         };
         let meaning = match verdict {
-            Joined => "it is up",
+            Joined => "it has booted and joined",
             Booting => "no sign of boot yet, and the deadline is ahead",
             Replacing => "its VSI is stuck, and gets its one replacement",
             NodeNotLinked => "its Node exists and is not linked to it",
@@ -126,7 +126,7 @@ impl Commands {
         };
         let successor = match (manager, machine.set_name()) {
             _ if machine.is_control_plane() => {
-                "Then follow OpenShift's procedure for a control-plane machine; its step"
+                "Before you delete a control-plane Machine, read OpenShift's procedure for it"
             }
             (Manager::Standalone, _) | (_, Some(_)) => "Then get a new Machine in its place",
             _ => "Then delete the Machine, and create it anew, as no MachineSet will",
@@ -135,7 +135,7 @@ impl Commands {
         let hold = format!("To keep this VSI for debugging: `vsictl hold {name} --for 2h -n {namespace}{place}`");
         let hold = (manager != Manager::GoProvider).then_some(hold);
         let find_cause =
-            "Find the cause on the VSI's serial console. Usually the subnet cannot reach the Ignition source.";
+            "Put right what the console or IBM names. Failing that, check the subnet's way to the Ignition source.";
         let (first, then) = match situation {
             Deleted => ("Nothing. What is known of it is below.".into(), None),
             Paused => ("Look at the Cluster API Machine of this name.".into(), None),

@@ -58,11 +58,15 @@ impl Report {
         let computed = live.look.as_ref().filter(|_| is_gos);
         let judged = computed.map_or(&stored, |look| &look.after);
         let situation = if dossier.machine.is_some() { Situation::of(judged) } else { Situation::Deleted };
-        let message = computed.map_or_else(|| stored_message(&stored).into(), Look::finding);
+        // What holds up the Go provider's own create or drain is in what it stored.
+        let knows_better =
+            |look: &&Look| stored.waiting_for().is_none() || (look.instance.is_some() && !stored.is_deleting());
+        let message = computed.filter(knows_better).map_or_else(|| stored_message(&stored).into(), Look::finding);
+        let overruled = computed.filter(|_| situation != Situation::Judged(Verdict::Booting));
         let record = judged.record().unwrap_or_default();
 
         let mut advice = commands.advise(situation, judged, dossier.manager);
-        if live.go.and_then(|go| go.time()).is_some() && computed.is_some_and(Look::keeps_vsi) {
+        if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Look::keeps_vsi) {
             advice.push("No hold or annotation of this provider stops the Go provider: mind its time below.".into());
         }
         let halt = dossier.halt.as_ref().filter(|_| dossier.machine.is_some());
@@ -71,11 +75,16 @@ impl Report {
             advice.retain(|line| !line.starts_with("Nothing"));
             advice.insert(0, format!("Start {who}: it is not running."));
         }
-        let mut next = Vec::from_iter(halt.map(|halt| Next::untimed(format!("Nothing for now: {halt}."))));
+        let mut next =
+            Vec::from_iter(halt.map(|halt| Next::untimed(format!("Nothing for now: {halt}. Once that changes:"))));
         match &live.go {
             Some(go) => {
                 next.push(Next { time: go.time(), message: go.to_string() });
-                next.extend(computed.map(|look| Next::untimed(format!("This provider would {}.", look.would()))));
+                next.extend(
+                    overruled
+                        .filter(|look| look.blindness.is_none())
+                        .map(|look| Next::untimed(format!("This provider would {}.", look.would()))),
+                );
             }
             None => next.extend(our_next(situation, &message, &stored, &live, now)),
         }
@@ -85,7 +94,7 @@ impl Report {
             Some(Next { time: time_in(&live.look.as_ref()?.finding()), message })
         }));
 
-        let (seen, unseen) = weigh(&dossier, &live, &stored, &record);
+        let (seen, unseen) = weigh(&dossier, &live, &stored, &record, &message);
         let headline = match situation {
             Situation::Judged(Verdict::Replacing) if is_gos => "Replacing (its VSI is stuck)".into(),
             _ => situation.headline(),
@@ -127,18 +136,26 @@ fn our_next(situation: Situation, message: &str, stored: &Machine, live: &Live, 
         Situation::Judged(Verdict::ReplacementHeld) => time_in(message).filter(|time| *time > now),
         _ => None,
     };
-    let mut next = vec![Next { time, message: situation.sequel().into() }];
+    let is_foreseen = time.is_some() && live.at_deadline.as_ref().is_some_and(|then| then.blindness.is_none());
+    let mut next = Vec::from_iter((!is_foreseen).then(|| Next { time, message: situation.sequel().into() }));
     if let Some(look) = live.look.as_ref().filter(|look| look.blindness.is_none())
         && (look.intention.is_some() || Situation::of(&look.after) != Situation::of(stored))
     {
         let verdict = look.after.verdict().map(|verdict| format!("{verdict}: ")).unwrap_or_default();
-        next.push(Next::untimed(format!("A pass now would {}. {verdict}{}", look.would(), look.finding())));
+        let caveat = "With this command's settings and rights, which may not be the provider's";
+        next.push(Next::untimed(format!("{caveat}, a pass now would {}. {verdict}{}", look.would(), look.finding())));
     }
     next
 }
 
 /// The evidence that was seen, and the evidence that could not be had.
-fn weigh(dossier: &Dossier, live: &Live, stored: &Machine, record: &Record) -> (Vec<String>, Vec<String>) {
+fn weigh(
+    dossier: &Dossier,
+    live: &Live,
+    stored: &Machine,
+    record: &Record,
+    message: &str,
+) -> (Vec<String>, Vec<String>) {
     let (mut seen, mut unseen) = (Vec::new(), [&live.gaps[..], &dossier.gaps].concat());
     let (id, status) = (vsi_id(stored), &stored.status);
     seen.extend(id.as_ref().map(|id| match &live.vsi {
@@ -168,7 +185,12 @@ fn weigh(dossier: &Dossier, live: &Live, stored: &Machine, record: &Record) -> (
             format!("Node {} exists since {}, with providerID {owner}.", node.name, stamp(node.created_at))
         }));
         let requests = sightings.requests.last();
-        seen.extend(requests.map(|csr| format!("A CSR of {} asks for the name {}.", stamp(csr.created_at), csr.node)));
+        let is_the_sign = |time| record.boot.as_ref().is_some_and(|sign| sign.at == time);
+        seen.extend(
+            requests
+                .filter(|csr| !is_the_sign(csr.created_at))
+                .map(|csr| format!("A CSR of {} asks for the name {}.", stamp(csr.created_at), csr.node)),
+        );
         if dossier.manager != Manager::Standalone && sightings.nodes.is_empty() {
             seen.push("No Node has its name, VSI or address.".into());
             if requests.is_none() && !sightings.requests_forbidden {
@@ -186,7 +208,7 @@ fn weigh(dossier: &Dossier, live: &Live, stored: &Machine, record: &Record) -> (
         let reasons: String = kept.status_reasons.iter().map(|reason| format!(" IBM said {reason}.")).collect();
         let (id, summary) = (&kept.instance_id, &kept.summary);
         if kept.console.is_empty() {
-            unseen.push(format!("The console of VSI {id}: {summary}"));
+            unseen.push(format!("VSI {id}: {summary}"));
             seen.extend((!reasons.is_empty()).then(|| format!("VSI {id} was {}.{reasons}", kept.status)));
         } else {
             seen.push(format!("VSI {id}: {summary}{reasons}"));
@@ -204,7 +226,6 @@ fn weigh(dossier: &Dossier, live: &Live, stored: &Machine, record: &Record) -> (
         }
     }
     unseen.extend(live.look.as_ref().and_then(|look| look.blindness.clone()).filter(|_| live.go.is_none()));
-    let message = stored_message(stored);
     let amiss = status.conditions.iter().filter(|found| found.severity == "Warning" && found.message != message);
     let amiss = amiss.filter(|found| found.reason != "InstanceNotCreated");
     seen.extend(amiss.map(|found| format!("Condition {} ({}): {}", found.kind, found.reason, found.message)));

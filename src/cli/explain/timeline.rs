@@ -3,7 +3,7 @@
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::Instance;
 use ibmcloud_provider::machine::names::{condition, provider_condition};
-use ibmcloud_provider::machine::{BootSign, Machine, Record};
+use ibmcloud_provider::machine::{BootSign, Machine, Record, Verdict};
 use serde::Serialize;
 
 use super::dossier::Dossier;
@@ -33,6 +33,9 @@ pub(super) fn of(dossier: &Dossier, record: &Record, vsi: Option<&Instance>) -> 
         .chain(record.vsi.as_ref().map(|vsi| (&vsi.id, vsi.created_at)))
         .chain(vsi.map(|vsi| (&vsi.id, vsi.created_at)));
     let births: std::collections::BTreeMap<_, _> = births.collect();
+    // These events say no more than the facts do, and the one for a successor seems to speak of a new Machine.
+    let retold = [("Added:", machine.is_some()), ("Create:", !births.is_empty())];
+    let is_news = |event: &&Entry| !retold.iter().any(|(reason, told)| *told && event.message.starts_with(reason));
     facts.extend(births.into_iter().map(|(id, time)| (Some(time), format!("VSI {id} was created."))));
     facts.extend(dossier.evidence.iter().map(|kept| {
         (Some(kept.taken_at), format!("Evidence was kept of VSI {}, which was {}.", kept.instance_id, kept.status))
@@ -42,7 +45,7 @@ pub(super) fn of(dossier: &Dossier, record: &Record, vsi: Option<&Instance>) -> 
     facts.extend(machine.into_iter().flat_map(|machine| stored_facts(machine, &dossier.events)));
 
     let dated = facts.into_iter().filter_map(|(time, message)| Some(Entry { time: time?, warning: false, message }));
-    let mut entries: Vec<Entry> = dated.chain(dossier.events.iter().cloned()).collect();
+    let mut entries: Vec<Entry> = dated.chain(dossier.events.iter().filter(is_news).cloned()).collect();
     entries.sort_by_key(|entry| entry.time.timestamp());
     entries.dedup_by(|later, earlier| later.message == earlier.message);
     entries
@@ -59,6 +62,7 @@ fn stored_facts(machine: &Machine, events: &[Entry]) -> Vec<(Option<Time>, Strin
     let replacement = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
     facts.push((replacement.and_then(|stage| stage.last_transition_time), "Its one replacement began.".into()));
     if let Some(joined) = machine.status.condition(condition::NODE_JOINED).filter(|joined| !joined.is_true())
+        && machine.verdict() != Some(Verdict::Booting)
         && !events.iter().any(|event| event.message.starts_with(&joined.reason))
     {
         facts.push((joined.last_transition_time, format!("The verdict {} was stored.", joined.reason)));

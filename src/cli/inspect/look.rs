@@ -1,6 +1,6 @@
 //! A preview, put into words that claim nothing to have been done.
 
-use ibmcloud_provider::cloud::Instance;
+use ibmcloud_provider::cloud::{Instance, InstanceStatus};
 use ibmcloud_provider::lifecycle::{Engine, Host as _, HostError, Intention, Outcome, Preview};
 use ibmcloud_provider::machine::names::{condition, secret_key};
 use ibmcloud_provider::machine::{Machine, Phase, Verdict};
@@ -98,11 +98,13 @@ impl Look {
     /// What was found. The engine writes of what it does, and here nothing has been done.
     pub(in crate::cli) fn finding(&self) -> String {
         let joined = self.after.status.condition(condition::NODE_JOINED).map(|joined| joined.message.as_str());
+        let is_going = self.instance.as_ref().is_some_and(|vsi| vsi.status == InstanceStatus::Deleting);
         let message = match (&self.blindness, &self.intention) {
             (Some(blindness), _) => blindness,
             (None, Some(Intention::Create)) => "It has no VSI.",
             (None, Some(Intention::Replace(_))) => joined.unwrap_or_default(),
             (None, Some(_)) if self.after.is_deleting() => "The Machine is being deleted.",
+            (None, None) if self.after.is_deleting() && is_going => "The Machine and its VSI are being deleted.",
             (None, _) if self.after.verdict() == Some(Verdict::Replacing) && !self.is_blocked() => {
                 "The old VSI of its one replacement is being deleted."
             }
