@@ -123,6 +123,18 @@ fn explain_names_what_keeps_a_machine_from_its_vsi_and_suggests_near_names() {
 }
 
 #[test]
+fn explain_does_not_pass_over_a_vsi_that_has_stopped_or_gone_since_it_joined() {
+    let site = Site::new([machine("a")]);
+    site.settle("");
+    assert_eq!(report(&site, "explain a -f files")["advice"], json!(["Nothing."]));
+
+    for (change, status) in [(Change::Stop, "stopped"), (Change::Vanish, "not found")] {
+        site.cloud.change("a", change).unwrap();
+        inspect(&site, "explain a -f files").exits(0).prints(&format!("What to do\n  - Its VSI is {status} now"));
+    }
+}
+
+#[test]
 fn a_first_plan_makes_no_state_and_shows_what_could_not_be_built() {
     let site = Site::new([set("workers", 3), machine("a"), with(machine("b"), "image", "absent")]);
 

@@ -1,6 +1,7 @@
 //! The explanation as data.
 
 use ibmcloud_provider::Time;
+use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::{Evidence, Probe};
 use ibmcloud_provider::machine::names::{condition, provider_condition};
 use ibmcloud_provider::machine::{Machine, Phase, Record, Verdict};
@@ -68,6 +69,13 @@ impl Report {
         let mut advice = commands.advise(situation, judged, dossier.manager);
         if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Look::keeps_vsi) {
             advice.push("No hold or annotation of this provider stops the Go provider: mind its time below.".into());
+        }
+        if let Some(vsi) = live.vsi.as_ref().filter(|_| situation == Situation::Judged(Verdict::Joined))
+            && vsi.as_ref().is_none_or(|vsi| vsi.status != InstanceStatus::Running)
+        {
+            let status = vsi.as_ref().map_or("not found", |vsi| vsi.status.as_str());
+            advice =
+                vec![format!("Its VSI is {status} now. Look at it in IBM Cloud: nothing here starts or replaces it.")];
         }
         let halt = dossier.halt.as_ref().filter(|_| dossier.machine.is_some());
         if halt.is_some() && !matches!(situation, Situation::Judged(Verdict::Joined)) {
