@@ -131,3 +131,16 @@ fn a_csr_that_comes_and_goes_while_its_vsi_gives_404s_still_keeps_it() {
     let world = play(Plan::scripted(script));
     assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::AwaitingCertificateApproval)));
 }
+
+#[test]
+fn a_console_sample_that_ends_while_the_cloud_is_away_outlives_a_crash() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" {
+            w.after(secs(40), |w| w.outage(Outage::Cloud, secs(100)));
+            w.after(secs(100), World::crash);
+        }
+    };
+    let script = Script { vsis: vec![(Start::Runs, Guest::Ignites)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan { console_forbidden: false, ..Plan::scripted(script) });
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::IgnitedButNotJoined)));
+}

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Draft;
+use super::signs::Signs;
 use super::timing::BRISK;
 use crate::clock::{between, later};
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
@@ -30,18 +31,18 @@ fn summarise(sample: &Result<Transcript, CloudError>) -> String {
 
 impl<'a> Draft<'a> {
     /// `None` where no sample is wanted.
-    fn sampling(&self, vsi: &Instance) -> Result<Option<&'a Sampling>, Need> {
-        let booted = self.record.boot.as_ref().is_some_and(|sign| sign.vsi == vsi.id);
+    fn sampling(&self, id: &str) -> Result<Option<&'a Sampling>, Need> {
+        let booted = self.record.boot.as_ref().is_some_and(|sign| sign.vsi == id);
         let known = booted || self.record.console.is_some() || self.machine.has_joined(&self.record);
         if known || !self.seen.options.sample_consoles {
             return Ok(None);
         }
-        self.seen.facts.console.as_ref().map(Some).ok_or_else(|| Need::Console(vsi.id.clone()))
+        self.seen.facts.console.as_ref().map(Some).ok_or_else(|| Need::Console(id.into()))
     }
 
     /// Notes what a finished sample shows. The first time round, that ends in having it kept.
     pub(super) fn collect_sample(&mut self, vsi: &Instance) -> Result<Option<Then>, Need> {
-        let Some(Sampling::Taken(sample)) = self.sampling(vsi)? else { return Ok(None) };
+        let Some(Sampling::Taken(sample)) = self.sampling(&vsi.id)? else { return Ok(None) };
         let mut summary = summarise(sample);
         match &self.seen.facts.kept {
             None => {
@@ -53,10 +54,25 @@ impl<'a> Draft<'a> {
         }
         let at = self.timestamp();
         self.record.console = Some(ConsoleNote { at, summary });
-        if sample.as_ref().is_ok_and(|transcript| transcript.ignited) {
-            self.note_sign(BootSign { vsi: vsi.id.clone(), source: BootSign::CONSOLE.into(), node: String::new(), at });
-        }
+        self.note_ignition(&vsi.id, sample);
         Ok(None)
+    }
+
+    /// The signs of a VSI that cannot be read. A finished sample is among them, as it would not outlive this process.
+    pub(super) fn signs_while_unseen(&mut self) -> Result<Signs, Need> {
+        if let Some(id) = self.record.vsi.as_ref().map(|vsi| vsi.id.clone())
+            && let Some(Sampling::Taken(sample)) = self.sampling(&id)?
+        {
+            self.note_ignition(&id, sample);
+        }
+        self.signs(None, false)
+    }
+
+    fn note_ignition(&mut self, id: &str, sample: &Result<Transcript, CloudError>) {
+        if sample.as_ref().is_ok_and(|transcript| transcript.ignited) {
+            let at = self.timestamp();
+            self.note_sign(BootSign { vsi: id.into(), source: BootSign::CONSOLE.into(), node: String::new(), at });
+        }
     }
 
     /// Fits the sampling into a wait. A replacement that is due is never put off for it.
@@ -66,7 +82,7 @@ impl<'a> Draft<'a> {
         }
         let lead = LEAD.min(self.settings.boot_deadline / 2);
         let until_start = between(later(self.cautious_now(), lead), self.deadline(vsi.created_at));
-        Ok(match self.sampling(vsi)? {
+        Ok(match self.sampling(&vsi.id)? {
             Some(Sampling::NotStarted) if until_start.is_zero() => {
                 Then::Act(Action::Listen { location: location.clone(), id: vsi.id.clone(), listen: lead / 2 })
             }

@@ -45,7 +45,7 @@ impl Draft<'_> {
                 Some(doubt) => {
                     self.set(condition::INSTANCE_EXISTS, State::unchecked(doubt.why));
                     // The VSI may well be there, and its signs of boot may not last until it shows again.
-                    if matches!(self.signs(None, false)?, Signs::Joined | Signs::Booted) && replacing {
+                    if matches!(self.signs_while_unseen()?, Signs::Joined | Signs::Booted) && replacing {
                         self.show_replacing(&claim.id);
                     }
                     Ok(self.wait_urgently(doubt.wait))
@@ -133,7 +133,7 @@ impl Draft<'_> {
     fn unreadable(&mut self, error: &CloudError) -> Decided {
         let then = self.cannot_look(error);
         let Some(recorded) = self.record.vsi.clone() else { return Ok(then) };
-        let signs = self.signs(None, false)?;
+        let signs = self.signs_while_unseen()?;
         if self.is_replacing(&recorded.id) {
             self.judge(
                 Verdict::Replacing,
