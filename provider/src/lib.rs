@@ -13,6 +13,7 @@ mod clock;
 pub mod cloud;
 pub mod lifecycle;
 pub mod machine;
+mod redact;
 pub mod text;
 
 pub use actuator::{Actuator, Removal};

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use secrecy::{ExposeSecret as _, SecretString};
 use tokio::task::JoinSet;
 
 use super::transcript::Transcript;
@@ -39,7 +40,14 @@ impl Consoles {
     }
 
     /// Starts listening, unless too many consoles are open. Then a later pass asks again.
-    pub(super) fn start(&self, cloud: Arc<dyn Cloud>, id: String, listen: Duration, now: Time) {
+    pub(super) fn start(
+        &self,
+        cloud: Arc<dyn Cloud>,
+        id: String,
+        user_data: SecretString,
+        listen: Duration,
+        now: Time,
+    ) {
         let mut listeners = self.listeners.lock();
         while listeners.try_join_next().is_some() {}
         if listeners.len() >= MOST_AT_ONCE {
@@ -49,7 +57,8 @@ impl Consoles {
         samples.lock().retain(|_, (started, _)| between(*started, now) < UNCOLLECTED);
         samples.lock().insert(id.clone(), (now, Sampling::Listening));
         listeners.spawn(async move {
-            let sample = cloud.console(&id, listen).await.map(|bytes| Transcript::read(&bytes));
+            let heard = cloud.console(&id, listen).await;
+            let sample = heard.map(|bytes| Transcript::read(&bytes).without(user_data.expose_secret()));
             if let Err(error) = &sample
                 && error.kind == ErrorKind::Denied
                 && !refusal_logged.swap(true, Ordering::Relaxed)

@@ -13,6 +13,7 @@ use crate::actuator::{Actuator, Removal};
 use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
 use crate::machine::{Location, Machine, SpecReading, UserData};
+use crate::redact::hide_user_data;
 
 /// The longest honest pass takes about thirty steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 100;
@@ -152,7 +153,27 @@ impl<'a> Pass<'a> {
             None => cloud.instance_named(&at.vpc_id, self.machine.name(), max_age).await,
         };
         self.facts.skew = cloud.skew();
-        found
+        Ok(match found? {
+            Some(vsi) => Some(self.without_user_data(vsi).await),
+            None => None,
+        })
+    }
+
+    /// The cloud's reasons for a status may quote the request that made the VSI.
+    async fn without_user_data(&self, mut vsi: Instance) -> Instance {
+        if !vsi.reasons.is_empty() {
+            let user_data = self.user_data_to_hide().await;
+            for reason in &mut vsi.reasons {
+                reason.message = hide_user_data(&reason.message, user_data.expose_secret());
+            }
+        }
+        vsi
+    }
+
+    /// A Secret that cannot be read hides nothing, and must not keep a VSI from being seen.
+    async fn user_data_to_hide(&self) -> SecretString {
+        let Some(name) = &self.reading.spec.user_data_secret else { return SecretString::default() };
+        self.host.secret(&self.machine.metadata.namespace, name, secret_key::USER_DATA).await.unwrap_or_default()
     }
 
     async fn read_user_data(&mut self) -> Result<UserData, HostError> {
@@ -170,8 +191,11 @@ impl<'a> Pass<'a> {
                     &self.reading.spec,
                     self.user_data.as_ref(),
                 );
-                let created = async { Actuator::new(self.cloud(&location).await?).launch(new).await }.await;
-                self.facts.created = Some(created);
+                let created = async {
+                    let vsi = Actuator::new(self.cloud(&location).await?).launch(new).await?;
+                    Ok(self.without_user_data(vsi).await)
+                };
+                self.facts.created = Some(created.await);
                 // What was seen before the request says nothing of the VSI that it made.
                 (self.facts.by_name, self.facts.sightings, self.facts.console) = (None, None, None);
             }
@@ -194,7 +218,8 @@ impl<'a> Pass<'a> {
             }
             Action::Listen { location, id, listen } => {
                 if let Ok(cloud) = self.cloud(&location).await {
-                    self.engine.consoles.start(cloud, id, listen, self.engine.clock.now());
+                    let user_data = self.user_data_to_hide().await;
+                    self.engine.consoles.start(cloud, id, user_data, listen, self.engine.clock.now());
                 }
                 self.facts.console = Some(Sampling::Listening);
             }

@@ -1,5 +1,6 @@
 //! What a serial console printed, cleaned and read for what Ignition did.
 
+use crate::redact::hide_user_data;
 use crate::text::printable;
 
 const TAIL_BYTES: usize = 16 * 1024;
@@ -46,6 +47,12 @@ impl Transcript {
             ignited: (shows(&APPLIED) || banner) && !shows(&NO_CONFIG),
             last_error: last_word.filter(|word| !word.starts_with("GET result: OK")).map(|word| printable(word, 300)),
         }
+    }
+
+    /// Ignition prints a config that fails, and a script may print itself.
+    pub(super) fn without(self, user_data: &str) -> Self {
+        let last_error = self.last_error.map(|error| hide_user_data(&error, user_data));
+        Self { tail: hide_user_data(&self.tail, user_data), last_error, ..self }
     }
 
     pub(super) fn summary(&self) -> String {

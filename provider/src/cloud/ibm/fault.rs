@@ -3,11 +3,11 @@
 use reqwest::StatusCode;
 use serde::Deserialize;
 
-use super::redact::redact;
 use super::service::{Action, Call};
 use super::transport::{Break, Reply};
 use crate::cloud::CloudError;
 use crate::cloud::ErrorKind::{self, *};
+use crate::redact::redact;
 
 /// What IBM's codes mean when they refuse a create. Any other code is for a person, because the list is incomplete.
 const CREATE_CODES: [(&str, ErrorKind); 19] = [

@@ -13,7 +13,6 @@ mod gate;
 mod iam;
 mod inventory;
 mod pace;
-mod redact;
 mod resolve;
 mod retry;
 mod service;

@@ -9,12 +9,12 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 
 use super::iam::{Credential, Token};
-use super::redact::redact;
 use super::service::{Action, Call, Service};
 use super::transport::{Break, Reply};
 use super::urls;
 use super::wire::Page;
 use crate::cloud::{CloudError, ErrorKind};
+use crate::redact::redact;
 
 pub(super) const PAGE_SIZE: usize = 100;
 const MAX_PAGES: usize = 200;
