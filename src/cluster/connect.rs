@@ -6,11 +6,12 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::header::{HeaderValue, USER_AGENT};
+use ibmcloud_provider::cloud::proxy_from_environment;
 use kube::Config;
 use kube::config::Kubeconfig;
 use x509_parser::pem::Pem;
 
-use super::{Cluster, proxy};
+use super::Cluster;
 
 impl Cluster {
     /// Uses the first of: `kubeconfig`, `KUBECONFIG`, the pod's service account, `~/.kube/config`.
@@ -30,7 +31,9 @@ impl Cluster {
             )?,
         };
         if config.proxy_url.is_none() {
-            config.proxy_url = proxy::from_environment(&config.cluster_url, |name| env::var(name).ok())?;
+            let server = config.cluster_url.to_string().parse().context("the API server's address is not a URL")?;
+            let proxy = proxy_from_environment(&server)?.map(|url| url.as_str().parse());
+            config.proxy_url = proxy.transpose().context("the proxy's address is not a URL")?;
         }
         // kube would repeat an eviction that a budget refuses for minutes, inside the call. Every caller retries by itself.
         config.default_retry = false;

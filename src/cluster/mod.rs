@@ -15,7 +15,6 @@ mod inputs;
 mod machines;
 mod nodes;
 mod patch;
-mod proxy;
 mod watch;
 
 pub use api::Cluster;

@@ -5,9 +5,11 @@ mod endpoints;
 mod error;
 mod ibm;
 mod model;
+mod proxy;
 
 pub use api::{Access, Cloud, Connector, NewInstance};
 pub use endpoints::Endpoints;
 pub use error::{CloudError, ErrorKind};
 pub use ibm::IbmCloud;
 pub use model::{Instance, InstanceStatus, Profile, StatusReason};
+pub use proxy::proxy_from_environment;

@@ -13,8 +13,8 @@ use reqwest::{Certificate, Proxy, RequestBuilder, Response, StatusCode};
 use url::Url;
 
 use super::retry::Jitter;
-use super::urls::is_loopback;
 use crate::clock::between;
+use crate::cloud::proxy::{is_loopback, proxy_from_environment};
 use crate::cloud::{CloudError, ErrorKind};
 use crate::{Clock, Time};
 
@@ -36,10 +36,12 @@ pub(super) struct Transport {
     pub(super) connections: Arc<Mutex<HashMap<Reach, reqwest::Client>>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Reach {
     loopback: bool,
     tls: bool,
+    /// The one that the environment chooses.
+    proxy: Option<Url>,
 }
 
 /// A reply of any status.
@@ -95,19 +97,20 @@ impl Transport {
 
     /// The HTTP client that may reach `url`.
     pub(super) fn http(&self, url: &Url) -> Result<reqwest::Client, CloudError> {
-        let reach = Reach { loopback: is_loopback(url), tls: url.scheme() == "https" };
+        let proxy = if self.proxy.is_some() { None } else { proxy_from_environment(url)? };
+        let reach = Reach { loopback: is_loopback(url), tls: url.scheme() == "https", proxy };
         let mut connections = self.connections.lock();
         if let Some(client) = connections.get(&reach) {
             return Ok(client.clone());
         }
-        let client = self.build(reach).map_err(|error| {
+        let client = self.build(&reach).map_err(|error| {
             CloudError::new(ErrorKind::NeedsPerson, format!("cannot set up TLS: {}", root_cause(&error)))
         })?;
         connections.insert(reach, client.clone());
         Ok(client)
     }
 
-    fn build(&self, reach: Reach) -> reqwest::Result<reqwest::Client> {
+    fn build(&self, reach: &Reach) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("ibmcloud-provider/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
@@ -120,10 +123,10 @@ impl Transport {
             .pool_idle_timeout(Duration::from_secs(45));
         let builder =
             if reach.tls { builder.tls_certs_merge(self.roots.iter().cloned()) } else { builder.tls_certs_only([]) };
-        match &self.proxy {
-            _ if reach.loopback => builder.no_proxy(),
-            Some(proxy) => builder.proxy(proxy.clone()),
-            None => builder,
+        match (&self.proxy, &reach.proxy) {
+            (Some(proxy), _) if !reach.loopback => builder.proxy(proxy.clone()),
+            (_, Some(url)) => builder.proxy(Proxy::all(url.clone())?),
+            _ => builder.no_proxy(),
         }
         .build()
     }

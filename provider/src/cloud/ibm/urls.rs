@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use url::{Host, Url};
+use url::Url;
 
+use crate::cloud::proxy::is_loopback;
 use crate::cloud::{CloudError, Endpoints, ErrorKind};
 use crate::machine::is_dns_label;
 
@@ -69,15 +70,6 @@ fn without_version(path: &str) -> &str {
     match path.rsplit_once("/v") {
         Some((rest, version)) if version.parse::<u8>().is_ok() => rest,
         _ => path,
-    }
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        None => false,
     }
 }
 

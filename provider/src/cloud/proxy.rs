@@ -1,28 +1,37 @@
-//! Go's rules for the proxy variables. kube ignores them inside a pod, and refuses values that Go takes.
+//! Go's rules for the proxy variables. Neither reqwest nor kube reads `NO_PROXY` as the Go provider does.
 
 use std::net::IpAddr;
 
-use anyhow::{Context as _, Result};
-use http::Uri;
 use ipnet::IpNet;
+use url::{Host, Url};
 
-/// The proxy through which to reach `server`, given a way to read the environment.
-pub(super) fn from_environment(server: &Uri, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {
+use super::{CloudError, ErrorKind};
+
+/// The proxy that `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` choose for `server`, read as Go reads them.
+pub fn proxy_from_environment(server: &Url) -> Result<Option<Url>, CloudError> {
+    choose(server, |name| std::env::var(name).ok())
+}
+
+fn choose(server: &Url, variable: impl Fn(&str) -> Option<String>) -> Result<Option<Url>, CloudError> {
     let read = |name: &str| [name, &name.to_lowercase()].into_iter().filter_map(&variable).find(|v| !v.is_empty());
-    let (name, default_port) =
-        if server.scheme_str() == Some("http") { ("HTTP_PROXY", 80) } else { ("HTTPS_PROXY", 443) };
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase();
-    let port = server.port_u16().unwrap_or(default_port);
+    let name = if server.scheme() == "http" { "HTTP_PROXY" } else { "HTTPS_PROXY" };
+    let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let port = server.port_or_known_default().unwrap_or_default();
     let exemptions = read("NO_PROXY").unwrap_or_default().to_lowercase();
-    let direct = is_loopback(&host) || exemptions.split(',').any(|entry| exempts(entry.trim(), &host, port));
+    let direct = is_loopback(server) || exemptions.split(',').any(|entry| exempts(entry.trim(), host, port));
     let Some(proxy) = read(name).filter(|_| !direct) else { return Ok(None) };
     let proxy = if proxy.contains("://") { proxy } else { format!("http://{proxy}") };
     // The value may hold a password, so the error does not repeat it.
-    proxy.parse().map(Some).with_context(|| format!("{name} is not a URL"))
+    proxy.parse().map(Some).map_err(|_| CloudError::new(ErrorKind::NeedsPerson, format!("{name} is not a URL")))
 }
 
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+pub(super) fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        None => false,
+    }
 }
 
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
@@ -48,7 +57,7 @@ mod tests {
 
     fn proxy(server: &str, variables: &[(&str, &str)]) -> Option<String> {
         let read = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-        from_environment(&server.parse().unwrap(), read).unwrap().map(|uri| uri.to_string())
+        choose(&server.parse().unwrap(), read).unwrap().map(String::from)
     }
 
     #[test]
@@ -74,6 +83,15 @@ mod tests {
             let chosen = proxy(server, &[("HTTPS_PROXY", "http://proxy.example"), ("NO_PROXY", no_proxy)]);
             assert_eq!(chosen.is_none(), direct, "{server} with NO_PROXY={no_proxy}");
         }
+    }
+
+    #[test]
+    fn a_proxy_that_cannot_be_read_is_neither_bypassed_nor_quoted() {
+        let read = |name: &str| (name == "HTTPS_PROXY").then(|| "http://me:hunter2@proxy.example:port".to_owned());
+        assert_eq!(
+            choose(&"https://api.example".parse().unwrap(), read).unwrap_err().message,
+            "HTTPS_PROXY is not a URL"
+        );
     }
 
     #[test]
