@@ -69,8 +69,12 @@ impl Draft<'_> {
     }
 
     fn is_node_of(&self, vsi: &RecordedVsi, node: &Node) -> bool {
-        node.instance_id() == Some(&vsi.id)
-            || (self.is_named_like_machine(&node.name) && node.created_at >= self.earliest(vsi.created_at))
+        match node.instance_id() {
+            Some(id) if id == vsi.id => true,
+            // The predecessor's Node has the right name, and by another clock it may look newer than the successor.
+            Some(id) if self.is_replacing(id) => false,
+            _ => self.is_named_like_machine(&node.name) && node.created_at >= self.earliest(vsi.created_at),
+        }
     }
 
     fn note_sightings(&mut self, vsi: &RecordedVsi, sightings: &Sightings) {
