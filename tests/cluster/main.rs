@@ -1,6 +1,7 @@
 //! The controller and the Kubernetes host, against a real etcd and kube-apiserver and the mock cloud.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
+mod cohorts;
 mod deploy;
 mod drain;
 mod host;
@@ -10,7 +11,9 @@ mod lease;
 mod life;
 mod metrics;
 mod nodes;
+mod replacing;
 mod sets;
+mod signs;
 mod standalone;
 mod support;
 mod takeover;

@@ -5,14 +5,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-async fn shows(controller: &Controller, series: &str) {
-    eventually(async || {
-        let text = controller.get("metrics", "/metrics").await;
-        text.lines().any(|line| line.starts_with(series)).then_some(()).ok_or(format!("no {series} in\n{text}"))
-    })
-    .await;
-}
-
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn a_machines_life_is_counted_and_its_series_end_with_it() {
@@ -27,17 +19,17 @@ async fn a_machines_life_is_counted_and_its_series_end_with_it() {
     world.add_machine_with("a", objects::owned_by(&set)).await;
     let labels = format!(r#"name="a",namespace="{NAMESPACE}""#);
 
-    shows(&controller, &format!(r#"mapi_instance_create_failed{{{labels},reason="FailedCreate"}} 1"#)).await;
+    controller.shows(&format!(r#"mapi_instance_create_failed{{{labels},reason="FailedCreate"}} 1"#)).await;
     until("the VSI exists", async || world.cloud.instance("a").is_ok()).await;
     let deadline = world.cloud.instance("a").unwrap().created_at.timestamp() + 3600;
     let series = "ibmcloud_provider_boot_deadline_timestamp_seconds";
-    shows(&controller, &format!(r#"{series}{{{labels},reason="Booting"}} {deadline}"#)).await;
+    controller.shows(&format!(r#"{series}{{{labels},reason="Booting"}} {deadline}"#)).await;
 
     world.join("a").await;
-    shows(&controller, r#"ibmcloud_provider_machines{reason="Joined"} 1"#).await;
-    shows(&controller, r#"mapi_machine_phase_transition_seconds_count{phase="Running"} 1"#).await;
-    shows(&controller, "ibmcloud_provider_time_to_join_seconds_count 1").await;
-    shows(&controller, r#"ibmcloud_provider_cloud_calls_total{route="create_instance",outcome="ok"} 1"#).await;
+    controller.shows(r#"ibmcloud_provider_machines{reason="Joined"} 1"#).await;
+    controller.shows(r#"mapi_machine_phase_transition_seconds_count{phase="Running"} 1"#).await;
+    controller.shows("ibmcloud_provider_time_to_join_seconds_count 1").await;
+    controller.shows(r#"ibmcloud_provider_cloud_calls_total{route="create_instance",outcome="ok"} 1"#).await;
 
     world.api.delete(MACHINE, "a").await;
     world.gone(MACHINE, "a").await;

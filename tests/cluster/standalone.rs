@@ -4,7 +4,8 @@ use std::process::Output;
 
 use ibmcloud_provider::machine::Phase;
 use ibmcloud_provider::machine::names::annotation;
-use serde_json::json;
+use mock_ibmcloud::{Guest, GuestRule};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -18,18 +19,36 @@ struct Operator<'a> {
 
 impl<'a> Operator<'a> {
     async fn new(world: &'a World) -> Self {
-        let mut items = vec![objects::merged(
-            objects::machine("a"),
-            json!({"apiVersion": "machine.openshift.io/v1beta1", "kind": "Machine"}),
-        )];
+        let operator = Self { world, dir: TempDir::new().unwrap() };
+        operator.declare(MACHINE, objects::machine("a")).await;
+        operator
+    }
+
+    /// Makes `object` the whole fleet.
+    async fn declare(&self, kind: Kind, object: Value) {
+        let mut items = vec![objects::merged(object, json!({"apiVersion": kind.api_version, "kind": kind.kind}))];
         for (kind, name) in
             [(SECRET, "ibmcloud-credentials"), (SECRET, "worker-user-data"), (INFRASTRUCTURE, "cluster")]
         {
-            items.push(world.api.get(kind, name).await.unwrap());
+            items.push(self.world.api.get(kind, name).await.unwrap());
         }
-        let dir = TempDir::new().unwrap();
-        std::fs::write(dir.path().join("fleet.json"), json!({"kind": "List", "items": items}).to_string()).unwrap();
-        Self { world, dir }
+        std::fs::write(self.dir.path().join("fleet.json"), json!({"kind": "List", "items": items}).to_string())
+            .unwrap();
+    }
+
+    /// Declares a set of this many workers.
+    async fn scale(&self, replicas: usize) {
+        let set = objects::merged(objects::machine_set("workers"), json!({"spec": {"replicas": replicas}}));
+        self.declare(MACHINE_SET, set).await;
+    }
+
+    /// Starts a loop that goes by Nodes and serves metrics.
+    fn keep(&self) -> Controller {
+        let line =
+            "reconcile -v -f fleet.json --boot-check nodes --poll-interval 1s --metrics-bind-address 127.0.0.1:0";
+        self.world.start_program(env!("CARGO_BIN_EXE_vsictl"), |command| {
+            command.args(line.split(' ')).arg("--kubeconfig").arg(self.world.kubeconfig("admin")).current_dir(&self.dir)
+        })
     }
 
     /// Runs the words of `line`, with the kubeconfig of `user` if there is one.
@@ -77,6 +96,44 @@ async fn a_standalone_machine_joins_by_its_node_and_is_drained_before_it_goes() 
 
     assert!(world.cloud.instances().is_empty());
     assert_eq!(world.api.get(NODE, "a").await, None);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_standalone_set_keeps_a_vsi_for_its_csr_across_a_restart_and_scales_down_through_a_drain() {
+    let world = World::new().await;
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    let operator = Operator::new(&world).await;
+    operator.scale(3).await;
+    let count = |reason: &str, count: usize| format!(r#"ibmcloud_provider_machines{{reason="{reason}"}} {count}"#);
+    let running = operator.keep();
+    running.shows(&count("Booting", 3)).await;
+    let [joins, asks, stuck] = [0, 1, 2].map(|index| world.cloud.instances()[index].name.clone());
+
+    let request = world.request_certificate(&format!("{asks}.dhcp.test")).await;
+    running.shows(&count("NodeNameMismatch", 1)).await;
+    drop(running);
+    world.api.delete(CSR, name_of(&request)).await;
+    for name in [&asks, &stuck] {
+        world.cloud.age(name, PAST_THE_DEADLINE).unwrap();
+    }
+    let running = operator.keep();
+    until("the stuck VSI has a successor", async || world.cloud.history().len() == 4).await;
+    running.shows(&count("NodeNameMismatch", 1)).await;
+    world.add_node(&joins, json!({})).await;
+    running.shows(&count("Joined", 1)).await;
+    assert_eq!(world.deleted(), [stuck]);
+
+    world.add_pod("app", &joins, json!({})).await;
+    operator.scale(1).await;
+    until("the two that have not joined are gone", async || world.cloud.instances().len() == 1).await;
+    assert!(!world.is_cordoned(&joins).await);
+    operator.scale(0).await;
+    until("the pod is evicted", async || world.is_evicted("app").await).await;
+    assert!(world.is_cordoned(&joins).await && !world.deleted().contains(&joins), "the VSI outlasts its pods");
+    world.stop_once_evicted("app").await;
+    world.gone(NODE, &joins).await;
+    assert!(world.cloud.instances().is_empty());
 }
 
 #[tokio::test]

@@ -121,8 +121,10 @@ impl Api {
 
     /// Removes what an earlier test may have left.
     pub(super) async fn wipe(&self) {
-        for machine in self.list(MACHINE).await {
-            self.patch(MACHINE, name_of(&machine), json!({"metadata": {"finalizers": null}})).await;
+        for kind in [MACHINE, NODE] {
+            for held in self.list(kind).await.iter().filter(|object| object["metadata"]["finalizers"].is_array()) {
+                self.patch(kind, name_of(held), json!({"metadata": {"finalizers": null}})).await;
+            }
         }
         let (all, grants) = (ListParams::default(), ListParams::default().labels(GRANT_LABEL));
         let kinds = [MACHINE, MACHINE_SET, HEALTH_CHECK, SECRET, EVENT, POD, DAEMON_SET, BUDGET, LEASE, NODE, CSR];

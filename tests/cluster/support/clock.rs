@@ -16,6 +16,11 @@ impl JumpClock {
     pub fn jump(&self, by: Duration) {
         self.ahead.send_modify(|ahead| *ahead += by);
     }
+
+    /// Jumps to `time`, unless that has passed.
+    pub fn jump_to(&self, time: Time) {
+        self.jump((time - self.now()).to_std().unwrap_or_default());
+    }
 }
 
 #[async_trait]

@@ -49,9 +49,14 @@ impl World {
 
     /// Starts the built binary with only the arguments and the environment that `prepare` gives it.
     pub fn start_with(&self, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Controller {
+        self.start_program(env!("CARGO_BIN_EXE_machine-controller-manager"), prepare)
+    }
+
+    /// The same for any program that keeps running.
+    pub fn start_program(&self, path: &str, prepare: impl FnOnce(&mut Command) -> &mut Command) -> Controller {
         let log = NamedTempFile::new().unwrap();
         let output = || log.as_file().try_clone().unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_machine-controller-manager"));
+        let mut command = Command::new(path);
         command.env_clear().stdin(Stdio::null()).stdout(output()).stderr(output());
         Controller { process: prepare(&mut command).spawn().unwrap(), log, _server: self.server.clone() }
     }
@@ -74,6 +79,15 @@ impl Controller {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let reply = client.get(format!("http://{address}{path}")).send().await.unwrap();
         reply.error_for_status().unwrap().text().await.unwrap()
+    }
+
+    /// Waits for a line of the metrics to begin with `series`.
+    pub async fn shows(&self, series: &str) {
+        eventually(async || {
+            let text = self.get("metrics", "/metrics").await;
+            text.lines().any(|line| line.starts_with(series)).then_some(()).ok_or(format!("no {series} in\n{text}"))
+        })
+        .await;
     }
 
     /// Sends a signal, such as `TERM`.

@@ -7,6 +7,7 @@ mod kubelet;
 pub mod objects;
 mod relay;
 mod server;
+mod verdicts;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use mock_ibmcloud::{Console, MockCloud, Network};
 use serde_json::{Value, json};
 use server::Loan;
 pub use server::Request;
+pub use verdicts::{BRISK, PAST_THE_DEADLINE, setting, stamp};
 
 pub const NAMESPACE: &str = "openshift-machine-api";
 /// Only a test that is about to fail waits this long.
@@ -136,14 +138,14 @@ impl World {
         };
     }
 
-    /// Gives the service account the optional role for reading CSRs.
+    /// Gives the service account the optional role for reading CSRs, as `deploy/` has it.
     pub async fn grant_csrs(&self) {
-        let subject = json!({"kind": "ServiceAccount", "name": "machine-api-controllers", "namespace": NAMESPACE});
-        let rule = json!({"apiGroups": ["certificates.k8s.io"], "resources": [CSR.plural], "verbs": ["list", "watch"]});
-        let metadata = json!({"name": "read-csrs", "labels": {GRANT_LABEL: ""}});
-        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "read-csrs"});
-        self.api.create(CLUSTER_ROLE, json!({"metadata": metadata, "rules": [rule]})).await;
-        self.api.create(CLUSTER_BINDING, json!({"metadata": metadata, "roleRef": role, "subjects": [subject]})).await;
+        for object in
+            serde_saphyr::from_multiple::<Value>(include_str!("../../../deploy/csr-reader/role.yaml")).unwrap()
+        {
+            let kind = if object["kind"] == CLUSTER_ROLE.kind { CLUSTER_ROLE } else { CLUSTER_BINDING };
+            self.api.create(kind, objects::merged(object, json!({"metadata": {"labels": {GRANT_LABEL: ""}}}))).await;
+        }
         let controller = Api::new(self.connect("controller").client());
         until("the grant applies", async || controller.may_list(CSR).await).await;
     }
