@@ -2,6 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
 mod cohorts;
+#[path = "../common/mod.rs"]
+mod common;
+mod crashes;
 mod deploy;
 mod drain;
 mod host;
@@ -11,7 +14,9 @@ mod lease;
 mod life;
 mod metrics;
 mod nodes;
+mod proxy;
 mod replacing;
+mod secrets;
 mod sets;
 mod signs;
 mod standalone;

@@ -3,10 +3,14 @@
 
 mod boots;
 mod command_line;
+#[path = "../common/mod.rs"]
+mod common;
+mod crashes;
 mod deleting;
 mod edits;
 mod fleet;
 mod inspecting;
 mod lost_state;
+mod secrets;
 mod state;
 mod support;

@@ -75,7 +75,9 @@ impl Controller {
 
     /// The body of a successful GET from its server for `probes` or `metrics`.
     pub async fn get(&self, server: &str, path: &str) -> String {
-        let address = self.logs(&format!("serving {server} address=")).await;
+        let rest = self.logs(&format!("serving {server}")).await;
+        // The line may be text or JSON.
+        let address = rest.trim_matches(|c: char| !c.is_ascii_digit());
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let reply = client.get(format!("http://{address}{path}")).send().await.unwrap();
         reply.error_for_status().unwrap().text().await.unwrap()

@@ -90,19 +90,20 @@ impl World {
     async fn furnish(&self) {
         self.put_secret("ibmcloud-credentials", "ibmcloud_api_key", self.cloud.api_key()).await;
         self.put_secret("worker-user-data", "userData", &objects::ignition_stub()).await;
-        let urls = self.cloud.endpoints();
-        let overrides = json!([
-            {"name": "IAM", "url": urls.iam},
-            {"name": "VPC", "url": urls.vpc},
-            {"name": "ResourceManager", "url": urls.resource_manager},
-            {"name": "GlobalTagging", "url": urls.global_tagging},
-        ]);
-        let status = json!({"platformStatus": {"type": "IBMCloud", "ibmcloud": {"serviceEndpoints": overrides}}});
-        self.api.create(INFRASTRUCTURE, json!({"metadata": {"name": "cluster"}, "spec": {}, "status": status})).await;
+        self.api.create(INFRASTRUCTURE, json!({"metadata": {"name": "cluster"}, "spec": {}})).await;
+        self.point_at(&self.cloud.endpoints().iam).await;
 
         // The authorizer takes a moment to forget an earlier test's grant.
         let controller = Api::new(self.connect("controller").client());
         until("only the stock role applies", async || !controller.may_list(CSR).await).await;
+    }
+
+    /// Has all four services reached at the base URL `url`, which is the mock's or leads to it.
+    pub async fn point_at(&self, url: &str) {
+        let urls = self.cloud.endpoints();
+        let overrides = urls.by_name().map(|(name, own)| json!({"name": name, "url": own.replace(&urls.iam, url)}));
+        let status = json!({"platformStatus": {"type": "IBMCloud", "ibmcloud": {"serviceEndpoints": overrides}}});
+        self.api.patch_status(INFRASTRUCTURE, "cluster", status).await;
     }
 
     /// The kubeconfig of `admin`, `controller` (the stock service account) or `reader`.

@@ -63,3 +63,8 @@ pub fn owned_by(owner: &Value) -> Value {
         "controller": true,
     }]}})
 }
+
+/// The changes that give a Machine this one tag.
+pub fn tagged(name: &str) -> Value {
+    json!({"spec": {"providerSpec": {"value": {"tags": [{"name": name}]}}}})
+}

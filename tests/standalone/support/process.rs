@@ -85,6 +85,15 @@ impl Running {
         Finished { code, stdout: printed(logs, "stdout"), stderr: printed(logs, "stderr") }
     }
 
+    /// False as soon as it has printed `text`, whereupon it is killed. Otherwise it must end with success.
+    #[track_caller]
+    pub fn succeeds_without_saying(mut self, text: &str) -> bool {
+        let logs = self.logs.path();
+        let said = || transcript(logs).contains(text);
+        eventually(|| transcript(logs), || (said() || self.child.try_wait().unwrap().is_some()).then_some(()));
+        !said() && self.finish().exits(0).code.is_some()
+    }
+
     /// Sends SIGTERM, and waits for the end.
     #[track_caller]
     pub fn stop(self) -> Finished {
