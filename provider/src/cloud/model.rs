@@ -3,9 +3,11 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use secrecy::{ExposeSecret as _, SecretString};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::redact::hide_user_data;
 
 /// A virtual server instance (VSI).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -36,6 +38,15 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// The same VSI, fit to show: the cloud's reasons may quote the user data from which it was made.
+    #[must_use]
+    pub fn without_user_data(mut self, user_data: &SecretString) -> Self {
+        for reason in &mut self.reasons {
+            reason.message = hide_user_data(&reason.message, user_data.expose_secret());
+        }
+        self
+    }
+
     /// Whether it runs, or is in a state that only a VSI that has run can reach.
     pub(crate) fn shows_that_it_ran(&self) -> bool {
         matches!(self.status, InstanceStatus::Running | InstanceStatus::Restarting)

@@ -13,7 +13,6 @@ use crate::actuator::{Actuator, Removal};
 use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
 use crate::machine::{Location, Machine, SpecReading, UserData};
-use crate::redact::hide_user_data;
 
 /// The longest honest pass takes about thirty steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 100;
@@ -159,15 +158,8 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// The cloud's reasons for a status may quote the request that made the VSI.
-    async fn without_user_data(&self, mut vsi: Instance) -> Instance {
-        if !vsi.reasons.is_empty() {
-            let user_data = self.user_data_to_hide().await;
-            for reason in &mut vsi.reasons {
-                reason.message = hide_user_data(&reason.message, user_data.expose_secret());
-            }
-        }
-        vsi
+    async fn without_user_data(&self, vsi: Instance) -> Instance {
+        if vsi.reasons.is_empty() { vsi } else { vsi.without_user_data(&self.user_data_to_hide().await) }
     }
 
     /// A Secret that cannot be read hides nothing, and must not keep a VSI from being seen.

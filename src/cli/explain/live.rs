@@ -99,5 +99,7 @@ async fn read_vsi(inspector: &Inspector, machine: &Machine, id: Option<&str>) ->
     let place = Place::of(machine);
     let Some(id) = id else { return inspector.cloud(&place).await?.account().await.map(|_| None) };
     let (cloud, vpc_id) = inspector.visit(&place).await?;
-    cloud.instance(&vpc_id, id, Duration::ZERO).await
+    let found = cloud.instance(&vpc_id, id, Duration::ZERO).await?;
+    let user_data = inspector.host.user_data(machine).await.and_then(Result::ok).unwrap_or_default();
+    Ok(found.map(|vsi| vsi.without_user_data(&user_data)))
 }
