@@ -1,0 +1,1 @@
+"""Mutation testing from one build: every guard gets a switch that the environment throws."""
