@@ -70,7 +70,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="hack/bench", description=__doc__)
     option = parser.add_argument
     usual = "; ".join(f"{name} {','.join(map(str, case.sizes))}" for name, case in CASES.items())
-    option("--cases", type=some_of(CASES), default=list(CASES), metavar=",".join(CASES), help="default: all")
+    option("--cases", type=some_of(CASES), default="fleet,limited,stuck", metavar=",".join(CASES), help="default: %(default)s")
     option("--hosts", type=some_of(HOSTS), default=list(HOSTS), metavar=",".join(HOSTS), help="default: both")
     option("--sizes", type=sizes, metavar="N,...", help=f"numbers of machines (default: {usual})")
     option("--controller", type=program, metavar="PATH", help="any provider's controller (default: built by cargo)")

@@ -172,6 +172,24 @@ def stuck(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
     figures["Peak memory"] = f"{host.process.peak_mebibytes():.1f} MiB"
 
 
+def replaced(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
+    """The same, but with a trial slot for each, so that all are replaced at once, as when a cohort is released."""
+    host.set_annotations = {"ibmcloud-provider/trial-slots": str(size)}
+    host.cloud.make_stuck(WORKERS, 0)
+    host.watch_boots(size)
+    host.start()
+    start = Usage(time.time(), 0, 0, 0)
+    host.scale(WORKERS, size)
+    wait_for_all(host, size, "to have successors", objects.is_replaced)
+    used = Usage.of(host).since(start)
+    figures["From creating the Machines to a successor for each"] = f"{used.seconds:.1f} s"
+    figures["CPU time per machine"] = f"{used.cpu * 1000 / size:.1f} ms"
+    figures["Cloud calls per machine, the first create included"] = f"{used.calls / size:.2f}"
+    figures["VSIs per machine"] = f"{len(host.cloud.vsis()) / size:g}"
+    figures["Peak memory"] = f"{host.process.peak_mebibytes():.1f} MiB"
+    yield 0
+
+
 @dataclass
 class Case:
     title: str
@@ -183,4 +201,5 @@ CASES = {
     "fleet": Case("A fleet's life", [10, 100, 1000], fleet),
     "limited": Case(f"A scale-up with the cloud limited to {RATE_LIMIT} calls a second", [300], limited),
     "stuck": Case("Every machine stuck at once", [100, 1000], stuck),
+    "replaced": Case("Every machine replaced at once", [100, 1000], replaced),
 }

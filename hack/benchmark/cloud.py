@@ -15,7 +15,7 @@ def seconds(timestamp: str) -> float:
 class Cloud(Server):
     def __init__(self, site: Site) -> None:
         stock = site.folder / "stock.json"
-        stock.write_text(json.dumps(objects.machine_set("stock", 1)))
+        stock.write_text(json.dumps(objects.machine_set("stock", 1, {})))
         log = site.start("mock", [site.binaries["vsictl"], "mock-cloud", "-f", stock]).log
         site.wait_for("the mock", lambda: log.read_text().endswith("}\n"))
         info = json.loads(log.read_text().splitlines()[-1])

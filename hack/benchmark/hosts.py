@@ -37,6 +37,7 @@ class Host(ABC):
 
     def __init__(self, site: Site) -> None:
         self.site, self.cloud = site, Cloud(site)
+        self.set_annotations: dict[str, str] = {}
 
     @abstractmethod
     def start(self) -> None:
@@ -113,7 +114,9 @@ class Controller(Host):
         time.sleep(1)
 
     def scale(self, name: str, replicas: int) -> None:
-        owner, present = self.sets.get(name) or (self.api.call("POST", SETS, objects.machine_set(name, replicas)), 0)
+        if name not in self.sets:
+            self.sets[name] = (self.api.call("POST", SETS, objects.machine_set(name, replicas, self.set_annotations)), 0)
+        owner, present = self.sets[name]
         self.sets[name] = (owner, replicas)
         added = (objects.machine(owner, f"{name}-{index:05}") for index in range(present, replicas))
         for_each(lambda machine: self.api.call("POST", MACHINES, machine), added)
@@ -168,7 +171,7 @@ class Standalone(Host):
     def scale(self, name: str, replicas: int) -> None:
         is_first = not self.sets
         self.sets[name] = replicas
-        sets = [objects.machine_set(*entry) for entry in self.sets.items()]
+        sets = [objects.machine_set(*entry, self.set_annotations) for entry in self.sets.items()]
         draft = self.manifests.with_suffix(".tmp")
         draft.write_text("\n---\n".join(map(json.dumps, [self.cloud.infrastructure, *self.cloud.secrets, *sets])))
         draft.replace(self.manifests)

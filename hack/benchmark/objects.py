@@ -12,7 +12,7 @@ CLUSTER = "bench-7xk2p"
 ZONE = "us-south-1"
 
 
-def machine_set(name: str, replicas: int) -> Json:
+def machine_set(name: str, replicas: int, annotations: dict[str, str]) -> Json:
     labels = {
         "machine.openshift.io/cluster-api-cluster": CLUSTER,
         "machine.openshift.io/cluster-api-machine-role": "worker",
@@ -39,7 +39,7 @@ def machine_set(name: str, replicas: int) -> Json:
     return {
         "apiVersion": MACHINE_API,
         "kind": "MachineSet",
-        "metadata": {"name": name, "namespace": NAMESPACE},
+        "metadata": {"name": name, "namespace": NAMESPACE, "annotations": annotations},
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": labels},
@@ -140,3 +140,8 @@ def is_provisioned(machine: Json) -> bool:
 def verdict(machine: Json) -> str | None:
     conditions = machine.get("status", {}).get("conditions") or []
     return next((it.get("reason") for it in conditions if it["type"] == "NodeJoined"), None)
+
+
+def is_replaced(machine: Json) -> bool:
+    conditions = machine.get("status", {}).get("providerStatus", {}).get("conditions") or []
+    return any(it.get("reason") == "MachineReplacementCompleted" for it in conditions)

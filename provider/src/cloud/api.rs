@@ -63,7 +63,7 @@ impl<'a> NewInstance<'a> {
 ///
 /// A read may be answered from a reply up to `max_age` old; with zero, its request begins after the call. It never
 /// shows a VSI in an older state than an earlier read, create or delete did. Reads are retried briefly. A create or a
-/// delete that may have reached the cloud is never repeated here: the caller looks first.
+/// delete that may have taken effect is never repeated here: the caller looks first.
 #[async_trait]
 pub trait Cloud: Send + Sync {
     /// The id of the credential's account.

@@ -137,7 +137,7 @@ async fn each_refusal_of_a_create_says_what_to_do_and_is_not_repeated() {
         (Fault::raw(Route::CreateInstance, 504, "<html>"), OutcomeUnknown),
         (Fault::raw(Route::CreateInstance, 201, "{\"id\":"), OutcomeUnknown),
         (Fault::lose_reply(Route::CreateInstance), OutcomeUnknown),
-        (error(429, "rate_limit_exceeded", "no"), RetryLater),
+        (error(429, "rate_limit_exceeded", "no").retry_after("45"), RetryLater),
     ] {
         world.mock.reset_calls();
         world.mock.inject(fault.clone().times(1)).unwrap();

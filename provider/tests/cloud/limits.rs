@@ -10,9 +10,9 @@ use crate::world::{World, assert_says, passes, secs};
 /// A world whose VPC endpoint has just answered 429.
 async fn limited(retry_after: &str) -> World {
     let world = World::new();
-    world.create("first").await.unwrap();
-    world.mock.inject(Fault::status(Route::CreateInstance, 429).retry_after(retry_after).times(1)).unwrap();
-    assert_eq!(world.create("refused").await.unwrap_err().kind, ErrorKind::RetryLater);
+    let first = world.create("first").await.unwrap();
+    world.mock.inject(Fault::status(Route::DeleteInstance, 429).retry_after(retry_after).times(1)).unwrap();
+    assert_eq!(world.cloud().delete(&world.vpc, &first.id).await.unwrap_err().kind, ErrorKind::RetryLater);
     world.mock.reset_calls();
     world
 }
@@ -74,6 +74,19 @@ async fn a_delete_goes_ahead_of_waiting_creates() {
 
     tokio::select! { biased; _ = creates => panic!("the clock has not let them through"), done = delete => done.unwrap() }
     assert_eq!(world.mock.calls()[0].route, Route::DeleteInstance);
+}
+
+#[tokio::test]
+async fn a_create_that_meets_a_short_pause_is_sent_once_more() {
+    for (refusals, outcome) in [(1, Ok(())), (2, Err(ErrorKind::RetryLater))] {
+        let world = World::new();
+        world.mock.inject(Fault::status(Route::CreateInstance, 429).times(refusals)).unwrap();
+
+        let created = world.patiently(world.create("a")).await;
+
+        assert_eq!(created.map(drop).map_err(|error| error.kind), outcome);
+        assert_eq!(world.mock.count(Route::CreateInstance), 2);
+    }
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod deleting;
 mod provisioning;
 mod queue;
 mod replacing;
+mod scale;
 mod stored_formats;
 mod updating;
 mod world;

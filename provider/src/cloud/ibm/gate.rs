@@ -26,6 +26,9 @@ const BURST_OVER: Duration = Duration::from_secs(30);
 pub(super) enum Priority {
     /// Deletes, tokens, and the fresh reads on which a delete rests.
     Urgent,
+    /// Listings and look-ups come one after another, and many Machines wait for each. Behind the creates of a scale-up
+    /// under a rate limit, every one of them would take seconds.
+    Read,
     Normal,
 }
 

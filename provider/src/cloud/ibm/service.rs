@@ -78,8 +78,11 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub(super) fn new(action: Action, route: &'static str, path: &[&'a str]) -> Self {
-        let priority =
-            if matches!(action, Action::Delete | Action::Token) { Priority::Urgent } else { Priority::Normal };
+        let priority = match action {
+            Action::Delete | Action::Token => Priority::Urgent,
+            Action::Read | Action::List => Priority::Read,
+            Action::Create | Action::Tag | Action::Console => Priority::Normal,
+        };
         Self { action, route, priority, path: path.to_vec(), query: Vec::new(), body: None, secret: "" }
     }
 
@@ -128,6 +131,11 @@ impl Service {
         *self.skew.lock()
     }
 
+    /// Whether a pause after a 429, if there is one, is short enough to wait out.
+    pub(super) fn is_open_soon(&self) -> bool {
+        !self.gate.is_closed_for(SHORT_WAIT)
+    }
+
     /// How every error of `call` begins.
     pub(super) fn context(&self, call: &Call<'_>) -> String {
         format!("cannot {} at {}", call.route.replace('_', " "), self.base.origin().ascii_serialization())
@@ -157,7 +165,7 @@ impl Service {
             let Err(error) = &result else { break };
             // A slow failure has already cost the caller more than a retry is worth.
             let was_slow = began.elapsed() > self.transport.timeout / 6;
-            if error.kind != ErrorKind::RetryLater || was_slow || self.gate.is_closed_for(SHORT_WAIT) {
+            if error.kind != ErrorKind::RetryLater || was_slow || !self.is_open_soon() {
                 break;
             }
             self.clock().sleep(delay).await;

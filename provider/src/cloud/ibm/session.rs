@@ -56,6 +56,12 @@ impl Session {
                     self.credential.renewal_was_futile();
                 }
             }
+            // So is a 429, which is how the limit is learnt, and should not fail a create. A delete is not sent again,
+            // because the reads on which it rests are ageing.
+            let is_refused = reply.status == StatusCode::TOO_MANY_REQUESTS;
+            if is_refused && call.action == Action::Create && self.service.is_open_soon() {
+                reply = self.send(call, patience, &token).await?;
+            }
             let secrets = [self.credential.key(), token.bearer.expose_secret(), call.secret];
             self.service.interpret(call, &reply, &secrets, read).map(Ok)
         };
