@@ -217,6 +217,8 @@ struct Envelope<R> {
     version: u32,
     /// People clone a Machine by editing its YAML, and the clone must not inherit its VSI.
     machine: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uid: Option<String>,
     #[serde(flatten)]
     record: R,
 }
@@ -234,11 +236,16 @@ impl Machine {
             return Err(RecordError { cause: format!("has format {version}, and this release reads {VERSION}") });
         }
         let stored: Envelope<Record> = serde_json::from_str(text).map_err(damaged)?;
-        Ok(if stored.machine == self.key().to_string() { stored.record } else { Record::default() })
+        // Under a new uid, a Machine with its providerID was restored from a backup, and one without was made anew.
+        let made_anew = stored.uid.is_some()
+            && stored.uid != self.metadata.uid
+            && self.spec.provider_id.as_ref().is_none_or(String::is_empty);
+        Ok(if stored.machine == self.key().to_string() && !made_anew { stored.record } else { Record::default() })
     }
 
     pub(crate) fn set_record(&mut self, record: &Record) {
-        let envelope = Envelope { version: VERSION, machine: self.key().to_string(), record };
+        let envelope =
+            Envelope { version: VERSION, machine: self.key().to_string(), uid: self.metadata.uid.clone(), record };
         // Serialising cannot fail: every key is a string.
         if let Ok(text) = serde_json::to_string(&envelope) {
             self.metadata.annotations.insert(annotation::RECORD.into(), text);

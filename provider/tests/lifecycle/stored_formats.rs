@@ -36,6 +36,36 @@ fn a_record_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_record_follows_its_machine_into_a_restore_and_not_into_a_new_life() {
+    let vsi = Some("ibm://account///demo/0717_new");
+    for (uid, provider_id, opens) in [("first", None, true), ("second", vsi, true), ("second", None, false)] {
+        let (mut machine, mut stored) = (machine("a"), record_v1());
+        (stored["version"], stored["machine"], stored["uid"]) = (json!(1), json!("machines/a"), json!("first"));
+        machine.metadata.annotations.insert(RECORD.into(), stored.to_string());
+        (machine.metadata.uid, machine.spec.provider_id) = (Some(uid.into()), provider_id.map(Into::into));
+
+        assert_eq!(json!(machine.record().unwrap()), if opens { record_v1() } else { json!({}) });
+    }
+}
+
+#[tokio::test]
+async fn an_export_that_is_applied_after_its_machine_was_deleted_gets_a_new_vsi() {
+    let mut world = World::new();
+    world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
+    world.run_for(minutes(1)).await;
+    let annotations = world.machine("a").metadata.annotations;
+    world.delete("a");
+    world.run_for(minutes(1)).await;
+
+    world.add_with("a", |machine| {
+        (machine.metadata.uid, machine.metadata.annotations) = (Some("second".into()), annotations)
+    });
+    world.run_for(minutes(1)).await;
+
+    assert_eq!(world.vsis("a").iter().map(|vsi| vsi.gone_at.is_some()).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
 fn evidence_opens_whole() {
     let stored = json!({
         "namespace": "machines", "machine": "a", "instanceId": "0717_old", "createdAt": "2030-01-01T00:00:00Z",

@@ -40,6 +40,22 @@ fn a_new_vsi_that_gives_404s_is_waited_for_though_the_clouds_clock_is_behind() {
 }
 
 #[test]
+fn a_successor_that_gives_404s_is_waited_for_though_the_status_still_shows_its_predecessor() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" && w.vsis.len() == 2 {
+            w.vsis[1].readable_at = w.now() + secs(60);
+        }
+    };
+    let script = Script { vsis: vec![STUCK], from: secs(59), cue: Some(cue), ..Script::default() };
+    let writes = play(Plan::scripted(script.clone())).writes;
+    let post = writes.iter().rposition(|target| *target == Target::Cloud).unwrap() + 1;
+    // The write after the POST stores the record, and the next one the status.
+    let world = play(Plan::scripted(Script { crashes: vec![(post + 2, Crash::Before)], ..script }));
+    assert!(world.reach.of(Seen::False404) > 1);
+    assert_eq!(ending(&world), (Some(Phase::Running), Some(Verdict::Joined)));
+}
+
+#[test]
 fn a_secret_that_goes_while_the_trials_are_counted_frees_no_slot() {
     let cue = |w: &mut World, m: usize, call: &str| {
         if call == "machines" && w.lives[1 - m].record.replacement.is_some() && w.now() < secs(100) {

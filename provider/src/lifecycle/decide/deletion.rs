@@ -26,7 +26,7 @@ impl Draft<'_> {
         let mut deletion = self.record.deletion.take().unwrap_or(Deletion { since: now, sent_at: now, failure: None });
         if let Some(Err(error)) = &self.seen.facts.deleted {
             deletion.failure = Some(error.to_string());
-        } else if !going && self.stored_state() == Some(InstanceStatus::Deleting) {
+        } else if !going && self.stored_state(&vsi.id) == Some(InstanceStatus::Deleting) {
             deletion.failure = Some(format!("it was being deleted and then became {}", vsi.state()));
         }
         if send {

@@ -24,6 +24,10 @@ impl Node {
     pub(super) fn instance_id(&self) -> Option<&str> {
         ProviderId::instance_in(self.provider_id.as_deref())
     }
+
+    fn may_be_of(&self, vsi: &RecordedVsi) -> bool {
+        self.instance_id().is_none_or(|id| id == vsi.id)
+    }
 }
 
 /// As the approver compares them.
@@ -77,6 +81,10 @@ impl Draft<'_> {
         }
     }
 
+    pub(super) fn node_to_link<'s>(&self, vsi: &RecordedVsi, sightings: &'s Sightings) -> Option<&'s Node> {
+        sightings.nodes.iter().find(|node| node.may_be_of(vsi) && self.is_node_of(vsi, node))
+    }
+
     fn note_sightings(&mut self, vsi: &RecordedVsi, sightings: &Sightings) {
         let sign = |source: &str, node: &str, at| BootSign {
             vsi: vsi.id.clone(),
@@ -103,14 +111,14 @@ impl Draft<'_> {
     }
 
     fn note_join(&mut self, recorded: &RecordedVsi, vsi: Option<&Instance>, sightings: &Sightings) {
-        let mut own = sightings.nodes.iter().filter(|node| node.instance_id().is_none_or(|id| id == recorded.id));
         let status = vsi.map(|vsi| &vsi.status);
         let joined_at = match self.seen.options.joining {
             Joining::NodeLink => {
                 let linked = self.machine.status.node_ref.as_ref();
+                let mut own = sightings.nodes.iter().filter(|node| node.may_be_of(recorded));
                 own.find(|node| linked.is_some_and(|linked| linked.name == node.name)).map(|node| node.created_at)
             }
-            Joining::NodeAppears => own.find(|node| self.is_node_of(recorded, node)).map(|node| {
+            Joining::NodeAppears => self.node_to_link(recorded, sightings).map(|node| {
                 self.machine.status.node_ref.get_or_insert_with(|| NodeRef::new(&node.name));
                 node.created_at
             }),

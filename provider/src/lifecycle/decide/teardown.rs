@@ -12,7 +12,7 @@ use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
 use crate::lifecycle::facts::{Action, Need, Then};
 use crate::lifecycle::{Drain, HostError, Joining, Node};
 use crate::machine::names::{FINALIZER, annotation, condition};
-use crate::machine::{Location, Phase, Verdict};
+use crate::machine::{Location, NodeRef, Phase, Verdict};
 
 /// What a deleting Machine has in the cloud.
 enum Remains<'a> {
@@ -61,7 +61,7 @@ impl<'a> Draft<'a> {
             Ok(location) => location,
             Err(error) => return Ok(self.unsure(&error)),
         };
-        match self.by_id(&location, &claim.id, self.read_age())? {
+        match self.by_id(&location, &claim.id, self.read_age(&claim.id))? {
             Err(error) => Ok(self.unsure(&error)),
             Ok(Some(vsi)) => match claim.check(&self.machine, &location.vpc_id, vsi) {
                 Ok(()) => {
@@ -136,8 +136,7 @@ impl<'a> Draft<'a> {
     /// The Nodes that are this Machine's. `nodeRef` alone does not make one so: a recycled address links a stranger's.
     fn own_nodes(&self) -> Result<Result<Vec<&'a Node>, &'a HostError>, Need> {
         let (ids, linked) = (self.own_ids(), self.machine.status.node_ref.as_ref());
-        let has_nodes = matches!(self.seen.options.joining, Joining::NodeLink | Joining::NodeAppears);
-        if !has_nodes || (ids.is_empty() && linked.is_none()) {
+        if ids.is_empty() && linked.is_none() {
             return Ok(Ok(Vec::new()));
         }
         let is_own = |node: &&Node| match node.instance_id() {
@@ -153,15 +152,22 @@ impl<'a> Draft<'a> {
             return Ok(None);
         }
         let excluded = self.machine.metadata.annotations.contains_key(annotation::EXCLUDE_DRAINING);
-        let Some(node) = self.seen.machine.status.node_ref.as_ref().filter(|_| !excluded) else {
+        let failed =
+            |cause: &dyn std::fmt::Display| State::warning("DrainError", format!("could not drain machine: {cause}"));
+        if let Err(error) = self.link_node()? {
+            self.set(condition::DRAINED, failed(error));
+            return Ok(Some(self.wait_urgently(BRISK)));
+        }
+        let node = self.machine.status.node_ref.clone().filter(|_| !excluded);
+        // OpenShift skips the hooks along with the drain. Elsewhere a Machine may have work to save and no Node.
+        let hooks_apply = node.is_some() || self.seen.options.joining != Joining::NodeLink;
+        if hooks_apply && !self.machine.spec.lifecycle_hooks.pre_drain.is_empty() {
+            return Ok(Some(self.wait(self.joined_interval())));
+        }
+        let Some(node) = node else {
             self.set(condition::DRAINED, State::holds("Node drain skipped"));
             return Ok(None);
         };
-        if !self.machine.spec.lifecycle_hooks.pre_drain.is_empty() {
-            return Ok(Some(self.wait(self.joined_interval())));
-        }
-        let failed =
-            |cause: &dyn std::fmt::Display| State::warning("DrainError", format!("could not drain machine: {cause}"));
         let (state, wait) = match (self.owner_of(&node.name)?, &self.seen.facts.drained) {
             (Err(error), _) | (_, Some(Err(error))) => (failed(error), Some(BRISK)),
             (Ok(Some(other)), _) => {
@@ -175,6 +181,14 @@ impl<'a> Draft<'a> {
         };
         self.set(condition::DRAINED, state);
         Ok(wait.map(|wait| self.wait_urgently(wait)))
+    }
+
+    /// Without the Machine API nobody else links a Node, and a Machine that joined by another check may have one too.
+    fn link_node(&mut self) -> Result<Result<(), &'a HostError>, Need> {
+        let unlinked = self.seen.options.joining != Joining::NodeLink && self.machine.status.node_ref.is_none();
+        let Some(vsi) = self.record.vsi.as_ref().filter(|_| unlinked) else { return Ok(Ok(())) };
+        let node = self.sightings(None, false)?.as_ref().map(|sightings| self.node_to_link(vsi, sightings));
+        Ok(node.map(|node| self.machine.status.node_ref = node.map(|node| NodeRef::new(&node.name))))
     }
 
     /// The VSI that a Node belongs to, if that is none of this Machine's.

@@ -30,7 +30,7 @@ impl Draft<'_> {
             Ok(location) => location,
             Err(error) => return self.unreadable(&error),
         };
-        let found = match self.by_id(&location, &claim.id, self.read_age())? {
+        let found = match self.by_id(&location, &claim.id, self.read_age(&claim.id))? {
             Ok(found) => found,
             Err(error) => return self.unreadable(&error),
         };
@@ -66,13 +66,15 @@ impl Draft<'_> {
         if !claim.vouched && self.predates_machine(vsi) { Origin::Adopted } else { Origin::TakenOver }
     }
 
-    pub(super) fn stored_state(&self) -> Option<InstanceStatus> {
-        self.seen.machine.status.provider_status.instance_state.as_deref().map(InstanceStatus::from)
+    /// What the status shows of VSI `id`. It is written after the record, and may still speak of a predecessor.
+    pub(super) fn stored_state(&self, id: &str) -> Option<InstanceStatus> {
+        let stored = &self.seen.machine.status.provider_status;
+        stored.instance_state.as_deref().filter(|_| stored.instance_id.as_deref() == Some(id)).map(InstanceStatus::from)
     }
 
     /// How old a read of the VSI may be. The slower the Machine changes, the more Machines share one listing.
-    pub(super) fn read_age(&self) -> Duration {
-        let starting = matches!(self.stored_state(), Some(InstanceStatus::Pending | InstanceStatus::Starting));
+    pub(super) fn read_age(&self, id: &str) -> Duration {
+        let starting = matches!(self.stored_state(id), Some(InstanceStatus::Pending | InstanceStatus::Starting));
         let unchecked =
             self.seen.machine.status.condition(condition::INSTANCE_EXISTS).is_some_and(|exists| !exists.is_true());
         let poll = self.seen.options.poll_interval;
@@ -102,7 +104,7 @@ impl Draft<'_> {
             self.record.deletion = None;
         }
         identity::remember(&mut self.record, vsi, location, origin, self.seen.reading);
-        let ran = same && self.stored_state() == Some(InstanceStatus::Running);
+        let ran = self.stored_state(&vsi.id) == Some(InstanceStatus::Running);
         self.record.vsi.iter_mut().for_each(|recorded| recorded.ran |= ran);
         self.set(condition::INSTANCE_EXISTS, State::holds(""));
     }
@@ -158,14 +160,14 @@ impl Draft<'_> {
         id: &str,
         wanted_gone: bool,
     ) -> Result<Option<Doubt>, Need> {
-        let accepted = self.stored_state() == Some(InstanceStatus::Deleting) || self.replacement_delete_accepted(id);
+        let accepted = self.stored_state(id) == Some(InstanceStatus::Deleting) || self.replacement_delete_accepted(id);
         if wanted_gone && accepted {
             return Ok(None);
         }
         let now = self.timestamp();
         let since = *self.record.missing_since.get_or_insert(now);
         let mut until = later(since, RECENT.min(self.seen.options.poll_interval).max(Duration::from_secs(1)));
-        let only_promised = self.stored_state().is_none_or(|state| state == InstanceStatus::Pending);
+        let only_promised = self.stored_state(id).is_none_or(|state| state == InstanceStatus::Pending);
         if let Some(vsi) =
             self.record.vsi.as_ref().filter(|vsi| only_promised && !vsi.ran && self.record.deletion.is_none())
         {
