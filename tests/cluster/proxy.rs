@@ -114,7 +114,7 @@ async fn the_cloud_is_reached_through_https_proxy_once_ssl_cert_file_holds_its_c
         !tunnels.is_empty() && tunnels.iter().all(|head| to_the_cloud(head) && head.contains(&login)),
         "{tunnels:?}"
     );
-    assert_hidden(LOGIN, &format!("{refused:?}{log}{}", controller.log()));
+    assert_hidden([LOGIN], &format!("{refused:?}{log}{}", controller.log()));
 }
 
 #[tokio::test]

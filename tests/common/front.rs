@@ -48,9 +48,7 @@ impl Front {
     pub fn assert_no_secret_in(&self, text: &str) {
         let tokens = self.shared.tokens.lock();
         assert!(tokens.len() >= 2, "IAM and a console have each given a token");
-        for secret in tokens.iter().map(String::as_str).chain([API_KEY, USER_DATA_MARKER]) {
-            assert_hidden(secret, text);
-        }
+        assert_hidden(tokens.iter().map(String::as_str).chain([API_KEY, USER_DATA_MARKER]), text);
     }
 
     /// Also fails if `text` holds anything that a terminal would act on.

@@ -1,5 +1,7 @@
 //! Values that must never be shown or stored, and text that must never be acted on.
 
+use std::collections::HashSet;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use mock_ibmcloud::{Change, Reason};
 use serde_json::json;
@@ -27,16 +29,20 @@ pub fn telling_status() -> Change {
     Change::StatusBecause("stopped".into(), Reason::new(HOSTILE, &format!("{HOSTILE} {}", marked_user_data())))
 }
 
-/// Fails if `text` holds 14 characters in a row of `secret`, be it plain, in a form or in base64.
+/// Fails if `text` holds 14 characters in a row of any of `secrets`, be it plain, in a form or in base64.
 #[track_caller]
-pub fn assert_hidden(secret: &str, text: &str) {
-    let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    // Where it lies in longer data decides its base64.
-    let encoded = [0, 1, 2].map(|skipped| BASE64_STANDARD.encode(&secret[skipped..]));
-    for spelling in [secret.to_owned(), in_form].iter().chain(&encoded) {
-        for stretch in (14..=spelling.len()).map(|end| &spelling[end - 14..end]) {
-            assert!(!text.contains(stretch), "{stretch} shows in {:?}", text.lines().find(|l| l.contains(stretch)));
-        }
+pub fn assert_hidden<'a>(secrets: impl IntoIterator<Item = &'a str>, text: &str) {
+    let spell = |secret: &str| {
+        let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        // Where it lies in longer data decides its base64.
+        let encoded = [0, 1, 2].map(|skipped| BASE64_STANDARD.encode(&secret[skipped..]));
+        encoded.into_iter().chain([secret.to_owned(), in_form])
+    };
+    let spellings: Vec<String> = secrets.into_iter().flat_map(spell).collect();
+    let stretches: HashSet<&[u8]> = spellings.iter().flat_map(|spelling| spelling.as_bytes().windows(14)).collect();
+    for line in text.lines().collect::<HashSet<_>>() {
+        let shown = line.as_bytes().windows(14).find(|stretch| stretches.contains(stretch));
+        assert_eq!(shown.map(String::from_utf8_lossy), None, "it shows in {line:?}");
     }
 }
 
