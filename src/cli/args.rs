@@ -102,7 +102,7 @@ pub struct SettingFlags {
     /// Replace nothing before this time, such as 2027-01-31T18:00:00Z
     #[arg(long, value_name = "TIME", value_parser = setting("hold-until"))]
     hold_until: Option<Setting>,
-    /// Also publish <machine>.<domain> as an InternalDNS address
+    /// Also publish MACHINE.DOMAIN as an InternalDNS address
     #[arg(long, value_name = "DOMAIN", value_parser = setting("node-domain"))]
     node_domain: Option<Setting>,
 }

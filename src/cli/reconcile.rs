@@ -58,7 +58,7 @@ pub(super) struct Args {
     /// Take over VSIs that are named for the manifests and that the state does not know
     #[arg(long)]
     adopt: bool,
-    /// Go on although the manifests give other endpoints than the state was run against
+    /// Go on although the endpoints or the cluster differ from those that the state was run against
     #[arg(long)]
     accept_endpoints: bool,
     /// How often a running VSI is read until it joins; afterwards, a quarter as often [default: 30s]

@@ -20,6 +20,8 @@ const PAGE: u32 = 50;
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
+    /// The API server's host, port and path.
+    pub(super) server: String,
 }
 
 /// Why a call failed.

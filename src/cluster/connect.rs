@@ -40,7 +40,10 @@ impl Cluster {
         // The API server also takes the name of our field manager from this.
         let agent = concat!("ibmcloud-provider/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
-        Ok(Self { client: config.try_into().context("cannot set up a Kubernetes client")? })
+        let url = &config.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let server = format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
+        Ok(Self { client: config.try_into().context("cannot set up a Kubernetes client")?, server })
     }
 }
 

@@ -54,6 +54,10 @@ impl Nodes {
         Self { cluster: cluster.clone(), nodes, requests, latest: Mutex::default(), drainer, _watches: watches }
     }
 
+    pub(crate) fn server(&self) -> &str {
+        &self.cluster.server
+    }
+
     /// Waits, however long it takes, until Nodes have been read and CSRs have been read or refused.
     pub async fn synced(&self) {
         tokio::join!(self.nodes.synced(), self.requests.synced());

@@ -124,6 +124,11 @@ fn misspelt(kind: &str, group: &str, document: &Document) -> Option<Diagnostic> 
         "" => &["Secret"],
         _ => &[],
     };
-    let near = nearest(kind, ours.iter().copied()).filter(|_| kind != "ControlPlaneMachineSet")?;
-    Some(document.error("kind", format!("is not a known kind; did you mean {near}?")))
+    let near = nearest(kind, ours.iter().copied());
+    let advice = match (group, kind) {
+        ("machine.openshift.io", "ControlPlaneMachineSet" | "MachineHealthCheck") => return None,
+        ("machine.openshift.io", _) => near.unwrap_or("MachineSet"),
+        _ => near?,
+    };
+    Some(document.error("kind", format!("is not a known kind; did you mean {advice}?")))
 }

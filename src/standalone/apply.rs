@@ -9,15 +9,12 @@ use super::state::{Edit, Fault};
 use super::{Action, Change, Fleet, Subject, import, replicas};
 use crate::manifests::Kind;
 
-/// Those of `changes` that may be made. `cleared` is the guard's word on the additions.
+/// Those of `changes` that may be made. `cleared` is the guard's word on additions and scale-downs.
 pub fn permitted(mut changes: Vec<Change>, cleared: &BTreeMap<Subject, Vec<String>>) -> Vec<Change> {
-    let may_add = |change: &Change| match (&change.action, cleared.get(&change.subject)) {
+    changes.retain(|change| match (&change.action, cleared.get(&change.subject)) {
         (Action::Grow(count), Some(adopted)) => adopted.len() <= *count,
-        (action, clearance) => !action.adds() || clearance.is_some(),
-    };
-    // A renamed set must not lose its old Machines while its new ones cannot be added.
-    let may_prune = changes.iter().all(may_add);
-    changes.retain(|change| may_add(change) && (may_prune || !matches!(change.action, Action::Prune)));
+        (action, clearance) => !action.is_guarded() || clearance.is_some(),
+    });
     changes
 }
 
@@ -32,7 +29,9 @@ pub(super) fn apply(
     let mut made = Vec::new();
     for mut change in permitted(changes, cleared) {
         let adopted = cleared.get(&change.subject).map_or(&[][..], Vec::as_slice);
-        if matches!(change.action, Action::AddMachine(_) | Action::Grow(_)) && !adopted.is_empty() {
+        if matches!(change.action, Action::AddMachine(_) | Action::MoveMachine(_) | Action::Grow(_))
+            && !adopted.is_empty()
+        {
             change.why = format!("{}; existing VSIs to adopt: {}", change.why, adopted.len());
         }
         applier.make(&change, adopted)?;
@@ -55,7 +54,7 @@ impl Applier<'_> {
         let (edit, key) = (self.edit, &subject.key);
         match action {
             Action::AddMachine(machine) => self.add((**machine).clone(), why),
-            Action::UpdateMachine(machine) => {
+            Action::UpdateMachine(machine) | Action::MoveMachine(machine) => {
                 edit.put_machine((**machine).clone())?;
                 edit.note(key, "Edited", why)
             }

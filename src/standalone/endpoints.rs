@@ -1,8 +1,9 @@
-//! Keeps a state from being pointed at another cloud by accident.
+//! Keeps a state from being pointed at another cloud or cluster by accident.
 
 use ibmcloud_provider::cloud::Endpoints;
 
-use super::Fleet;
+use super::{Fleet, Permits};
+use crate::cluster::Nodes;
 
 /// The overrides under the names that an Infrastructure gives them.
 pub(super) fn named(endpoints: &Endpoints) -> [(&'static str, Option<&str>); 4] {
@@ -29,4 +30,18 @@ pub(super) fn endpoint_objection(fleet: &Fleet, wanted: &Endpoints) -> Option<St
             changes.join("\n")
         )
     })
+}
+
+/// Why `fleet` may not be run with the cluster of `nodes`, or with none, without the user's word.
+///
+/// In another cluster every Node is absent, so live nodes would go undrained and healthy guests would look stuck.
+pub(super) fn cluster_objection(fleet: &Fleet, nodes: Option<&Nodes>, permits: Permits) -> Option<String> {
+    let wanted = nodes.map(Nodes::server);
+    let is_free = permits.accept_endpoints || fleet.machines.is_empty();
+    let bound = fleet.cluster.as_deref().filter(|bound| Some(*bound) != wanted && !is_free)?;
+    let now = wanted.map_or("no --kubeconfig is given".into(), |server| format!("the kubeconfig now names {server}"));
+    Some(format!(
+        "this state's Nodes are in the cluster at {bound}, and {now}. \
+         Give the right --kubeconfig and --context, or start with --accept-endpoints if that is meant."
+    ))
 }

@@ -21,6 +21,8 @@ pub struct Fleet {
     pub holds: BTreeMap<MachineKey, Time>,
     /// The endpoints that the state was last run against.
     pub endpoints: Option<Endpoints>,
+    /// The API server that it was last run with.
+    pub cluster: Option<String>,
 }
 
 /// A Machine or a MachineSet, by name.

@@ -1,16 +1,17 @@
-//! Asks the cloud whether adding Machines would double a fleet, and whether the key is still the fleet's account's.
+//! Asks the cloud whether a plan is safe: that it doubles no fleet, and rests on no outdated status.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus};
-use ibmcloud_provider::machine::{MachineKey, ProviderId, ProviderSpec};
+use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, InstanceStatus};
+use ibmcloud_provider::machine::{Machine, MachineKey, ProviderId, ProviderSpec};
 use secrecy::SecretString;
 
-use super::replicas::generated_for;
-use super::{Action, Change, Fleet, Subject, set_of};
-use crate::manifests::{Kind, Manifests};
+use super::replicas::is_believed_running;
+use super::strangers::{ByOwner, Names};
+use super::{Action, Change, Fleet, Subject, credentials};
+use crate::manifests::Manifests;
 
 /// Read access to the cloud under the manifests' credentials.
 #[derive(Clone, Copy)]
@@ -24,12 +25,22 @@ pub struct Guard<'a> {
 /// What the cloud said.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// What may be added, each with the names of the VSIs that it takes over.
+    /// What may be added, each with the names of the VSIs that it takes over, and what may be retired.
     pub cleared: BTreeMap<Subject, Vec<String>>,
     /// Why a person has to decide.
     pub objections: Vec<String>,
     /// What could not be found out.
     pub troubles: Vec<Trouble>,
+    /// The Machines whose status shows a VSI as running, and the cloud does not.
+    pub outdated: BTreeSet<MachineKey>,
+}
+
+/// Whose namesakes are looked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Additions,
+    /// Also those of the sets that do not grow, as a state from an old backup may lack some of their VSIs.
+    AllSets,
 }
 
 /// A question that the cloud did not answer.
@@ -64,9 +75,11 @@ impl Guard<'_> {
 
     /// Checks that each key works, and belongs to the account that the fleet's VSIs are in.
     pub async fn accounts(&self, fleet: &Fleet) -> Findings {
+        let renamed = credentials::renamed(self.manifests, fleet);
         let mut accounts = BTreeMap::<Credential, BTreeMap<&str, &str>>::new();
-        for machine in fleet.machines.values() {
-            let known = accounts.entry(credential(&machine.metadata.namespace, &machine.spec.provider().spec));
+        for (key, machine) in &fleet.machines {
+            let (namespace, stored, region) = credential(&key.namespace, &machine.spec.provider().spec);
+            let known = accounts.entry((namespace, renamed.get(key).cloned().or(stored), region));
             let id = machine.spec.provider_id.as_deref().and_then(ProviderId::parse);
             known.or_default().extend(id.map(|id| (id.account, machine.name())));
         }
@@ -87,42 +100,111 @@ impl Guard<'_> {
         findings
     }
 
-    /// Looks for VSIs that are named for what `changes` add, and that `fleet` does not know. No answer clears nothing.
-    pub async fn strangers(&self, fleet: &Fleet, changes: &[Change], adopt: bool) -> Findings {
-        let names = Names::new(self.manifests, fleet);
-        let mut findings = Findings::default();
-        for ((credential, ..), Additions { spec, room }) in self.by_vpc(changes) {
+    /// Adds its word on `changes` to `findings`. No answer clears nothing, and one objection holds everything back.
+    pub async fn clear(&self, fleet: &Fleet, changes: &[Change], adopt: bool, scope: Scope, findings: &mut Findings) {
+        if findings.objections.is_empty() {
+            self.strangers(fleet, changes, adopt, scope, findings).await;
+            self.scale_downs(fleet, changes, findings).await;
+        }
+        if !findings.objections.is_empty() {
+            findings.cleared.clear();
+        }
+    }
+
+    /// Looks for VSIs that are named for what `changes` add, and that `fleet` does not know.
+    async fn strangers(&self, fleet: &Fleet, changes: &[Change], adopt: bool, scope: Scope, findings: &mut Findings) {
+        let names = Names::new(self.manifests, fleet, changes);
+        let added: BTreeSet<&Subject> =
+            changes.iter().filter(|change| change.action.adds()).map(|change| &change.subject).collect();
+        for ((credential, ..), Additions { spec, room }) in self.by_vpc(fleet, changes, scope) {
             let listing = async {
                 let cloud = self.cloud(&credential)?;
                 cloud.instances(&cloud.find_vpc(&spec).await?, Duration::ZERO).await
             };
+            let waiting: Vec<_> = room.keys().filter(|subject| added.contains(subject)).cloned().collect();
             match listing.await {
                 Ok(instances) => findings.judge(&spec.vpc, room, &names.unknown(&instances), adopt),
+                Err(_) if waiting.is_empty() => {}
                 Err(error) => {
-                    let task = format!("cannot look for existing VSIs of {}, so nothing is added", some(room.keys()));
+                    let task = format!("cannot look for existing VSIs of {}, so nothing is added", some(waiting));
                     findings.troubles.push(Trouble { task, error });
                 }
             }
         }
-        findings
     }
 
-    fn by_vpc(&self, changes: &[Change]) -> BTreeMap<(Credential, String, String), Additions> {
-        let sets: HashMap<_, _> = self.manifests.sets.iter().map(|set| (set.metadata.key(), set)).collect();
+    fn by_vpc(
+        &self,
+        fleet: &Fleet,
+        changes: &[Change],
+        scope: Scope,
+    ) -> BTreeMap<(Credential, String, String), Additions> {
+        let sets: HashMap<_, _> =
+            self.manifests.sets.iter().map(|set| (set.metadata.key(), &set.spec.template.spec)).collect();
+        let additions = changes.iter().filter_map(|Change { subject, action, .. }| match action {
+            Action::AddMachine(machine) | Action::MoveMachine(machine) => Some((subject.clone(), &machine.spec, 1)),
+            Action::AddSet(set) => Some((subject.clone(), &set.spec.template.spec, 0)),
+            Action::Grow(count) => Some((subject.clone(), *sets.get(&subject.key)?, *count)),
+            _ => None,
+        });
+        let stored = fleet.sets.keys().filter(|_| scope == Scope::AllSets);
+        let stored = stored.filter_map(|key| Some((Subject::set(key.clone()), *sets.get(key)?, 0)));
         let mut places = BTreeMap::new();
-        for Change { subject, action, .. } in changes {
-            let (spec, count) = match (action, sets.get(&subject.key)) {
-                (Action::AddMachine(machine), _) => (&machine.spec, 1),
-                (Action::AddSet(set), _) => (&set.spec.template.spec, 0),
-                (Action::Grow(count), Some(set)) => (&set.spec.template.spec, *count),
-                _ => continue,
-            };
+        for (subject, spec, count) in additions.chain(stored) {
             let spec = spec.provider().spec;
             let place = (credential(&subject.key.namespace, &spec), spec.vpc.clone(), spec.network_group().to_owned());
             let additions = places.entry(place).or_insert_with(|| Additions { spec, room: BTreeMap::new() });
-            *additions.room.entry(subject.clone()).or_default() += count;
+            *additions.room.entry(subject).or_default() += count;
         }
         places
+    }
+
+    /// Clears a scale-down once the VSIs that it keeps as healthy are seen to run. A status can be minutes old, and
+    /// someone who has just removed a bad VSI by hand must not lose a good one in its place.
+    async fn scale_downs(&self, fleet: &Fleet, changes: &[Change], findings: &mut Findings) {
+        let retires = changes.iter().filter(|change| matches!(change.action, Action::Retire));
+        let retired: HashSet<&MachineKey> = retires.map(|change| &change.subject.key).collect();
+        for (set, members) in fleet.members() {
+            let (going, kept): (Vec<_>, Vec<_>) = members.into_iter().partition(|it| retired.contains(&it.key()));
+            if going.is_empty() {
+                continue;
+            }
+            let error = match self.not_running(&kept).await {
+                Ok(outdated) if outdated.is_empty() => {
+                    findings.cleared.extend(going.iter().map(|machine| (Subject::machine(machine.key()), Vec::new())));
+                    continue;
+                }
+                Ok(outdated) => {
+                    let names = some(outdated.iter().map(|key| &key.name));
+                    findings.outdated.extend(outdated);
+                    CloudError::new(ErrorKind::RetryLater, format!("the VSI of {names} has changed, and is read again"))
+                }
+                Err(error) => error,
+            };
+            findings.troubles.push(Trouble { task: format!("{} is not scaled down yet", Subject::set(set)), error });
+        }
+    }
+
+    /// Those of `machines` that are believed to have a running VSI, and have none.
+    async fn not_running(&self, machines: &[&Machine]) -> Result<Vec<MachineKey>, CloudError> {
+        let mut by_vpc = BTreeMap::<(Credential, String), HashMap<String, MachineKey>>::new();
+        for machine in machines.iter().filter(|machine| is_believed_running(machine)) {
+            let Some(vsi) = machine.record().ok().and_then(|record| record.vsi) else { continue };
+            let (namespace, secret, _) = credential(&machine.metadata.namespace, &machine.spec.provider().spec);
+            let place = ((namespace, secret, vsi.region().into()), vsi.vpc_id().into());
+            by_vpc.entry(place).or_default().insert(vsi.id, machine.key());
+        }
+        let mut found = Vec::new();
+        for ((credential, vpc), mut believed) in by_vpc {
+            let listed = self.cloud(&credential)?.instances(&vpc, Duration::ZERO).await?;
+            listed
+                .iter()
+                .filter(|vsi| vsi.status == InstanceStatus::Running)
+                .for_each(|vsi| drop(believed.remove(&vsi.id)));
+            found.extend(believed.into_values());
+        }
+        found.sort();
+        Ok(found)
     }
 }
 
@@ -154,49 +236,6 @@ impl Findings {
                 some(&refused)
             ));
         }
-    }
-}
-
-/// The names of VSIs, by the kind and name of what they are named for.
-type ByOwner<'a> = BTreeMap<(Kind, &'a str), Vec<String>>;
-
-/// Tells whose a VSI is.
-struct Names<'a> {
-    /// A Machine is stored before its create is sent, and until its VSI is gone, so its name covers both.
-    stored: HashSet<&'a str>,
-    /// These cover a VSI that has been renamed.
-    ids: HashSet<&'a str>,
-    /// The manifests' Machines, each with its set if that is in the manifests too.
-    written: HashMap<&'a str, Option<&'a str>>,
-}
-
-impl<'a> Names<'a> {
-    fn new(manifests: &'a Manifests, fleet: &'a Fleet) -> Self {
-        let sets: BTreeSet<MachineKey> = manifests.sets.iter().map(|set| set.metadata.key()).collect();
-        let written = manifests.machines.iter().map(|machine| {
-            (machine.name(), set_of(machine).filter(|set| sets.contains(set)).and_then(|_| machine.set_name()))
-        });
-        let ids = fleet.machines.values().filter_map(|machine| machine.status.provider_status.instance_id.as_deref());
-        let stored = fleet.machines.keys().map(|key| key.name.as_str());
-        Self { stored: stored.collect(), ids: ids.collect(), written: written.collect() }
-    }
-
-    fn unknown(&self, instances: &'a [Instance]) -> ByOwner<'a> {
-        let mut found = ByOwner::new();
-        for Instance { id, name, status, .. } in instances {
-            if *status == InstanceStatus::Deleting || self.stored.contains(&**name) || self.ids.contains(&**id) {
-                continue;
-            }
-            let owner = match self.written.get(&**name) {
-                Some(None) => Some((Kind::Machine, name.as_str())),
-                Some(Some(set)) => Some((Kind::MachineSet, *set)),
-                None => generated_for(name).map(|set| (Kind::MachineSet, set)),
-            };
-            if let Some(owner) = owner {
-                found.entry(owner).or_default().push(name.clone());
-            }
-        }
-        found
     }
 }
 

@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep};
 
 use super::apply::apply;
 use super::host::StandaloneHost;
+use super::passes::Passes;
 use super::report::Standing;
 use super::steady::{QUIET, Steady};
-use super::{Edit, Findings, Fleet, Guard, Permits, Report, Trouble, objections, plan};
+use super::{Change, Edit, Findings, Fleet, Guard, Permits, Plan, Report, Scope, Trouble, objections, plan};
 use crate::manifests::{Fingerprint, Manifests, Sources};
 
-/// How soon the cloud is asked again after it gave no answer, or one that stops an addition.
+/// How soon the cloud is asked again after it gave no answer, or one that holds a change back.
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Where the manifests come from, and what may be done for them.
@@ -53,6 +54,8 @@ pub(super) struct Keeper<'a> {
     /// The keys have been seen to work since the manifests last changed.
     keys_work: bool,
     ask_again: Instant,
+    /// The first round looks further than the others.
+    scope: Scope,
     /// The last round found nothing to change.
     is_done: bool,
     pub obstacles: Obstacles,
@@ -83,6 +86,7 @@ impl<'a> Keeper<'a> {
             refused: None,
             keys_work: false,
             ask_again: Instant::now(),
+            scope: Scope::AllSets,
             is_done: false,
             obstacles: Obstacles::default(),
             diagnostics: Standing::default(),
@@ -181,48 +185,62 @@ impl<'a> Keeper<'a> {
     }
 
     /// Makes the changes that the manifests in force call for, as far as they may be made.
-    pub(super) async fn converge(&mut self) {
+    pub(super) async fn converge(&mut self, passes: &Passes<'_>) {
         let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
-        let Permits { prune, adopt, .. } = self.intake.permits;
-        let report = &*self.host.reporter;
-        let planned = plan(&manifests, &fleet, prune);
-        self.notes.update(&planned.notes, |text| report(Report::Note(text)));
-        self.is_done = planned.changes.is_empty();
+        let (prune, report) = (self.intake.permits.prune, &*self.host.reporter);
+        // What goes is chosen by status, so no Machine may be owed a pass.
+        let statuses_are_current = passes.are_up_to_date();
+        let Plan { mut changes, notes, .. } = plan(&manifests, &fleet, prune);
+        self.notes.update(&notes, |text| report(Report::Note(text)));
+        self.is_done = changes.is_empty();
+        changes.retain(|change| statuses_are_current || !change.action.deletes());
 
-        let adds = planned.changes.iter().any(|change| change.action.adds());
-        let mut found = Findings::default();
-        if !adds && self.keys_work {
-            (self.obstacles.objections, self.obstacles.troubles) = Default::default();
-        } else if Instant::now() >= self.ask_again {
-            if !self.keys_work {
-                found = self.guard(&manifests).accounts(&fleet).await;
-                self.keys_work = found.objections.is_empty() && found.troubles.is_empty();
-            }
-            if found.objections.is_empty() {
-                let troubles = found.troubles;
-                found = self.guard(&manifests).strangers(&fleet, &planned.changes, adopt).await;
-                found.troubles.extend(troubles);
-            }
-            if !found.objections.is_empty() || !found.troubles.is_empty() {
-                self.ask_again = Instant::now() + RETRY;
-            }
-            if !found.objections.is_empty() {
-                found.cleared.clear();
-            }
-            (self.obstacles.objections, self.obstacles.troubles) = (found.objections, found.troubles);
+        let scope = std::mem::replace(&mut self.scope, Scope::Additions);
+        let found = self.ask(&manifests, &fleet, &changes, scope).await;
+        if !found.outdated.is_empty() {
+            passes.wake_all(|machine| found.outdated.contains(&machine.key()));
         }
-        if self.is_done {
+        let is_disputed = !self.obstacles.objections.is_empty();
+        // The flag speaks of the VSIs that the user had in view, not of a second operator's next month.
+        self.intake.permits.adopt &= changes.iter().any(|change| change.action.adds());
+        // Manifests that keep the loop from starting may be the wrong ones, and must leave no trace.
+        if changes.is_empty() || (is_disputed && scope == Scope::AllSets) {
             return;
         }
-        drop(planned);
+        drop(changes);
         // Planned again within the transaction: passes and other commands have written meanwhile.
         let work = move |edit: &Edit, fleet: &Fleet| {
-            apply(edit, fleet, plan(&manifests, fleet, prune).changes, &found.cleared)
+            let mut changes = plan(&manifests, fleet, prune).changes;
+            changes.retain(|change| (statuses_are_current && !is_disputed) || !change.action.deletes());
+            apply(edit, fleet, changes, &found.cleared)
         };
         // The store reports its own failures, and the next round tries again.
         for change in self.host.store.change(work).await.unwrap_or_default() {
             report(Report::Change(&change));
         }
+    }
+
+    /// Asks the guard about `changes`, unless it has just failed to clear some. What it holds back goes to `obstacles`.
+    async fn ask(&mut self, manifests: &Manifests, fleet: &Fleet, changes: &[Change], scope: Scope) -> Findings {
+        let mut found = Findings::default();
+        let has_questions =
+            !self.keys_work || scope == Scope::AllSets || changes.iter().any(|change| change.action.is_guarded());
+        if has_questions && Instant::now() < self.ask_again {
+            return found;
+        }
+        if !self.keys_work {
+            found = self.guard(manifests).accounts(fleet).await;
+            self.keys_work = found.objections.is_empty() && found.troubles.is_empty();
+        }
+        if has_questions {
+            self.guard(manifests).clear(fleet, changes, self.intake.permits.adopt, scope, &mut found).await;
+        }
+        if !found.objections.is_empty() || !found.troubles.is_empty() {
+            self.ask_again = Instant::now() + RETRY;
+        }
+        self.obstacles.objections = std::mem::take(&mut found.objections);
+        self.obstacles.troubles = std::mem::take(&mut found.troubles);
+        found
     }
 
     /// Warns of the obstacles that are new.

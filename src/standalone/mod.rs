@@ -6,6 +6,7 @@
 mod activity;
 mod apply;
 mod boot_check;
+mod credentials;
 mod endpoints;
 mod fleet;
 mod guard;
@@ -25,6 +26,7 @@ mod snapshot;
 mod state;
 mod steady;
 mod store;
+mod strangers;
 #[cfg(test)]
 mod tests;
 
@@ -32,7 +34,7 @@ pub use activity::Activity;
 pub use apply::permitted;
 pub use boot_check::BootCheck;
 pub use fleet::{Fleet, Subject, set_of};
-pub use guard::{Findings, Guard, Trouble};
+pub use guard::{Findings, Guard, Scope, Trouble};
 pub use import::set_hold;
 pub use lookout::Lookout;
 pub use objections::{Permits, objections};

@@ -1,17 +1,19 @@
 //! What the manifests mean for the stored fleet. Nothing here reads or writes anything.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, MachineStatus, Phase};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, MachineStatus, Phase, Verdict};
 
 use super::fleet::differs_from_template;
-use super::{Fleet, Subject, import, replicas, set_of};
-use crate::manifests::Manifests;
+use super::{Fleet, Subject, credentials, import, replicas, set_of};
+use crate::manifests::{Kind, Manifests};
 
 /// The changes that make the fleet what the manifests say, in the order in which they are made.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub changes: Vec<Change>,
+    /// What `--prune` deletes once the Machines in the manifests have joined.
+    pub deferred: Vec<Change>,
     /// What is left as it is, though the user may expect otherwise.
     pub notes: Vec<String>,
 }
@@ -29,6 +31,8 @@ pub struct Change {
 pub enum Action {
     AddMachine(Box<Machine>),
     UpdateMachine(Box<Machine>),
+    /// An update that points a Machine without a VSI at another VPC, where it would adopt a namesake.
+    MoveMachine(Box<Machine>),
     AddSet(Box<MachineSet>),
     UpdateSet(Box<MachineSet>),
     /// The set gets this many new Machines.
@@ -46,7 +50,7 @@ impl Action {
     pub fn verb(&self) -> &'static str {
         match self {
             Self::AddMachine(_) | Self::AddSet(_) => "create",
-            Self::UpdateMachine(_) | Self::UpdateSet(_) => "update",
+            Self::UpdateMachine(_) | Self::MoveMachine(_) | Self::UpdateSet(_) => "update",
             Self::Grow(_) => "scale",
             Self::Retire | Self::Prune => "delete",
             Self::Forget => "forget",
@@ -55,7 +59,15 @@ impl Action {
 
     /// Whether it could double a fleet, and so must pass the [`Guard`](super::Guard) first.
     pub fn adds(&self) -> bool {
-        matches!(self, Self::AddMachine(_) | Self::AddSet(_) | Self::Grow(_))
+        matches!(self, Self::AddMachine(_) | Self::MoveMachine(_) | Self::AddSet(_) | Self::Grow(_))
+    }
+
+    pub(super) fn is_guarded(&self) -> bool {
+        self.adds() || matches!(self, Self::Retire)
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self, Self::Retire | Self::Prune)
     }
 }
 
@@ -66,23 +78,36 @@ pub fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
     let mut planner = Planner { fleet, listed, plan: Plan::default() };
     let members = fleet.members();
     let members_of = |set: &MachineKey| members.get(set).map_or(&[][..], Vec::as_slice);
+    // Only with its owner: any other manifest would build the Machine again once it is gone.
+    let marked =
+        manifests.machines.iter().filter(|machine| machine.set_name().is_some() && replicas::is_marked(machine));
+    let marked = marked.map(Machine::key).collect();
 
     for set in &manifests.sets {
-        planner.set(set, members_of(&set.metadata.key()));
+        planner.set(set, members_of(&set.metadata.key()), &marked);
     }
     for machine in &manifests.machines {
         planner.machine(machine);
     }
+    planner.rename_credentials(credentials::renamed(manifests, fleet));
+    let pruning = if prune && !planner.listed.is_empty() { planner.pruning() } else { Pruning::Never };
     for key in fleet.sets.keys() {
-        planner.unless_listed(Subject::set(key.clone()), members_of(key), prune);
+        planner.unless_listed(Subject::set(key.clone()), members_of(key), pruning);
     }
     for machine in fleet.machines.values().filter(|machine| machine.set_name().is_none() && !machine.is_deleting()) {
-        planner.unless_listed(Subject::machine(machine.key()), &[], prune);
+        planner.unless_listed(Subject::machine(machine.key()), &[], pruning);
     }
     for subject in &fleet.deleted {
         planner.deleted(subject);
     }
     planner.plan
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pruning {
+    Never,
+    Later,
+    Now,
 }
 
 struct Planner<'a> {
@@ -96,7 +121,7 @@ impl Planner<'_> {
         self.plan.changes.push(Change { subject, action, why: why.into() });
     }
 
-    fn set(&mut self, written: &MachineSet, members: &[&Machine]) {
+    fn set(&mut self, written: &MachineSet, members: &[&Machine], marked: &BTreeSet<MachineKey>) {
         let subject = Subject::set(written.metadata.key());
         if self.fleet.deleted.contains(&subject) {
             return;
@@ -119,7 +144,7 @@ impl Planner<'_> {
         if has < wants {
             self.change(subject.clone(), Action::Grow(wants - has), format!("it has {has} of {wants} replicas"));
         }
-        let surplus = replicas::surplus(members, has.saturating_sub(wants));
+        let surplus = replicas::surplus(&set, members, marked);
         for (machine, turn) in &surplus {
             let why = format!("{subject} is scaled down to {wants}, and this Machine {turn}");
             self.change(Subject::machine(machine.key()), Action::Retire, why);
@@ -130,7 +155,7 @@ impl Planner<'_> {
             if machine.waiting_for().is_some() && has_no_vsi(machine) && differs_from_template(machine, &set) {
                 let mut mended = (*machine).clone();
                 mended.spec.provider_spec = set.spec.template.spec.provider_spec.clone();
-                self.update(mended, "it has no VSI yet, so it takes its set's new template");
+                self.update(machine, mended, "it has no VSI yet, so it takes its set's new template");
             }
         }
     }
@@ -143,7 +168,7 @@ impl Planner<'_> {
             Some(stored) if stored.set_name().is_none() => {
                 let held = self.fleet.holds.get(&subject.key).copied();
                 if let Some(merged) = import::merged_machine(written, stored, held) {
-                    self.update(merged, "its manifest has changed");
+                    self.update(stored, merged, "its manifest has changed");
                 }
             }
             None if self.fleet.deleted.contains(&subject) => {}
@@ -154,27 +179,70 @@ impl Planner<'_> {
         }
     }
 
-    fn update(&mut self, mut machine: Machine, why: &str) {
+    fn update(&mut self, stored: &Machine, mut machine: Machine, why: &str) {
         let mut why = why.to_owned();
         if machine.status.phase == Some(Phase::Failed) && has_no_vsi(&machine) && !machine.is_deleting() {
             machine.status = MachineStatus::default();
             why.push_str("; it had failed without a VSI, and starts afresh");
         }
-        self.change(Subject::machine(machine.key()), Action::UpdateMachine(machine.into()), why);
+        let moves = machine.set_name().is_none() && has_no_vsi(&machine) && vpc_of(stored) != vpc_of(&machine);
+        let action = if moves { Action::MoveMachine } else { Action::UpdateMachine };
+        self.change(Subject::machine(machine.key()), action(machine.into()), why);
     }
 
-    fn unless_listed(&mut self, subject: Subject, members: &[&Machine], prune: bool) {
+    fn rename_credentials(&mut self, mut renamed: BTreeMap<MachineKey, String>) {
+        // Each change to a Machine starts from the stored one, so a second in one plan would undo the first.
+        for change in self.plan.changes.iter().filter(|change| change.subject.kind == Kind::Machine) {
+            renamed.remove(&change.subject.key);
+        }
+        for (key, name) in renamed {
+            let Some(stored) = self.fleet.machines.get(&key) else { continue };
+            let why = format!("its credentials Secret has left the manifests, so it takes its set's, {name}");
+            self.update(stored, credentials::with_secret(stored, &name), &why);
+        }
+    }
+
+    /// A set that is renamed with a slip in its template must not lose its old Machines and get no new ones.
+    fn pruning(&self) -> Pruning {
+        let is_listed = |machine: &Machine| {
+            self.listed.contains(&set_of(machine).map_or_else(|| Subject::machine(machine.key()), Subject::set))
+        };
+        let is_awaited = |machine: &Machine| {
+            machine.verdict() != Some(Verdict::Joined) && !machine.is_deleting() && is_listed(machine)
+        };
+        let waits = self.plan.changes.iter().any(|change| change.action.adds())
+            || self.fleet.machines.values().any(|machine| is_awaited(machine));
+        if waits { Pruning::Later } else { Pruning::Now }
+    }
+
+    fn unless_listed(&mut self, subject: Subject, members: &[&Machine], pruning: Pruning) {
         if self.listed.contains(&subject) {
             return;
         }
-        if !prune || self.listed.is_empty() {
+        if pruning == Pruning::Never {
             let note = format!("{subject} is not in the manifests and is kept; --prune or `vsictl delete` deletes it");
             return self.plan.notes.push(note);
         }
+        let prune = |subject, why| Change { subject, action: Action::Prune, why };
+        let mut pruned = Vec::new();
         for machine in members {
-            self.change(Subject::machine(machine.key()), Action::Prune, format!("{subject} is pruned"));
+            let member = Subject::machine(machine.key());
+            if self.listed.contains(&member) {
+                let mut freed = (*machine).clone();
+                freed.metadata.owner_references.clear();
+                self.update(machine, freed, &format!("{subject} is pruned, and the manifests hold this Machine"));
+            } else {
+                pruned.push(prune(member, format!("{subject} is pruned")));
+            }
         }
-        self.change(subject, Action::Prune, "it is no longer in the manifests");
+        pruned.push(prune(subject.clone(), "it is no longer in the manifests".into()));
+        if pruning == Pruning::Now {
+            return self.plan.changes.extend(pruned);
+        }
+        self.plan.deferred.extend(pruned);
+        self.plan.notes.push(format!(
+            "{subject} is pruned only once every Machine in the manifests has joined; `vsictl delete` does not wait"
+        ));
     }
 
     fn deleted(&mut self, subject: &Subject) {
@@ -191,4 +259,9 @@ impl Planner<'_> {
 /// Whether the Machine has never had a VSI. A record that cannot be read may tell of one.
 fn has_no_vsi(machine: &Machine) -> bool {
     machine.spec.provider_id.is_none() && machine.record().is_ok_and(|record| record.vsi.is_none())
+}
+
+fn vpc_of(machine: &Machine) -> [String; 3] {
+    let spec = machine.spec.provider().spec;
+    [spec.network_group().to_owned(), spec.region, spec.vpc]
 }

@@ -1,8 +1,11 @@
 //! How a set names its Machines, and which of them go first.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use ibmcloud_provider::machine::Verdict::{
+    Joined, ReplacementBlocked, ReplacementDisabled, ReplacementExhausted, ReplacementHeld, Replacing,
+};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Phase};
 
 /// Kubernetes' own. It has no vowels, so that a name which a person chose rarely looks like a generated one.
 const ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
@@ -22,24 +25,42 @@ pub(super) fn generated_for(name: &str) -> Option<&str> {
     (suffix.len() == SUFFIX_LENGTH && suffix.chars().all(|c| ALPHABET.contains(c))).then_some(set)
 }
 
-/// The `count` Machines that a scale-down takes, each with the reason for its turn.
-pub(super) fn surplus<'a>(members: &[&'a Machine], count: usize) -> Vec<(&'a Machine, &'static str)> {
-    let mut members = members.to_vec();
-    members.sort_by_cached_key(|machine| (turn(machine).0, Reverse(machine.metadata.creation_timestamp)));
-    members.into_iter().take(count).map(|machine| (machine, turn(machine).1)).collect()
+pub(super) fn is_marked(machine: &Machine) -> bool {
+    DELETE_FIRST.iter().any(|key| machine.metadata.annotations.contains_key(*key))
 }
 
-fn turn(machine: &Machine) -> (u8, &'static str) {
-    use Verdict::*;
-    if DELETE_FIRST.iter().any(|key| machine.metadata.annotations.contains_key(*key)) {
-        return (0, "has the delete-machine annotation");
+/// Whether the Machine's status shows a running VSI, and nothing casts doubt on that.
+pub(super) fn is_believed_running(machine: &Machine) -> bool {
+    machine.status.provider_status.instance_state.as_deref() == Some("running")
+        && machine.record().is_ok_and(|record| record.missing_since.is_none() && record.deletion.is_none())
+}
+
+/// The Machines that are too many for `set`, each with the reason for its turn. `marked` are the user's first choice.
+pub(super) fn surplus<'a>(
+    set: &MachineSet,
+    members: &[&'a Machine],
+    marked: &BTreeSet<MachineKey>,
+) -> Vec<(&'a Machine, &'static str)> {
+    let count = members.len().saturating_sub(set.spec.replicas.unwrap_or(1) as usize);
+    if count == 0 {
+        return Vec::new();
     }
-    match machine.verdict() {
+    let oldest_first = set.spec.other.get("deletePolicy").is_some_and(|policy| policy == "Oldest");
+    let mut members = members.to_vec();
+    members.sort_by_key(|machine| machine.metadata.creation_timestamp);
+    if !oldest_first {
+        members.reverse();
+    }
+    let turn = |machine: &Machine| match machine.verdict() {
+        _ if is_marked(machine) || marked.contains(&machine.key()) => (0, "has the delete-machine annotation"),
         _ if machine.status.phase == Some(Phase::Failed) => (1, "has failed"),
         Some(Replacing | ReplacementExhausted | ReplacementDisabled | ReplacementHeld | ReplacementBlocked) => {
             (1, "is stuck")
         }
-        Some(Joined) => (3, "is the newest"),
+        Some(Joined) if !is_believed_running(machine) => (1, "has no running VSI"),
+        Some(Joined) => (3, if oldest_first { "is the oldest" } else { "is the newest" }),
         _ => (2, "has not joined"),
-    }
+    };
+    members.sort_by_cached_key(|machine| turn(machine).0);
+    members.into_iter().take(count).map(|machine| (machine, turn(machine).1)).collect()
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 
+use super::endpoints::cluster_objection;
 use super::host::StandaloneHost;
 use super::keeper::{Intake, Keeper};
 use super::passes::Passes;
@@ -178,15 +179,19 @@ struct Rounds<'a> {
 impl Rounds<'_> {
     async fn run(&self, intake: Intake, boot_check: &BootCheck) -> anyhow::Result<Cause> {
         *self.obstacles.lock() = vec!["the checks at the start have not finished".into()];
-        check_cluster(self.host, boot_check).await?;
+        check_cluster(self.host, boot_check, intake.permits).await?;
         let mut keeper = Keeper::start(intake, self.host).await?;
         for machine in self.host.store.fleet().machines.values() {
             (self.host.reporter)(Report::Stored { before: None, after: machine });
         }
         // Before any pass, which must not replace a VSI that the manifests have put on hold meanwhile.
-        keeper.converge().await;
+        keeper.converge(self.passes).await;
         if !keeper.obstacles.objections.is_empty() {
             bail!(keeper.obstacles.objections.join("\n"));
+        }
+        let server = self.host.nodes.as_ref().map(|nodes| nodes.server().to_owned());
+        if self.host.store.fleet().cluster != server {
+            self.host.store.change(move |edit, _| edit.bind_cluster(server.as_deref())).await?;
         }
         tokio::select! {
             biased;
@@ -213,7 +218,7 @@ impl Rounds<'_> {
                 self.passes.wake_all(|machine| !is_settled(machine));
             }
             if self.changed.swap(false, Ordering::Relaxed) || !keeper.is_done() {
-                keeper.converge().await;
+                keeper.converge(self.passes).await;
             }
         }
     }
@@ -244,9 +249,12 @@ impl Rounds<'_> {
     }
 }
 
-async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck) -> anyhow::Result<()> {
+async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck, permits: Permits) -> anyhow::Result<()> {
     if *boot_check == BootCheck::Nodes && host.lookout.is_none() {
         bail!("--boot-check nodes needs --kubeconfig");
+    }
+    if let Some(objection) = cluster_objection(&host.store.fleet(), host.nodes.as_deref(), permits) {
+        bail!(objection);
     }
     check_nodes(host.nodes.as_deref(), boot_check).await
 }

@@ -9,10 +9,11 @@ use ibmcloud_provider::lifecycle::{GuestQuery, HostError, Sightings, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey};
 use ibmcloud_provider::{Clock, Time};
 
+use super::endpoints::cluster_objection;
 use super::host::witnesses;
 use super::prober::{Guest, Prober};
 use super::run::check_nodes;
-use super::{Action, BootCheck, Change, Fleet, Subject, import};
+use super::{Action, BootCheck, Change, Fleet, Permits, Subject, import};
 use crate::cluster::{Cluster, Nodes};
 use crate::manifests::Kind;
 
@@ -36,6 +37,11 @@ impl Guests {
     /// Fails where the loop would refuse to start with this cluster.
     pub async fn check(&self) -> anyhow::Result<()> {
         check_nodes(self.nodes.as_ref(), &self.boot_check).await
+    }
+
+    /// Why the loop would refuse to run `fleet` with this cluster, or with none.
+    pub fn objection(&self, fleet: &Fleet, permits: Permits) -> Option<String> {
+        cluster_objection(fleet, self.nodes.as_ref(), permits)
     }
 
     /// What can be seen of a guest. A probe is always waited for, as there is no later look to bring its result.
@@ -76,7 +82,7 @@ impl Rehearsal {
         for Change { subject, action, why } in changes {
             let key = &subject.key;
             match action {
-                Action::AddMachine(machine) | Action::UpdateMachine(machine) => {
+                Action::AddMachine(machine) | Action::UpdateMachine(machine) | Action::MoveMachine(machine) => {
                     this.put((**machine).clone(), why, 1, now);
                 }
                 Action::AddSet(set) | Action::UpdateSet(set) => {

@@ -32,7 +32,10 @@ fn member(name: &str, minute: i64, status: Value) -> Machine {
 
 fn verdict(reason: &str) -> Value {
     let status = if reason == "Joined" { "True" } else { "False" };
-    json!({ "conditions": [{ "type": "NodeJoined", "status": status, "reason": reason }] })
+    json!({
+        "conditions": [{ "type": "NodeJoined", "status": status, "reason": reason }],
+        "providerStatus": { "instanceState": "running" },
+    })
 }
 
 fn fleet(set: Option<MachineSet>, machines: impl IntoIterator<Item = Machine>) -> Fleet {
@@ -63,6 +66,22 @@ fn a_scale_down_takes_the_marked_then_the_failed_and_stuck_then_the_unjoined_the
     let plan = plan(&manifests(&[&set(Some(1))], &[]), &fleet(Some(set(Some(1))), machines), false);
 
     assert_eq!(summary(&plan), ["marked", "failed", "stuck", "booting", "young"].map(|name| format!("delete {name}")));
+}
+
+#[test]
+fn a_scale_down_follows_the_delete_policy_a_members_manifest_and_a_vsi_that_has_stopped() {
+    let mut stopped = member("stopped", 2, verdict("Joined"));
+    stopped.status.provider_status.instance_state = Some("stopped".into());
+    let [old, chosen, young] =
+        [("old", 1), ("chosen", 3), ("young", 4)].map(|(name, at)| member(name, at, verdict("Joined")));
+    let (mut pool, mut written) = (set(Some(1)), chosen.clone());
+    pool.spec.other.insert("deletePolicy".into(), "Oldest".into());
+    written.metadata.annotations.insert("machine.openshift.io/delete-machine".into(), String::new());
+
+    let plan =
+        plan(&manifests(&[&pool], &[&written]), &fleet(Some(pool.clone()), [old, stopped, chosen, young]), false);
+
+    assert_eq!(summary(&plan), ["delete chosen", "delete stopped", "delete old"]);
 }
 
 #[test]

@@ -100,6 +100,34 @@ async fn a_standalone_machine_joins_by_its_node_and_is_drained_before_it_goes() 
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_machine_that_joined_by_another_check_is_drained_too_and_only_in_its_own_cluster() {
+    let world = World::new().await;
+    let operator = Operator::new(&world).await;
+    let settle = SETTLE.replace("--boot-check nodes", "");
+    operator.prints(Some("admin"), &settle).await;
+    world.add_node("a", json!({})).await;
+    world.add_pod("app", "a", json!({})).await;
+    operator.prints(None, "delete machine a").await;
+
+    let kubeconfig = std::fs::read_to_string(world.kubeconfig("admin")).unwrap();
+    std::fs::write(operator.dir.path().join("other"), kubeconfig.replace("127.0.0.1", "localhost")).unwrap();
+    for (flag, cause) in [("", "no --kubeconfig is given"), ("--kubeconfig other", "now names localhost")] {
+        let refused = operator.run(None, &format!("{settle} {flag}")).await;
+        assert!(String::from_utf8_lossy(&refused.stderr).contains(cause), "{refused:?}");
+    }
+    let kubelet = async {
+        until("the pod is evicted", async || world.is_evicted("app").await).await;
+        assert_eq!(world.vsi_states(), ["running"], "the VSI outlasts its pods");
+        world.stop_once_evicted("app").await;
+    };
+    tokio::join!(operator.prints(Some("admin"), &settle), kubelet);
+
+    assert!(world.cloud.instances().is_empty());
+    assert_eq!(world.api.get(NODE, "a").await, None);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
 async fn a_standalone_set_keeps_a_vsi_for_its_csr_across_a_restart_and_scales_down_through_a_drain() {
     let world = World::new().await;
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));

@@ -70,7 +70,9 @@ fn another_providers_object_is_refused_as_that() {
 
 #[test]
 fn a_slip_that_would_shrink_the_fleet_is_an_error() {
-    validate(set_with("kind: MachineSet", "kind: MachineSets")).has_errors(1).says(&["did you mean MachineSet?"]);
+    for kind in ["kind: MachineSets", "kind: Ma", "kind: Fleet"] {
+        validate(set_with("kind: MachineSet", kind)).has_errors(1).says(&["did you mean MachineSet?"]);
+    }
     validate(set_with("kind: MachineSet\n", "")).has_errors(1).says(&["it has no kind"]);
     validate("kind: List\nitem: []").has_errors(1).says(&["needs a list of items"]);
     validate(format!("{SET}{SET}")).has_errors(1).says(&["f.yaml:26:", "is a --- missing"]);

@@ -1,10 +1,10 @@
 //! `vsictl delete` and `--prune`.
 
 use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::Fault;
+use mock_ibmcloud::{Change, Fault};
 use serde_json::json;
 
-use crate::support::{Site, machine, set, with};
+use crate::support::{Running, Site, machine, set, with};
 
 #[test]
 fn a_sets_machine_that_is_deleted_beside_the_loop_is_replaced_by_a_new_one() {
@@ -61,20 +61,21 @@ fn one_wrong_name_deletes_nothing() {
 }
 
 #[test]
-fn a_hook_holds_up_a_deletion_until_it_is_removed() {
-    let mut bastion = machine("bastion");
-    bastion["spec"]["lifecycleHooks"] = json!({ "preTerminate": [{ "name": "backup", "owner": "ops" }] });
-    let site = Site::new([bastion]);
-    site.settle("");
+fn either_hook_holds_up_a_deletion_until_it_is_removed() {
+    for hook in ["preDrain", "preTerminate"] {
+        let mut bastion = machine("bastion");
+        bastion["spec"]["lifecycleHooks"] = json!({ hook: [{ "name": "backup", "owner": "ops" }] });
+        let site = Site::new([bastion]);
+        site.settle("");
 
-    site.run("delete machine bastion").exits(0).prints("--remove-hooks");
-    let mut running = site.start("--until-settled");
-    running.until_says(1, "backup");
-    assert_eq!(site.created_and_deleted(), (1, 0));
+        site.run("delete machine bastion").exits(0).prints("--remove-hooks");
+        site.try_settle("--timeout 2s").exits(1).explains("backup");
+        assert_eq!(site.created_and_deleted(), (1, 0));
 
-    site.run("delete machine bastion --remove-hooks").exits(0);
-    running.finish().exits(0);
-    assert_eq!(site.created_and_deleted(), (1, 1));
+        site.run("delete machine bastion --remove-hooks").exits(0);
+        site.settle("");
+        assert_eq!(site.created_and_deleted(), (1, 1));
+    }
 }
 
 #[test]
@@ -116,4 +117,69 @@ fn a_renamed_set_keeps_its_old_machines_while_the_new_ones_cannot_be_added() {
     site.start("--prune").until_says(1, "no-such-vpc");
 
     assert!(!site.machines()[0].is_deleting());
+}
+
+#[test]
+fn a_renamed_set_keeps_its_old_machines_until_the_new_ones_have_joined() {
+    let site = Site::new([set("old", 1)]);
+    site.settle("");
+    site.declare([with(set("new", 1), "image", "rhcso")]);
+    site.run("plan -f files --prune").prints("machineset/old is pruned").prints("only once every Machine");
+
+    let mut running = site.start("--prune --until-settled");
+    running.until_says(1, "rhcso");
+    site.declare([set("new", 1)]);
+    running.finish().exits(0);
+
+    let [old, new] = &site.cloud.history()[..] else { panic!("one VSI for each set") };
+    assert!(old.delete_accepted_at > Some(new.created_at), "{old:?} {new:?}");
+    assert_eq!(site.vsis(), [new.name.as_str()]);
+}
+
+#[test]
+fn pruning_a_set_spares_a_member_that_the_files_hold() {
+    let site = Site::new([set("workers", 2)]);
+    site.settle("");
+    let kept = site.machine_names().remove(0);
+    site.declare([machine(&kept)]);
+
+    site.settle("--prune");
+
+    assert_eq!((site.created_and_deleted(), site.machine(&kept).set_name()), ((2, 1), None));
+    assert_eq!(site.vsis(), [kept]);
+}
+
+/// Two joined workers, and the name of the one that a scale-down would keep.
+fn two_workers() -> (Site, String) {
+    let site = Site::new([set("workers", 2)]);
+    site.settle("");
+    let mut machines = site.machines();
+    machines.sort_by_key(|machine| machine.metadata.creation_timestamp);
+    let kept = machines[0].name().to_owned();
+    (site, kept)
+}
+
+#[test]
+fn a_scale_down_after_a_vsi_was_removed_between_two_runs_keeps_the_other() {
+    let (site, removed) = two_workers();
+    site.cloud.change(&removed, Change::Vanish).unwrap();
+    site.declare([set("workers", 1)]);
+
+    site.settle("");
+
+    assert_eq!((site.vsis().len(), site.created_and_deleted()), (1, (2, 0)));
+}
+
+#[test]
+fn a_scale_down_does_not_go_by_a_status_that_the_cloud_has_outdated() {
+    let (site, stopped) = two_workers();
+    let mut running = Running::spawn(&mut site.command("reconcile -f files --poll-interval 1h"));
+    site.declare([set("workers", 2), machine("bastion")]);
+    running.until(|| site.count(Verdict::Joined) == 3);
+    site.cloud.change(&stopped, Change::Status("stopped".into())).unwrap();
+
+    site.declare([set("workers", 1), machine("bastion")]);
+
+    running.until(|| site.vsis().len() == 2);
+    assert!(!site.vsis().contains(&stopped));
 }

@@ -127,3 +127,16 @@ fn a_key_of_another_account_is_refused() {
 
     assert!(!site.machines()[0].is_deleting());
 }
+
+#[test]
+fn a_renamed_credentials_secret_serves_the_machines_that_exist() {
+    let site = Site::new([set("workers", 2), machine("bastion")]);
+    site.settle("");
+    site.write("credentials.yaml", [objects::secret("key", "ibmcloud_api_key", site.cloud.api_key())]);
+    let renamed = |object| with(object, "credentialsSecret", serde_json::json!({ "name": "key" }));
+    site.declare([set("workers", 1), machine("bastion")].map(renamed));
+
+    site.settle("");
+
+    assert_eq!(site.created_and_deleted(), (3, 1));
+}

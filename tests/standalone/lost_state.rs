@@ -2,10 +2,10 @@
 
 use chrono::Utc;
 use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{ExistingInstance, Fault, Guest, Route};
+use mock_ibmcloud::{ExistingInstance, Fault, Guest, Network, Route};
 use serde_json::json;
 
-use crate::support::{OVERDUE, Site, machine, set};
+use crate::support::{OVERDUE, Site, machine, set, with};
 
 #[test]
 fn a_lost_state_stops_the_loop_and_adopt_takes_the_fleet_over() {
@@ -108,4 +108,60 @@ fn the_same_files_in_another_namespace_do_not_double_the_fleet() {
     site.try_settle("-n other").exits(1).explains("Restore its namespace");
 
     assert_eq!(site.machines().len(), 1);
+}
+
+#[test]
+fn a_start_that_is_refused_changes_nothing() {
+    let site = Site::new([set("workers", 2)]);
+    site.settle("");
+    site.cloud.add_instance(ExistingInstance::new("theirs-x7k2p")).unwrap();
+    site.declare([set("workers", 1), set("theirs", 1)]);
+
+    site.try_settle("").exits(1).explains("theirs-x7k2p");
+
+    let mut without_replicas = set("workers", 0);
+    without_replicas["spec"].as_object_mut().unwrap().remove("replicas");
+    site.declare([without_replicas]);
+    site.settle("");
+    assert_eq!(site.created_and_deleted(), (3, 0));
+}
+
+#[test]
+fn a_state_from_an_old_backup_stops_the_loop_though_nothing_is_to_be_added() {
+    let site = Site::new([set("workers", 1)]);
+    site.settle("");
+    site.cloud.add_instance(ExistingInstance::new("workers-x7k2p")).unwrap();
+
+    site.try_settle("").exits(1).explains("does not know: workers-x7k2p");
+
+    site.declare([set("workers", 2)]);
+    site.settle("--adopt");
+    assert_eq!(site.machine_names(), site.vsis());
+}
+
+#[test]
+fn adopt_covers_only_the_manifests_that_the_loop_started_with() {
+    let site = Site::new([set("workers", 1)]);
+    let mut running = site.start("--adopt");
+    running.until(|| site.count(Verdict::Joined) == 1);
+    site.cloud.add_instance(ExistingInstance::new("bastion")).unwrap();
+
+    site.declare([set("workers", 1), machine("bastion")]);
+
+    running.until_says(1, "does not know: bastion");
+    assert_eq!(site.machines().len(), 1);
+}
+
+#[test]
+fn a_machine_that_is_pointed_at_another_vpc_does_not_adopt_a_namesake_there_unasked() {
+    let site = Site::new([with(machine("db"), "vpc", "other")]);
+    site.cloud.add_instance(ExistingInstance::new("db")).unwrap();
+    site.cloud.stock(Network::new("group", "other")).unwrap();
+    site.start("").until(|| site.machines().iter().any(|machine| machine.waiting_for().is_some()));
+    site.declare([machine("db")]);
+
+    site.try_settle("").exits(1).explains("does not know: db");
+
+    site.settle("--adopt");
+    assert_eq!(site.created_and_deleted(), (1, 0));
 }

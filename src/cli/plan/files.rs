@@ -8,7 +8,7 @@ use super::{Args, Report};
 use crate::cli::inspect::{Inspector, ReadOnlyConnector, ReadOnlyHost};
 use crate::cli::output;
 use crate::manifests::{Kind, api_key_from_environment};
-use crate::standalone::{self, Action, BootCheck, Change, Fault, Fleet, Guard, Permits, Rehearsal, State};
+use crate::standalone::{self, Action, BootCheck, Change, Fault, Fleet, Guard, Permits, Rehearsal, Scope, State};
 
 pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
     let manifests = args.target.manifests()?;
@@ -21,6 +21,7 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
     // These come first, as one of them is that the key would go to other endpoints.
     let permits = Permits { prune: args.prune, adopt: args.adopt, accept_endpoints: args.accept_endpoints };
     report.stops = standalone::objections(&manifests, &fleet, permits);
+    report.stops.extend(guests.objection(&fleet, permits));
     report.stops.extend(guests.check().await.err().map(|error| format!("{error:#}")));
     if !report.stops.is_empty() {
         return Ok(report);
@@ -30,11 +31,8 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
     let (connector, api_key) = (ReadOnlyConnector::new()?, api_key_from_environment());
     let guard = Guard { connector: &connector, manifests: &manifests, api_key: api_key.as_ref() };
     let mut found = guard.accounts(&fleet).await;
-    if found.objections.is_empty() {
-        let troubles = found.troubles;
-        found = guard.strangers(&fleet, &planned.changes, args.adopt).await;
-        found.troubles.extend(troubles);
-    }
+    let (additions, deletions): (Vec<_>, Vec<_>) = planned.changes.into_iter().partition(|it| !it.action.deletes());
+    guard.clear(&fleet, &additions, args.adopt, Scope::AllSets, &mut found).await;
     let refuses = !found.objections.is_empty();
     report.stops = found.objections;
     report.stops.extend(found.troubles.iter().map(|trouble| format!("{}: {}", trouble.task, trouble.error)));
@@ -42,7 +40,7 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
         return Ok(report);
     }
 
-    let changes = standalone::permitted(planned.changes, &found.cleared);
+    let changes = [standalone::permitted(additions, &found.cleared), deletions, planned.deferred].concat();
     report.steps.extend(changes.iter().filter_map(step_of_set));
     report.notes.extend(planned.notes);
     if boot_check == BootCheck::None {

@@ -45,7 +45,7 @@ pub(super) struct Args {
     /// Plan to take over VSIs that are named for the manifests and that the state does not know
     #[arg(long, requires = "paths")]
     adopt: bool,
-    /// Go on although the manifests give other endpoints than the state was run against
+    /// Go on although the endpoints or the cluster differ from those that the state was run against
     #[arg(long, requires = "paths")]
     accept_endpoints: bool,
     #[command(flatten)]

@@ -115,6 +115,13 @@ impl<'a> Edit<'a> {
         self.execute("INSERT OR REPLACE INTO facts VALUES ('endpoints', ?1)", [text])
     }
 
+    pub(in crate::standalone) fn bind_cluster(&self, server: Option<&str>) -> Result<(), Fault> {
+        match server {
+            Some(server) => self.execute("INSERT OR REPLACE INTO facts VALUES ('cluster', ?1)", [server]),
+            None => self.execute("DELETE FROM facts WHERE name = 'cluster'", []),
+        }
+    }
+
     fn identify(&self, metadata: &mut Metadata) {
         metadata.uid.get_or_insert_with(random_uuid);
         metadata.creation_timestamp.get_or_insert(self.now);

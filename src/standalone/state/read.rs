@@ -32,10 +32,15 @@ pub(super) fn fleet(connection: &Connection, earlier: &Fleet) -> Result<Fleet, F
     let holds = rows(connection, "SELECT namespace, name, until FROM holds", |key, row| {
         Ok((key, Time::from_timestamp(row.get(2)?, 0).unwrap_or(Time::MAX_UTC)))
     })?;
-    let endpoints: Option<String> =
-        connection.query_row("SELECT value FROM facts WHERE name = 'endpoints'", [], |row| row.get(0)).optional()?;
-    let endpoints = endpoints.map(|text| serde_json::from_str::<BTreeMap<String, String>>(&text)).transpose()?;
-    Ok(Fleet { machines, sets, deleted, holds, endpoints: endpoints.map(FromIterator::from_iter) })
+    let fact = |name: &str| {
+        connection
+            .query_row("SELECT value FROM facts WHERE name = ?1", [name], |row| row.get::<_, String>(0))
+            .optional()
+    };
+    let endpoints =
+        fact("endpoints")?.map(|text| serde_json::from_str::<BTreeMap<String, String>>(&text)).transpose()?;
+    let endpoints = endpoints.map(FromIterator::from_iter);
+    Ok(Fleet { machines, sets, deleted, holds, endpoints, cluster: fact("cluster")? })
 }
 
 /// The rows of a query whose first two columns are a namespace and a name.

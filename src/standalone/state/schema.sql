@@ -1,6 +1,6 @@
 -- Version 1. Objects are JSON, and times are seconds since 1970.
 
--- `revision` is the last resourceVersion handed out; `endpoints` is what the state was last run against.
+-- `revision` is the last resourceVersion handed out; `endpoints` and `cluster` are what the state was last run against.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value ANY NOT NULL) STRICT;
 INSERT INTO facts VALUES ('revision', 0);
 
