@@ -1,5 +1,6 @@
 //! Cohorts: when every new machine is stuck for one reason, only a few spend their second chance on finding that out.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -151,12 +152,20 @@ async fn source(
     }
 }
 
+/// A slot that is kept for a Machine until a census shows its trial.
+struct Reservation {
+    cohort: CohortKey,
+    trial: Trial,
+    /// The passes whose write has started the trial, or still may. A later pass that fails says nothing of theirs.
+    claims: u32,
+}
+
 /// Hands out trial slots.
 #[derive(Default)]
 pub(super) struct Cohorts {
     /// Held from counting the trials to reserving a slot, so that concurrent passes cannot overfill a cohort.
     census: tokio::sync::Mutex<Option<Census>>,
-    reserved: parking_lot::Mutex<Vec<(CohortKey, Trial)>>,
+    reserved: parking_lot::Mutex<HashMap<MachineKey, Reservation>>,
 }
 
 impl Cohorts {
@@ -175,27 +184,33 @@ impl Cohorts {
             Some(census) => held.insert(census),
             None => {
                 let census = held.insert(Census::take(host, now).await?);
-                self.reserved.lock().retain(|(_, trial)| {
+                self.reserved.lock().retain(|_, Reservation { trial, .. }| {
                     census.unreplaced.contains(&trial.machine) && between(trial.started, now) < RESERVATION_LIFETIME
                 });
                 census
             }
         };
         let mut reserved = self.reserved.lock();
-        let pending = reserved.iter().filter(|(cohort, _)| *cohort == candidate.cohort).map(|(_, trial)| trial);
+        let pending = reserved.values().filter(|slot| slot.cohort == candidate.cohort).map(|slot| &slot.trial);
         let cohort = census.cohort_of(candidate);
         let trials = census.trials.get(&cohort).into_iter().flatten().chain(pending).collect();
         let joins = census.joins.get(&cohort).map_or(&[][..], Vec::as_slice);
         let admission = admit(candidate, joins, trials, now);
         if reserve && admission == Admission::Trial {
-            reserved.retain(|(_, trial)| trial.machine != candidate.machine);
-            reserved.push((candidate.cohort.clone(), Trial { machine: candidate.machine.clone(), started: now }));
+            let claims = reserved.get(&candidate.machine).map_or(0, |slot| slot.claims).saturating_add(1);
+            let trial = Trial { machine: candidate.machine.clone(), started: now };
+            reserved.insert(candidate.machine.clone(), Reservation { cohort: candidate.cohort.clone(), trial, claims });
         }
         Ok(admission)
     }
 
-    /// Frees a slot whose Machine is known not to have become a trial.
+    /// Withdraws the claim of a pass that is known not to have started a trial.
     pub(super) fn cancel(&self, machine: &MachineKey) {
-        self.reserved.lock().retain(|(_, trial)| trial.machine != *machine);
+        if let Entry::Occupied(mut slot) = self.reserved.lock().entry(machine.clone()) {
+            slot.get_mut().claims -= 1;
+            if slot.get().claims == 0 {
+                slot.remove();
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cohort::Cohorts;
+use super::cohort::{Admission, Cohorts};
 use super::console::Consoles;
 use super::facts::{Action, Then};
 use super::pass::{Pass, as_cloud_error};
@@ -113,8 +113,8 @@ impl Engine {
         };
         let result = result.await;
         // After a write without an answer, the Machine may be a trial for all we know.
-        let reserved =
-            matches!(pass.facts.admission, Some((true, _))) && !matches!(result, Err(HostError::Unavailable(_)));
+        let reserved = matches!(pass.facts.admission, Some((true, Ok(Admission::Trial))))
+            && !matches!(result, Err(HostError::Unavailable(_)));
         if reserved && pass.machine.record().is_ok_and(|record| record.replacement.is_none()) {
             self.cohorts.cancel(&machine.key());
         }

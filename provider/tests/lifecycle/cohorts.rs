@@ -82,6 +82,19 @@ async fn concurrent_passes_do_not_overfill_the_slots() {
 }
 
 #[tokio::test]
+async fn a_pass_on_a_stale_copy_does_not_free_the_slot_of_its_machine() {
+    let world = outage(6).await;
+    world.skip(minutes(15)).await;
+
+    let machines = world.host.machines().await.unwrap();
+    for machine in [&machines[0]].into_iter().chain(&machines) {
+        world.engine.reconcile(&world.host, machine).await;
+    }
+
+    assert_eq!(deletes(&world), 3);
+}
+
+#[tokio::test]
 async fn only_the_zone_that_is_cut_off_is_held() {
     let mut world = outage(5).await;
     world.cloud.clear_guest_rules();

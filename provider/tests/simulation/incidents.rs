@@ -160,3 +160,37 @@ fn a_console_sample_that_ends_while_the_cloud_is_away_outlives_a_crash() {
     let world = play(Plan { console_forbidden: false, ..Plan::scripted(script) });
     assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::IgnitedButNotJoined)));
 }
+
+#[test]
+fn a_404_for_the_delete_of_a_vsi_that_is_too_new_to_be_found_does_not_release_its_machine() {
+    let cue = |w: &mut World, m, call: &str| {
+        if call == "create" {
+            w.vsis[0].readable_at = secs(60);
+            // The reply to the create is still in the client's cache.
+            w.plan.trouble.cached_reads = 1.0;
+            w.after(secs(2), move |w| w.delete_machine(m));
+        }
+    };
+    let script = Script { vsis: vec![(Start::Hangs, Guest::Stuck)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan::scripted(script));
+    assert!(world.reach.of(Seen::False404) > 1);
+    assert_eq!(world.live_vsis(0), [0; 0]);
+}
+
+#[test]
+fn a_dead_leaders_last_write_can_start_one_trial_too_many() {
+    let cue = |w: &mut World, m, call: &str| match call {
+        // The first Machine is due a second after the other, whose trial is then still on its way to the store.
+        "create" if m == 0 && w.term == 0 => {
+            let vsi = w.vsis.last_mut().unwrap();
+            vsi.history[0].1.as_mut().unwrap().created_at += secs(1);
+        }
+        // Any write to the other Machine would make the late one conflict.
+        "DELETE" if w.term == 1 => w.crash(),
+        _ => {}
+    };
+    let (crashes, late) = (vec![(1, Crash::During)], Some(secs(3) / 2));
+    let script = Script { vsis: vec![STUCK; 4], from: secs(59), crashes, late, cue: Some(cue), ..Script::default() };
+    let world = play(Plan { machines: 2, slots: 1, ..Plan::scripted(script) });
+    assert_eq!(world.reach.of(Seen::LimitLateTrial), 1);
+}

@@ -29,7 +29,7 @@ pub struct PassLog {
     pub machine: Arc<Machine>,
     /// Its writes, to the store or to the cloud.
     pub effects: usize,
-    /// One of its writes to the store failed.
+    /// One of its writes of the Machine failed.
     pub disturbed: bool,
     pub last_call_failed: bool,
     /// The words of each cloud call that failed.

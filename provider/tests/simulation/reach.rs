@@ -32,7 +32,9 @@ situations! {
 }
 
 /// These take several faults at once, and only a run of [`LONG_RUN`] lives is sure to reach them.
-const RARE: [Seen; 3] = [Seen::LimitLateTrial, Seen::LimitRequestTooLate, Seen::OldNodeDeleted];
+const RARE: [Seen; 2] = [Seen::LimitRequestTooLate, Seen::OldNodeDeleted];
+/// No run of seeds is sure to reach this, so a directed run in `incidents.rs` does.
+const DIRECTED: Seen = Seen::LimitLateTrial;
 const LONG_RUN: u64 = 200_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -52,7 +54,7 @@ impl Reach {
     }
 
     pub fn missed(&self) -> Vec<Seen> {
-        let due = |seen: &Seen| !RARE.contains(seen) || self.of(Seen::Life) >= LONG_RUN;
+        let due = |seen: &Seen| *seen != DIRECTED && (!RARE.contains(seen) || self.of(Seen::Life) >= LONG_RUN);
         ALL.iter().copied().filter(|seen| due(seen) && self.of(*seen) == 0).collect()
     }
 }

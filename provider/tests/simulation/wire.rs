@@ -79,7 +79,6 @@ impl Wire {
             let (m, fate) = (PASS.get(), w.fate(target));
             if fate != Fate::Answered {
                 w.note(m, format_args!("fault on a write to the {target:?}: {fate:?}"));
-                w.lives[m].pass.disturbed |= target == Target::Store;
             }
             let land = (fate != Fate::Crash(Crash::Before)).then(|| send(w, m));
             // The moment between a decision and its effect is where the races are.
