@@ -167,7 +167,8 @@ fn a_scale_down_after_a_vsi_was_removed_between_two_runs_keeps_the_other() {
 
     site.settle("");
 
-    assert_eq!((site.vsis().len(), site.created_and_deleted()), (1, (2, 0)));
+    // The one deletion is the removal above.
+    assert_eq!((site.vsis().len(), site.created_and_deleted()), (1, (2, 1)));
 }
 
 #[test]
