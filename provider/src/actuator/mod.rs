@@ -87,6 +87,8 @@ impl Actuator {
             let in_doubt = !record.tags.in_doubt(&wanted).is_empty();
             let present = if in_doubt { self.cloud.tags(&vsi.crn).await? } else { Default::default() };
             let detach = record.tags.prepare(&wanted, &present);
+            // They may go even if the call fails, and must then be attached again should the edit be undone.
+            record.tags.applied.retain(|tag| !detach.contains(tag));
             machine.set_record(&record);
             self.cloud.retag(&vsi.crn, &wanted, &detach).await?;
             record.tags.confirm(&wanted);

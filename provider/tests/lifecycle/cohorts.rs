@@ -2,8 +2,8 @@
 
 use futures::future::join_all;
 use ibmcloud_provider::lifecycle::Host as _;
-use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{Guest, GuestRule, Route};
+use ibmcloud_provider::machine::{Hook, Verdict};
+use mock_ibmcloud::{Fault, Guest, GuestRule, Route};
 use serde_json::json;
 
 use crate::world::*;
@@ -64,6 +64,7 @@ async fn while_all_slots_are_taken_one_further_trial_starts_each_deadline_period
 async fn deleting_a_trial_frees_its_slot() {
     let mut world = outage(5).await;
     world.run_for(minutes(16)).await;
+    world.edit("m00", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));
     world.delete("m00");
     world.run_for(seconds(30)).await;
 
@@ -85,6 +86,8 @@ async fn concurrent_passes_do_not_overfill_the_slots() {
 async fn a_pass_on_a_stale_copy_does_not_free_the_slot_of_its_machine() {
     let world = outage(6).await;
     world.skip(minutes(15)).await;
+    // The VSI then still runs, and the second pass comes as far as asking for a slot.
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
 
     let machines = world.host.machines().await.unwrap();
     for machine in [&machines[0]].into_iter().chain(&machines) {
@@ -92,6 +95,69 @@ async fn a_pass_on_a_stale_copy_does_not_free_the_slot_of_its_machine() {
     }
 
     assert_eq!(deletes(&world), 3);
+}
+
+#[tokio::test]
+async fn a_machine_whose_request_conflicts_or_is_blocked_takes_no_slot() {
+    let mut world = outage(5).await;
+    world.skip(minutes(15)).await;
+    let machines = world.host.machines().await.unwrap();
+    world.set("m00", "trial-slots", "3");
+    world.edit_spec("m01", "profile", json!("bx9-1x1"));
+
+    world.engine.reconcile(&world.host, &machines[0]).await;
+    for name in &names(5)[1..] {
+        world.pass(name).await;
+    }
+
+    assert_eq!(deletes(&world), 3);
+    world.assert_kept("m01", Verdict::ReplacementBlocked, &[]);
+}
+
+#[tokio::test]
+async fn previews_count_each_others_trials_for_5_minutes() {
+    let world = outage(4).await;
+    world.skip(minutes(15)).await;
+    let would_replace = async |name| world.engine.preview(&world.host, &world.machine(name)).await.intention.is_some();
+
+    for name in ["m00", "m01", "m02", "m02"] {
+        assert!(would_replace(name).await, "{name}");
+    }
+    world.skip(minutes(4)).await;
+    assert!(!would_replace("m03").await);
+    world.skip(minutes(1)).await;
+    assert!(would_replace("m03").await);
+}
+
+#[tokio::test]
+async fn the_slots_of_one_zone_are_not_anothers() {
+    let mut world = outage(3).await;
+    world.add_with("z", |machine| {
+        let spec = &mut machine.spec.provider_spec.value;
+        (spec["zone"], spec["primaryNetworkInterface"]["subnet"]) = (json!("us-south-2"), json!("subnet-2"));
+    });
+    world.run_for(minutes(1)).await;
+    world.skip(minutes(15)).await;
+
+    for name in ["m00", "m01", "m02", "z"] {
+        world.pass(name).await;
+    }
+
+    assert_eq!(deletes(&world), 4);
+}
+
+#[tokio::test]
+async fn a_trial_that_has_joined_and_a_machine_that_was_released_have_no_slot() {
+    let mut world = outage(4).await;
+    world.run_for(minutes(15)).await;
+    world.cloud.ignite("m00").unwrap();
+    world.run_for(minutes(1)).await;
+    // Its deadline comes after that join, and before a further trial is due.
+    world.add("late");
+    world.set("late", "boot-deadline", "10m");
+    world.run_for(minutes(11)).await;
+
+    assert_eq!(["m03", "late"].map(|name| world.vsis(name).len()), [2, 2]);
 }
 
 #[tokio::test]

@@ -117,3 +117,11 @@ async fn a_sample_that_cannot_be_kept_still_counts() {
 
     assert_mentions(&verdict_message(&world), &["GET error", "could not be kept: the disk is full"]);
 }
+
+#[tokio::test]
+async fn any_other_failure_to_open_a_console_is_told_in_the_clouds_words() {
+    let fault = Fault::error(Route::ConsoleToken, 400, "no_console", "Not on this host");
+    let world = sampled(Guest::Stuck, |world| assert!(world.cloud.inject(fault).is_ok())).await;
+
+    assert_mentions(&verdict_message(&world), &["could not be seen", "Not on this host"]);
+}

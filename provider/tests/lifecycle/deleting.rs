@@ -222,3 +222,32 @@ async fn another_controllers_finalizer_is_left_on_the_machine() {
     assert_eq!(world.machine("a").metadata.finalizers, ["example.test/other"]);
     world.assert_quiet_for(minutes(1)).await;
 }
+
+#[tokio::test]
+async fn a_request_that_was_open_when_the_vsi_came_holds_its_machine_only_while_it_is_recent() {
+    for (age, held) in [(1, true), (11, false)] {
+        let mut world = World::new();
+        world.cloud.inject(Fault::status(Route::CreateInstance, 500).times(1)).unwrap();
+        world.add("a");
+        world.run_for(minutes(age)).await;
+        world.delete("a");
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.cloud.instances().len()), (held, 0), "after {age} minutes");
+    }
+}
+
+#[tokio::test]
+async fn time_in_which_the_provider_was_down_does_not_count_as_the_absence_of_a_vsi() {
+    for earlier_creates in [0, 1] {
+        let mut world = World::new();
+        world.cloud.inject(Fault::status(Route::CreateInstance, 500).after(earlier_creates)).unwrap();
+        world = world.and_first_guest(Guest::Stuck).await;
+        world.run_for(minutes(16)).await;
+        world.skip(minutes(11)).await;
+        world.delete("a");
+        world.run_for(minutes(4)).await;
+
+        assert_mentions(&world.waiting_for("a"), &["got no answer"]);
+    }
+}

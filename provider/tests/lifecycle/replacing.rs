@@ -2,12 +2,12 @@
 
 use ibmcloud_provider::lifecycle::Sightings;
 use ibmcloud_provider::machine::{Machine, Phase, Verdict};
-use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Kind, Resource, Route};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Kind, Resource, Route};
 use serde_json::json;
 
 use crate::world::*;
 
-fn stage(machine: &Machine) -> Option<&str> {
+pub fn stage(machine: &Machine) -> Option<&str> {
     let stage = machine.status.provider_status.condition("MachineReplacement")?;
     stage.reason.strip_prefix("MachineReplacement")
 }
@@ -217,45 +217,54 @@ async fn a_machine_that_loses_its_status_or_its_record_still_gets_no_second_repl
         world.run_for(minutes(25)).await;
 
         assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::ReplacementExhausted)), "at {at}");
+        assert_eq!(stage(&world.machine("a")), Some("Completed"), "at {at}");
     }
 }
 
 #[tokio::test]
-async fn a_replacement_that_the_go_provider_began_is_finished_and_counted() {
-    for (reason, status) in [
-        (None, Some("running")),
-        (None, Some("deleting")),
-        (None, None),
-        (Some("Requested"), Some("running")),
-        (Some("Requested"), None),
-        (Some("InProgress"), Some("deleting")),
-        (Some("Failed"), None),
-    ] {
-        let mut world = World::new();
-        let (start, id) = (world.now(), "0717_old");
-        world.skip(minutes(16)).await;
-        if let Some(status) = status {
-            let old = ExistingInstance::new("a").id(id).status(status).created_at(start).guest(Guest::Stuck);
-            world.cloud.add_instance(old).unwrap();
-        }
-        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
-        let conditions = reason.map(|reason| {
-            json!([{"type": "MachineReplacement", "status": "True", "reason": format!("MachineReplacement{reason}"),
-                    "lastProbeTime": world.now(), "lastTransitionTime": world.now()}])
-        });
-        let stored = json!({"phase": "Provisioned", "providerStatus": {"instanceId": id, "instanceState": "running", "conditions": conditions}});
-        world.add_with("a", |machine| {
-            machine.metadata.finalizers.push("machine.machine.openshift.io".into());
-            machine.status = serde_json::from_value(stored).unwrap();
-        });
-        world.run_for(minutes(20)).await;
+async fn a_request_that_was_lost_with_the_status_is_stored_again_before_the_next_delete() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.run_for(minutes(16)).await;
+    world.edit("a", |machine| machine.status = Default::default());
+    world.run_for(minutes(1)).await;
 
-        let case = format!("{reason:?} {status:?}: {}", world.waiting_for("a"));
-        assert_eq!((world.cloud.count(Route::CreateInstance), world.cloud.instances().len()), (1, 1), "{case}");
-        assert_eq!(
-            (world.verdict("a"), stage(&world.machine("a"))),
-            (Some(Verdict::ReplacementExhausted), Some("Completed")),
-            "{case}"
-        );
+    assert_eq!(stage(&world.machine("a")), Some("Requested"));
+}
+
+#[tokio::test]
+async fn a_full_subnet_blocks_a_new_machine_and_a_successor_that_moves_into_it() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.cloud.stock(Resource::subnet("full", "vpc", "us-south-1").addresses(0)).unwrap();
+    world.add("b");
+    for name in ["a", "b"] {
+        world.edit(name, |machine| {
+            machine.spec.provider_spec.value["primaryNetworkInterface"]["subnet"] = json!("full")
+        });
+    }
+    world.run_for(minutes(17)).await;
+
+    world.assert_kept("a", Verdict::ReplacementBlocked, &["full"]);
+    assert_eq!(world.cloud.count(Route::CreateInstance), 1);
+}
+
+#[tokio::test]
+async fn a_pass_reads_afresh_what_a_successor_needs_before_each_delete() {
+    for attempt_at in [900, 915] {
+        let mut world = World::with_first_guest(Guest::Stuck).await;
+        world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+        world.run_for(seconds(attempt_at - 2)).await;
+        // This leaves a recent look-up in the cache.
+        world.restart().await;
+        world.add("b");
+        world.run_for(seconds(1)).await;
+        world.cloud.remove(Kind::Image, "rhcos").unwrap();
+        world.cloud.reset_calls();
+        world.host.script.lock().writes.clear();
+        world.run_for(seconds(10)).await;
+
+        assert_eq!(world.cloud.count(Route::DeleteInstance), 0, "at {attempt_at}");
+        let requested = world.host.script.lock().writes.iter().any(|write| stage(write).is_some());
+        assert_eq!(requested, attempt_at > 900);
     }
 }

@@ -133,3 +133,41 @@ async fn a_vsi_that_is_stopped_from_outside_is_shown_and_its_machine_stays_runni
     );
     assert_eq!(world.event_reasons("a"), ["Create", "Joined", "Update"]);
 }
+
+#[tokio::test]
+async fn tags_follow_a_spec_that_has_another_fault_and_stay_under_one_that_cannot_be_read() {
+    let mut world = World::joined().await;
+    world.edit_spec("a", "profile", json!([]));
+    world.edit_spec("a", "tags", tags(&[("team", "a")]));
+    world.run_for(minutes(1)).await;
+    world.edit("a", |machine| machine.spec.provider_spec.value = json!("nonsense"));
+    world.run_for(minutes(1)).await;
+
+    assert_eq!(tags_on(&world), ["team:a"]);
+}
+
+#[tokio::test]
+async fn an_edit_that_is_undone_after_its_reply_was_lost_is_undone_on_the_vsi() {
+    let mut world = World::joined().await;
+    world.cloud.inject(Fault::lose_reply(Route::DetachTags)).unwrap();
+    for wanted in [&[("team", "a")][..], &[], &[("team", "a")]] {
+        world.edit_spec("a", "tags", tags(wanted));
+        world.run_for(minutes(1)).await;
+        assert_eq!(tags_on(&world).len(), wanted.len());
+    }
+}
+
+#[tokio::test]
+async fn no_tagging_call_begins_just_before_the_deadline_of_a_machine_that_has_not_joined() {
+    for (guest, at, calls) in
+        [(Guest::Stuck, 880, 0), (Guest::Stuck, 860, 1), (Guest::Stuck, 910, 1), (Guest::Healthy, 880, 1)]
+    {
+        let mut world = World::with_first_guest(guest).await;
+        world.set("a", "replacement", "disabled");
+        world.run_for(seconds(at)).await;
+        world.edit_spec("a", "tags", tags(&[("team", "a")]));
+        world.run_for(seconds(1)).await;
+
+        assert_eq!(world.cloud.count(Route::AttachTags), calls, "at {at}");
+    }
+}

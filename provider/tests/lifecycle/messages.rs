@@ -1,0 +1,136 @@
+//! What conditions and events say, and what they leave out.
+
+use ibmcloud_provider::machine::{Hook, Phase, Verdict};
+use mock_ibmcloud::{Change, Fault, Guest, Kind, Reason, Route};
+use serde_json::json;
+
+use crate::world::*;
+
+fn told(world: &World, kind: &str) -> (String, String) {
+    let condition = world.condition("a", kind).unwrap();
+    (condition.reason, condition.message)
+}
+
+#[tokio::test]
+async fn a_machine_that_boots_as_it_should_is_told_in_one_sentence() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(2)).await;
+
+    let id = &world.vsis("a")[0].id;
+    assert_eq!(world.waiting_for("a"), format!("Waiting until 2030-01-01T00:15:00Z for VSI {id} to boot."));
+}
+
+#[tokio::test]
+async fn a_deletion_is_a_warning_only_once_it_has_failed() {
+    let mut world = World::joined().await;
+    let asked = format!("The deletion of VSI {} was asked for at 2030-01-01T00:01:00Z.", world.vsis("a")[0].id);
+    world.cloud.inject(Fault::stay_deleting()).unwrap();
+    world.delete("a");
+    world.run_for(seconds(5)).await;
+    assert_eq!(told(&world, "InstanceDeleted"), ("Deleting".into(), asked));
+    assert_eq!(world.verdict("a"), Some(Verdict::Joined));
+
+    world.cloud.change("a", Change::StatusBecause("deleting".into(), Reason::new("slow", "A volume is busy"))).unwrap();
+    world.run_for(seconds(4)).await;
+    assert_mentions(&world.waiting_for("a"), &["A volume is busy"]);
+
+    world.cloud.change("a", Change::Status("failed".into())).unwrap();
+    world.run_for(seconds(4)).await;
+    let (reason, message) = told(&world, "InstanceDeleted");
+    assert_eq!(reason, "DeleteFailed");
+    assert_mentions(&message, &["was being deleted and then became failed"]);
+    assert_eq!(world.event_reasons("a").iter().filter(|reason| *reason == "FailedDelete").count(), 1);
+}
+
+#[tokio::test]
+async fn a_machine_that_is_deleted_before_it_joins_loses_its_verdict() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(2)).await;
+    world.delete("a");
+    world.pass("a").await;
+
+    assert_eq!(world.verdict("a"), None);
+    assert_eq!(world.event_reasons("a"), ["Create", "DrainSkipped"]);
+}
+
+#[tokio::test]
+async fn a_missing_vpc_is_one_failed_create_whose_condition_turns_when_the_vsi_is_made() {
+    let mut world = World::new();
+    world.add_with("a", |machine| machine.spec.provider_spec.value["vpc"] = json!("no-such"));
+    world.run_for(minutes(1)).await;
+    assert_eq!(world.event_reasons("a"), ["FailedCreate"]);
+
+    world.edit_spec("a", "vpc", json!("vpc"));
+    world.pass("a").await;
+    let created = world.machine("a").status.provider_status.condition("MachineCreated").cloned().unwrap();
+    assert_eq!((&*created.status, created.last_transition_time), ("True", Some(world.now())));
+}
+
+#[tokio::test]
+async fn a_spec_that_can_never_work_is_told_before_an_input_that_may_yet_come() {
+    for (missing, field, value) in [(Kind::Image, "profile", "bx9-1x1"), (Kind::SecurityGroup, "zone", "us-south-2")] {
+        let mut world = World::new();
+        world.cloud.remove(missing, if field == "profile" { "rhcos" } else { "workers" }).unwrap();
+        world.add_with("a", |machine| machine.spec.provider_spec.value[field] = json!(value));
+        world.pass("a").await;
+
+        assert_eq!(world.phase("a"), Some(Phase::Failed), "{}", world.waiting_for("a"));
+    }
+}
+
+#[tokio::test]
+async fn a_machine_without_a_provider_spec_fails_validation_and_an_edit_that_is_invalid_fails_an_update() {
+    let mut world = World::joined().await;
+    world.edit_spec("a", "image", json!(7.5));
+    world.pass("a").await;
+    world.edit("a", |machine| machine.spec.provider_spec.value = json!(null));
+    world.pass("a").await;
+
+    assert_eq!(world.event_reasons("a")[2..], ["FailedUpdate", "FailedValidate"]);
+    assert_mentions(&world.waiting_for("a"), &["providerSpec.value is missing"]);
+}
+
+#[tokio::test]
+async fn a_change_to_one_of_the_go_providers_conditions_restarts_a_health_checks_clock() {
+    let mut world = World::joined().await;
+    world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.push(Hook::default()));
+    world.pass("a").await;
+
+    assert_eq!(world.machine("a").status.last_updated, Some(world.now()));
+    assert_eq!(world.event_reasons("a"), ["Create", "Joined"]);
+}
+
+#[tokio::test]
+async fn a_damaged_record_is_told_under_the_condition_that_fits() {
+    let mut world = World::joined().await;
+    world.set("a", "record", "{");
+    world.pass("a").await;
+    assert_eq!(
+        (&*told(&world, "InstanceExists").0, world.condition("a", "InstanceDeleted")),
+        ("ErrorCheckingProvider", None)
+    );
+
+    world.delete("a");
+    world.pass("a").await;
+    assert_eq!(told(&world, "InstanceDeleted").0, "DeleteFailed");
+}
+
+#[tokio::test]
+async fn authoritative_api_counts_only_under_its_gate_and_only_if_it_names_one() {
+    for (gate, api) in [(false, "ClusterAPI"), (true, "")] {
+        let mut world = World::with(|options| options.migration_gate = gate);
+        world.add_with("a", |machine| machine.status.authoritative_api = Some(api.into()));
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.phase("a"), world.condition("a", "Paused")), (Some(Phase::Running), None));
+    }
+}
+
+#[tokio::test]
+async fn evidence_is_that_of_the_first_attempt_to_delete() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403).times(3)).unwrap();
+    world.run_for(minutes(17)).await;
+
+    assert_eq!(world.host.memory.evidence()[0].taken_at, world.vsis("a")[0].created_at + minutes(15));
+}
