@@ -159,6 +159,7 @@ mod tests {
             "[1.0] ignition[1]: GET error: refused\r\n[2.0] ignition[1]: GET result: Internal Server Error\r\n";
         assert_eq!(read(errors).summary(), "Ignition's last error on the console: GET result: Internal Server Error.");
         assert_eq!(read(&format!("{errors}GET result: OK")).last_error, None);
+        assert_eq!(read(&format!("{errors}files passed")).summary(), "The console shows that Ignition ran.");
         assert!(read("Stage: fetch").summary().contains("neither"));
     }
 
@@ -172,6 +173,8 @@ mod tests {
             ("ro api_key=abc quiet", "ro api_key=[redacted] quiet"),
             (r#"{"password": "abc"}"#, r#"{"password": [redacted]"#),
             ("got eyJhbGciOiJSUzI1NiIsInR5cCI6.x", "got [redacted].x"),
+            ("got abcdefghijklmnopqrstuvwxyz234567", "got [redacted]"),
+            ("a stray \x1bescape", "a stray escape"),
             ("got 0123456789abcdef0123456789abcdef", "got [redacted]"),
             ("got 01234567-89ab-cdef-0123-456789abcdef", "got [redacted]"),
         ] {
@@ -180,6 +183,7 @@ mod tests {
         for line in [
             "Reached target Basic System.",
             "the token expired",
+            "IPv6 on CPU0_RESERVED_FOR_KERNEL",
             "demo-x7k2p-database-worker-us-south-1-abcde login:",
             "dial tcp 10.0.0.4:22623: connect: network is unreachable",
             "NetworkManagerWaitOnline started",

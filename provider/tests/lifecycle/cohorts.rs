@@ -184,3 +184,18 @@ async fn a_join_before_the_deadline_releases_nobody() {
 
     world.assert_kept("m03", Verdict::ReplacementHeld, &["On trial"]);
 }
+
+#[tokio::test]
+async fn a_request_whose_write_got_no_answer_keeps_its_slot() {
+    let mut world = outage(4).await;
+    world.skip(minutes(15)).await;
+    world.host.script.lock().writes_fail = true;
+    world.pass("m00").await;
+    world.host.script.lock().writes_fail = false;
+
+    for name in &names(4)[1..] {
+        world.pass(name).await;
+    }
+
+    assert_eq!(deletes(&world), 2);
+}

@@ -1,9 +1,11 @@
 //! What conditions and events say, and what they leave out.
 
+use ibmcloud_provider::lifecycle::Intention;
 use ibmcloud_provider::machine::{Hook, Phase, Verdict};
-use mock_ibmcloud::{Change, Fault, Guest, Kind, Reason, Route};
+use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Reason, Route};
 use serde_json::json;
 
+use crate::takeover::{ID, provider_id};
 use crate::world::*;
 
 fn told(world: &World, kind: &str) -> (String, String) {
@@ -133,4 +135,66 @@ async fn evidence_is_that_of_the_first_attempt_to_delete() {
     world.run_for(minutes(17)).await;
 
     assert_eq!(world.host.memory.evidence()[0].taken_at, world.vsis("a")[0].created_at + minutes(15));
+}
+
+#[tokio::test]
+async fn each_verdict_is_one_event_and_a_warning_only_if_a_person_may_have_to_look() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    for until in ["2030-01-01T01:00:00Z", "2030-01-01T02:00:00Z"] {
+        world.set("a", "hold-until", until);
+        world.run_for(minutes(16)).await;
+    }
+    world.ask_for_certificate("a", "a");
+    world.pass("a").await;
+
+    let events: Vec<_> = world.host.memory.events(&key("a")).into_iter().map(|it| (it.reason, it.warning)).collect();
+    assert_eq!(events[1..], [("ReplacementHeld".into(), true), ("AwaitingCertificateApproval".into(), false)]);
+}
+
+#[tokio::test]
+async fn a_machine_that_had_joined_before_the_takeover_gets_no_event() {
+    let mut world = World::new();
+    world.cloud.add_instance(ExistingInstance::new("a").id(ID)).unwrap();
+    world.add_from_go(provider_id(ID), world.go_status(None));
+    world.link("a", "a");
+    world.run_for(minutes(1)).await;
+
+    assert_eq!((world.phase("a"), world.event_reasons("a")), (Some(Phase::Running), vec![]));
+}
+
+#[tokio::test]
+async fn a_drain_is_called_blocked_once_and_only_by_a_hook() {
+    for hooked in [true, false] {
+        let mut world = World::joined().await;
+        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.extend(hooked.then(Hook::default)));
+        world.host.script.lock().sightings_fail = true;
+        world.delete("a");
+        world.pass("a").await;
+        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));
+        world.pass("a").await;
+
+        let blocked = world.event_reasons("a").iter().filter(|reason| *reason == "DrainBlocked").count();
+        assert_eq!(blocked, usize::from(hooked));
+    }
+}
+
+#[tokio::test]
+async fn a_status_reason_that_quotes_the_user_data_is_shown_without_it() {
+    let mut world = World::new();
+    world.set_user_data("#cloud-config\npassword: correct-horse-battery\n");
+    world = world.and_first_guest(Guest::Stuck).await;
+    let reason = Reason::new("bad_data", "Cannot use correct-horse-battery");
+    world.cloud.change("a", Change::StatusBecause("starting".into(), reason)).unwrap();
+    world.run_for(minutes(1)).await;
+
+    assert_mentions(&world.waiting_for("a"), &["Cannot use", "[redacted]"]);
+}
+
+#[tokio::test]
+async fn a_preview_calls_the_delete_of_a_deleted_machine_no_replacement() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.delete("a");
+
+    let preview = world.engine.preview(&world.host, &world.machine("a")).await;
+    assert_eq!(preview.intention, Some(Intention::Delete(world.vsis("a")[0].id.clone())));
 }

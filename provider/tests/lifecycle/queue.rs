@@ -17,7 +17,8 @@ async fn starts(workers: usize, wakes: &[(u64, &str, Priority)]) -> Vec<(i64, St
         starts.lock().push((clock.now().timestamp(), key.name.clone()));
         clock.sleep(seconds(10)).await;
         let mut outcome = Outcome::default();
-        outcome.again = (key.name == "timer").then(|| clock.now() + seconds(30));
+        outcome.again = key.name.ends_with("timer").then(|| clock.now() + seconds(30));
+        outcome.priority = if key.name.starts_with("urgent") { Urgent } else { Normal };
         outcome
     });
     let script = async {
@@ -62,4 +63,13 @@ async fn a_quarter_of_the_workers_is_kept_for_urgent_passes() {
     let normal = ["a", "b", "c", "d"].map(|name| (0, name, Normal));
     let wakes = [&normal[..], &[(1, "x", Urgent), (2, "y", Urgent)]].concat();
     assert_eq!(starts(4, &wakes).await, expect(&[(0, "a"), (0, "b"), (0, "c"), (1, "x"), (10, "y"), (10, "d")]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timer_that_is_not_due_gives_a_wake_no_priority() {
+    let wakes = [(0, "urgent-timer", Normal), (10, "a", Normal), (11, "b", Normal), (12, "urgent-timer", Normal)];
+    assert_eq!(
+        starts(1, &wakes).await[..4],
+        expect(&[(0, "urgent-timer"), (10, "a"), (20, "b"), (30, "urgent-timer")])
+    );
 }

@@ -1,8 +1,8 @@
 //! The one replacement: its timing, its order, and calling it off.
 
-use ibmcloud_provider::lifecycle::Sightings;
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
-use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Kind, Resource, Route};
+use ibmcloud_provider::lifecycle::{Joining, Sightings};
+use ibmcloud_provider::machine::{Machine, OnExhausted, Phase, Verdict};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Kind, Reason, Resource, Route};
 use serde_json::json;
 
 use crate::world::*;
@@ -267,4 +267,85 @@ async fn a_pass_reads_afresh_what_a_successor_needs_before_each_delete() {
         let requested = world.host.script.lock().writes.iter().any(|write| stage(write).is_some());
         assert_eq!(requested, attempt_at > 900);
     }
+}
+
+#[tokio::test]
+async fn on_exhausted_fail_spares_a_machine_whose_settings_cannot_be_read_and_the_control_plane() {
+    for (key, value) in
+        [("ibmcloud-provider/hold-until", "soon"), ("machine.openshift.io/cluster-api-machine-role", "master")]
+    {
+        let mut world = World::with(|options| options.settings.on_exhausted = OnExhausted::Fail);
+        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+        world.add("a");
+        world.run_for(minutes(20)).await;
+        world.edit("a", |machine| {
+            let metadata = &mut machine.metadata;
+            if value == "master" { &mut metadata.labels } else { &mut metadata.annotations }
+                .insert(key.into(), value.into());
+        });
+        world.run_for(minutes(15)).await;
+
+        assert_eq!(
+            (world.phase("a"), world.verdict("a")),
+            (Some(Phase::Provisioned), Some(Verdict::ReplacementExhausted))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_successor_whose_status_was_lost_is_known_as_such_before_it_has_an_address() {
+    let mut world = World::new();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::StaysPending));
+    world.add("a");
+    world.run_for(minutes(20)).await;
+    world.edit("a", |machine| machine.status = Default::default());
+    world.run_for(minutes(15)).await;
+
+    assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::ReplacementExhausted)));
+}
+
+#[tokio::test]
+async fn user_data_that_fetches_nothing_keeps_a_vsi_that_is_pending_and_broken_user_data_blocks_its_successor() {
+    for (user_data, verdict) in [
+        ("#cloud-config\n", Verdict::ReplacementDisabled),
+        (r#"{"ignition": {"version": "2.2.0"}}"#, Verdict::ReplacementBlocked),
+    ] {
+        let mut world = World::with_first_guest(Guest::StaysPending).await;
+        world.set_user_data(user_data);
+        world.run_for(minutes(16)).await;
+
+        world.assert_kept("a", verdict, &["user data"]);
+    }
+}
+
+#[tokio::test]
+async fn the_approvers_window_applies_only_under_the_machine_api() {
+    let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
+    world.skip(minutes(180)).await;
+    world.pass("a").await;
+
+    assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
+}
+
+#[tokio::test]
+async fn a_link_to_a_node_that_came_too_late_is_dropped_only_where_it_is_ours() {
+    for (joining, stays) in [(Joining::NodeAppears, false), (Joining::NodeLink, true)] {
+        let mut world = World::with(|options| options.joining = joining).and_first_guest(Guest::Stuck).await;
+        world.guests_join = false;
+        world.run_for(minutes(15)).await;
+        world.link("a", "too-late");
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.vsis("a").len(), world.machine("a").status.node_ref.is_some()), (2, stays));
+    }
+}
+
+#[tokio::test]
+async fn a_vsi_that_ibm_has_suspended_is_not_sent_a_delete() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    let reason = Reason::new("resource_suspended_by_provider", "The account is suspended");
+    world.cloud.change("a", Change::StatusBecause("stopped".into(), reason)).unwrap();
+    world.run_for(minutes(16)).await;
+
+    world.assert_kept("a", Verdict::ReplacementBlocked, &["IBM has suspended it"]);
 }

@@ -1,0 +1,115 @@
+//! When a Machine is looked at again, and how old a read may be.
+
+use std::time::Duration;
+
+use ibmcloud_provider::lifecycle::Priority::{self, Normal, Urgent};
+use ibmcloud_provider::lifecycle::{Drain, Joining};
+use ibmcloud_provider::machine::{Phase, Verdict};
+use mock_ibmcloud::{Change, Fault, Guest, Route};
+
+use crate::world::*;
+
+/// Makes a pass, and says how soon it asks for the next.
+async fn next(world: &World) -> (Duration, Priority) {
+    let outcome = world.engine.reconcile(&world.host, &world.machine("a")).await;
+    ((outcome.again.unwrap() - world.now()).to_std().unwrap(), outcome.priority)
+}
+
+#[tokio::test]
+async fn a_vsi_is_looked_at_quickly_while_it_should_change_and_ahead_of_creates_once_a_deadline_is_at_stake() {
+    for (joining, guest, at, expected) in [
+        (Joining::NodeLink, Guest::StaysPending, 1, (seconds(2), Normal)),
+        (Joining::NodeLink, Guest::StaysPending, 3, (seconds(15), Urgent)),
+        (Joining::NodeLink, Guest::Stuck, 3, (seconds(30), Urgent)),
+        (Joining::Probe, Guest::Stuck, 3, (seconds(5), Urgent)),
+        (Joining::NodeLink, Guest::Healthy, 3, (minutes(2), Normal)),
+    ] {
+        let mut world = World::with(|options| options.joining = joining).and_first_guest(guest.clone()).await;
+        world.run_for(minutes(at)).await;
+
+        assert_eq!(next(&world).await, expected, "{joining:?}, {guest:?} at minute {at}");
+    }
+}
+
+#[tokio::test]
+async fn a_pass_is_repeated_a_second_after_a_conflict_and_five_after_a_failed_write() {
+    let mut world = World::new();
+    world.add("a");
+    let stale = world.machine("a");
+    world.host.script.lock().writes_fail = true;
+    assert_eq!(next(&world).await, (seconds(5), Urgent));
+
+    world.host.script.lock().writes_fail = false;
+    world.set("a", "trial-slots", "2");
+    let outcome = world.engine.reconcile(&world.host, &stale).await;
+    assert_eq!((outcome.again, world.vsis("a").len()), (Some(world.now() + seconds(1)), 0));
+}
+
+#[tokio::test]
+async fn a_vsi_that_ran_or_was_starting_is_gone_after_10_seconds_of_404s_however_new_it_is() {
+    for statuses in [&["starting"][..], &["running", "pending"]] {
+        let mut world = World::with_first_guest(Guest::StaysPending).await;
+        for status in statuses {
+            world.cloud.change("a", Change::Status(status.to_string())).unwrap();
+            world.run_for(seconds(70)).await;
+        }
+        world.cloud.change("a", Change::Vanish).unwrap();
+        world.run_for(seconds(50)).await;
+
+        assert_eq!(world.phase("a"), Some(Phase::Failed), "{statuses:?}: {}", world.waiting_for("a"));
+        assert_eq!(world.event_reasons("a").last().unwrap(), "InstanceMissing");
+    }
+}
+
+#[tokio::test]
+async fn the_first_404_after_a_delete_that_was_not_ours_is_still_doubted() {
+    let mut world = World::joined().await;
+    world.cloud.change("a", Change::Delete).unwrap();
+    for _ in 0..2 {
+        world.restart().await;
+        world.pass("a").await;
+        world.skip(minutes(1)).await;
+    }
+
+    assert_eq!(world.phase("a"), Some(Phase::Running));
+    assert_mentions(&world.waiting_for("a"), &["does not find VSI"]);
+}
+
+#[tokio::test]
+async fn an_attempt_that_was_stamped_by_a_clock_that_is_ahead_delays_no_other() {
+    let mut world = World::joined().await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403).times(1)).unwrap();
+    world.delete("a");
+    world.pass("a").await;
+    let record = world.machine("a").metadata.annotations["ibmcloud-provider/record"].clone();
+    world.set("a", "record", &record.replace(r#""sentAt":"2030"#, r#""sentAt":"2031"#));
+    world.run_for(seconds(5)).await;
+
+    assert!(!world.exists("a"));
+}
+
+#[tokio::test]
+async fn pods_that_are_leaving_are_looked_at_quickly_and_are_no_cause_for_an_event() {
+    let mut world = World::joined().await;
+    world.host.script.lock().drain = Some(Drain::Evicting("2 pods".into()));
+    world.delete("a");
+
+    assert_eq!(next(&world).await, (seconds(2), Urgent));
+    assert_eq!(world.event_reasons("a")[2..], ["DrainProceeds"]);
+}
+
+#[tokio::test]
+async fn a_verdict_that_needs_no_cloud_stays_while_the_cloud_is_away() {
+    for (at, verdict, mention) in
+        [(2, Verdict::AwaitingCertificateApproval, "Ignition ran"), (15, Verdict::Replacing, "cannot be read")]
+    {
+        let mut world = World::with_first_guest(Guest::Stuck).await;
+        world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+        world.run_for(minutes(at)).await;
+        world.cloud.inject(Fault::status(Route::GetInstance, 403)).unwrap();
+        world.ask_for_certificate("a", "a");
+        world.run_for(minutes(15)).await;
+
+        world.assert_kept("a", verdict, &[mention]);
+    }
+}
