@@ -188,8 +188,8 @@ impl<'a> Keeper<'a> {
     pub(super) async fn converge(&mut self, passes: &Passes<'_>) {
         let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
         let (prune, report) = (self.intake.permits.prune, &*self.host.reporter);
-        // What goes is chosen by status, so no Machine may be owed a pass.
-        let statuses_are_current = passes.are_up_to_date();
+        // What goes is chosen by status, so no Machine with a VSI may be owed a pass.
+        let statuses_are_current = passes.know_each_vsi();
         let Plan { mut changes, notes, .. } = plan(&manifests, &fleet, prune);
         self.notes.update(&notes, |text| report(Report::Note(text)));
         self.is_done = changes.is_empty();

@@ -8,6 +8,7 @@ use ibmcloud_provider::machine::{Machine, MachineKey};
 use parking_lot::Mutex;
 
 use super::host::StandaloneHost;
+use super::plan::has_no_vsi;
 use super::store::News;
 use super::{Activity, Report, set_of};
 use crate::metrics::Metrics;
@@ -19,8 +20,15 @@ pub(super) struct Passes<'a> {
     engine: Engine,
     queue: Arc<WorkQueue>,
     metrics: Option<Arc<Metrics>>,
-    /// The Machines whose status may predate the last change to them, each with a count of its wake-ups.
-    owed: Mutex<HashMap<MachineKey, u64>>,
+    /// The Machines whose status may predate the last change to them.
+    owed: Mutex<HashMap<MachineKey, Debt>>,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+struct Debt {
+    wake_ups: u64,
+    /// Without a VSI, a status cannot make a Machine look healthier than it is.
+    has_vsi: bool,
 }
 
 impl<'a> Passes<'a> {
@@ -46,8 +54,13 @@ impl<'a> Passes<'a> {
         self.owed.lock().is_empty()
     }
 
+    /// The same of the Machines that have a VSI. A deletion does not wait for a scale-up, which it may be meant to undo.
+    pub(super) fn know_each_vsi(&self) -> bool {
+        !self.owed.lock().values().any(|debt| debt.has_vsi)
+    }
+
     async fn pass(&self, key: MachineKey) -> Outcome {
-        let wake_ups = self.owed.lock().get(&key).copied();
+        let debt = self.owed.lock().get(&key).copied();
         let machine = self.host.store.fleet().machines.get(&key).cloned();
         let outcome = match (&machine, &self.metrics) {
             (Some(machine), Some(metrics)) => metrics.reconcile(&self.engine, self.host, machine).await,
@@ -55,15 +68,19 @@ impl<'a> Passes<'a> {
             (None, _) => Outcome::default(),
         };
         let mut owed = self.owed.lock();
-        if owed.get(&key).copied() == wake_ups {
+        if owed.get(&key).copied() == debt {
             owed.remove(&key);
         }
         outcome
     }
 
     fn wake(&self, machine: &Machine) {
-        *self.owed.lock().entry(machine.key()).or_default() += 1;
-        self.queue.wake(machine.key(), if machine.is_deleting() { Priority::Urgent } else { Priority::Normal });
+        let has_vsi = !has_no_vsi(machine);
+        let mut owed = self.owed.lock();
+        let debt = owed.entry(machine.key()).or_default();
+        *debt = Debt { wake_ups: debt.wake_ups + 1, has_vsi };
+        let priority = if has_vsi || machine.is_deleting() { Priority::Urgent } else { Priority::Normal };
+        self.queue.wake(machine.key(), priority);
     }
 
     pub(super) fn wake_all(&self, which: impl Fn(&Machine) -> bool) {

@@ -257,7 +257,7 @@ impl Planner<'_> {
 }
 
 /// Whether the Machine has never had a VSI. A record that cannot be read may tell of one.
-fn has_no_vsi(machine: &Machine) -> bool {
+pub(super) fn has_no_vsi(machine: &Machine) -> bool {
     machine.spec.provider_id.is_none() && machine.record().is_ok_and(|record| record.vsi.is_none())
 }
 

@@ -1,7 +1,7 @@
 //! `vsictl delete` and `--prune`.
 
 use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{Change, Fault};
+use mock_ibmcloud::{Change, Fault, Route};
 use serde_json::json;
 
 use crate::support::{Running, Site, machine, set, with};
@@ -183,4 +183,23 @@ fn a_scale_down_does_not_go_by_a_status_that_the_cloud_has_outdated() {
 
     running.until(|| site.vsis().len() == 2);
     assert!(!site.vsis().contains(&stopped));
+}
+
+#[test]
+fn a_scale_down_does_not_wait_for_the_scale_up_that_it_undoes() {
+    let site = Site::new([set("workers", 1)]);
+    site.settle("");
+    let joined = site.machine_names();
+    site.cloud.inject(Fault::hold(Route::CreateInstance)).unwrap();
+    let mut running = site.start("");
+    site.declare([set("workers", 100)]);
+    running.until(|| site.cloud.count(Route::CreateInstance) > 1);
+
+    site.declare([set("workers", 1)]);
+
+    running.until(|| site.machines().iter().filter(|machine| !machine.is_deleting()).count() == 1);
+    site.cloud.clear_faults();
+    running.until(|| site.machine_names() == joined);
+    let (created, deleted) = site.created_and_deleted();
+    assert!(created <= 25 && deleted == created - 1, "only the creates under way were made: {created}, {deleted}");
 }
