@@ -154,8 +154,8 @@ async fn a_trial_that_has_joined_and_a_machine_that_was_released_have_no_slot() 
     world.run_for(minutes(1)).await;
     // Its deadline comes after that join, and before a further trial is due.
     world.add("late");
-    world.set("late", "boot-deadline", "10m");
-    world.run_for(minutes(11)).await;
+    world.set("late", "boot-deadline", "6m");
+    world.run_for(minutes(7)).await;
 
     assert_eq!(["m03", "late"].map(|name| world.vsis(name).len()), [2, 2]);
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{Change, Console, Fault, Guest, Route};
+use mock_ibmcloud::{Change, Console, Fault, Guest, GuestRule, Route};
 
 use crate::world::*;
 
@@ -124,4 +124,19 @@ async fn any_other_failure_to_open_a_console_is_told_in_the_clouds_words() {
     let world = sampled(Guest::Stuck, |world| assert!(world.cloud.inject(fault).is_ok())).await;
 
     assert_mentions(&verdict_message(&world), &["could not be seen", "Not on this host"]);
+}
+
+#[tokio::test]
+async fn at_most_64_consoles_are_open_at_once() {
+    let mut world = World::with(|options| options.sample_consoles = true);
+    world.cloud.configure(|settings| settings.console = Console::Silent);
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    (0..80).for_each(|number| world.add(&format!("m{number}")));
+    world.run_for(seconds(30)).await;
+    world.skip(seconds(780)).await;
+    world.run_for(Duration::ZERO).await;
+
+    let opened = |world: &World| world.cloud.instances().iter().filter(|vsi| vsi.console.opened > 0).count();
+    until(&mut world, |world| opened(world) >= 64).await;
+    assert_eq!(world.cloud.count(Route::ConsoleToken), 64);
 }

@@ -233,3 +233,49 @@ async fn a_tag_that_an_adopted_vsi_had_already_is_never_removed() {
 
     assert_eq!(Vec::from_iter(world.cloud.instance("a").unwrap().tags), ["team:a"]);
 }
+
+#[tokio::test]
+async fn a_create_that_meets_a_namesake_or_loses_its_reply_finds_the_vsi_in_the_same_pass() {
+    for namesake in [true, false] {
+        let mut world = World::new();
+        // This leaves a listing in the cache.
+        world.add("b");
+        world.pass("b").await;
+        world.skip(seconds(1)).await;
+        match namesake {
+            true => drop(world.cloud.add_instance(ExistingInstance::new("a")).unwrap()),
+            false => drop(world.cloud.inject(Fault::lose_reply(Route::CreateInstance)).unwrap()),
+        }
+        world.add("a");
+        world.pass("a").await;
+
+        assert_eq!(world.machine("a").record().unwrap().vsi.unwrap().adopted, namesake);
+    }
+}
+
+#[tokio::test]
+async fn a_vsi_that_turns_up_after_a_refused_create_is_not_taken_for_its_answer() {
+    let mut world = World::new();
+    world.cloud.inject(Fault::status(Route::CreateInstance, 403)).unwrap();
+    world.add("a");
+    for _ in 0..2 {
+        world.pass("a").await;
+        assert_eq!(world.condition("a", "InstanceExists").unwrap().reason, "InstanceNotCreated");
+    }
+    world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck)).unwrap();
+    world.run_for(minutes(17)).await;
+
+    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+}
+
+#[tokio::test]
+async fn a_successor_that_the_go_provider_made_is_not_called_adopted() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.run_for(minutes(15)).await;
+    world.skip(minutes(1)).await;
+    let successor = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
+    world.run_for(minutes(1)).await;
+
+    let recorded = world.machine("a").record().unwrap().vsi.unwrap();
+    assert_eq!((recorded.id, recorded.adopted), (successor.id, false));
+}

@@ -5,7 +5,8 @@ use std::time::Duration;
 use ibmcloud_provider::lifecycle::Priority::{self, Normal, Urgent};
 use ibmcloud_provider::lifecycle::{Drain, Joining};
 use ibmcloud_provider::machine::{Phase, Verdict};
-use mock_ibmcloud::{Change, Fault, Guest, Route};
+use mock_ibmcloud::{Change, Fault, Guest, Kind, Route};
+use serde_json::json;
 
 use crate::world::*;
 
@@ -112,4 +113,26 @@ async fn a_verdict_that_needs_no_cloud_stays_while_the_cloud_is_away() {
 
         world.assert_kept("a", verdict, &[mention]);
     }
+}
+
+#[tokio::test]
+async fn a_vsi_that_runs_without_an_address_is_not_provisioned_and_is_still_read_quickly() {
+    let mut world = World::with_first_guest(Guest::StaysPending).await;
+    let (vsi, vpc) = (world.vsis("a").remove(0), world.cloud.resource(Kind::Vpc, "vpc").unwrap());
+    let reply = json!({
+        "id": vsi.id, "crn": vsi.id, "name": "a", "status": "running", "created_at": vsi.created_at,
+        "vpc": {"id": vpc.id}, "zone": {"name": "us-south-1"}, "profile": {"name": "bx2-4x16"},
+        "primary_network_interface": {"primary_ip": {"address": "0.0.0.0"}},
+    });
+    world.cloud.inject(Fault::raw(Route::GetInstance, 200, &reply.to_string())).unwrap();
+    world.run_for(seconds(30)).await;
+    world.cloud.reset_calls();
+    world.run_for(seconds(10)).await;
+
+    let status = world.machine("a").status;
+    assert_eq!(
+        (status.phase, status.provider_status.instance_state),
+        (Some(Phase::Provisioning), Some("running".into()))
+    );
+    assert_eq!(world.cloud.count(Route::GetInstance), 5);
 }

@@ -149,6 +149,7 @@ async fn a_sign_that_only_a_fresh_read_shows_before_or_after_the_request_saves_t
             (stage(&after), &after.spec, &after.status.addresses),
             (None, &before.spec, &before.status.addresses)
         );
+        assert_eq!(after.status.provider_status, before.status.provider_status);
     }
 }
 
@@ -166,6 +167,20 @@ async fn a_guest_that_boots_while_its_delete_is_being_refused_is_given_back() {
     world.run_for(minutes(2)).await;
     world.assert_kept("a", Verdict::Joined, &[]);
     assert_eq!((stage(&world.machine("a")), world.condition("a", "InstanceDeleted")), (None, None));
+}
+
+#[tokio::test]
+async fn a_delete_that_lands_just_before_the_replacement_is_called_off_gets_a_successor() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.run_for(minutes(15)).await;
+    world.set("a", "replacement", "disabled");
+    world.run_for(seconds(299)).await;
+    world.pass("a").await;
+    world.cloud.change("a", Change::Delete).unwrap();
+    world.run_for(minutes(2)).await;
+
+    world.assert_replaced_and_joined("a");
 }
 
 #[tokio::test]

@@ -141,3 +141,18 @@ async fn a_sign_is_shown_while_its_vsi_gives_404s_unless_that_is_being_replaced(
         assert_eq!(world.verdict("a"), Some(verdict));
     }
 }
+
+#[tokio::test]
+async fn a_sign_of_the_old_vsi_does_not_speak_for_its_successor() {
+    let mut world = World::new();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.add("a");
+    world.run_for(minutes(16)).await;
+    world.ask_for_certificate("a", "a");
+    world.run_for(minutes(1)).await;
+    world.cloud.change("a", Change::Vanish).unwrap();
+    world.run_for(minutes(2)).await;
+
+    assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::Booting)));
+}
