@@ -109,3 +109,7 @@ fn to_stderr(text: impl Display) {
     // There is nowhere left to report a failure to write here.
     let _ = writeln!(io::stderr().lock(), "{text}");
 }
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use serde::Serialize;
 
 use super::args::{Files, Format, Output};
-use super::output;
+use super::output::{self, counted};
 use crate::manifests::{Declared, Diagnostics, Manifests, Severity, Sources, api_key_from_environment};
 
 const AFTER_HELP: &str = "\
@@ -145,8 +145,4 @@ impl Report {
             format!("not valid: {}, {warnings}; {scope}", counted(self.diagnostics.count(Severity::Error), "error"))
         }
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -126,8 +126,8 @@ impl Args {
             None => None,
         };
         output::note(format_args!(
-            "watching {} Machines in {}, and changing nothing; console samples go to {}",
-            machines.len(),
+            "watching {} in {}, and changing nothing; console samples go to {}",
+            output::counted(machines.len(), "Machine"),
             reader.namespace,
             samples.dir().display()
         ));

@@ -6,7 +6,7 @@ use chrono::SecondsFormat;
 use futures::{StreamExt as _, stream};
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::names::API_VERSION;
-use ibmcloud_provider::machine::{Machine, MachineKey, Metadata};
+use ibmcloud_provider::machine::{MachineKey, Metadata};
 use ibmcloud_provider::text::printable;
 use ibmcloud_provider::{Clock, Time};
 use serde_json::{Value, json};
@@ -53,19 +53,10 @@ impl RecordedEvent {
 }
 
 impl Cluster {
-    /// The events that the cluster still has of a Machine, oldest first.
-    pub async fn events_of(&self, machine: &Machine) -> Result<Vec<RecordedEvent>, HostError> {
-        let uid = machine.metadata.uid.as_deref().unwrap_or_default();
-        self.events(&machine.metadata.namespace, &format!("involvedObject.uid={uid}")).await
-    }
-
-    /// The same of every Machine that has had this name, which may be gone.
-    pub(crate) async fn events_named(&self, key: &MachineKey) -> Result<Vec<RecordedEvent>, HostError> {
-        self.events(&key.namespace, &format!("involvedObject.kind=Machine,involvedObject.name={}", key.name)).await
-    }
-
-    async fn events(&self, namespace: &str, selector: &str) -> Result<Vec<RecordedEvent>, HostError> {
-        let own = events_in(namespace).with_fields(selector);
+    /// The events that the cluster still has of every Machine that has had this name, oldest first.
+    pub async fn events_of(&self, key: &MachineKey) -> Result<Vec<RecordedEvent>, HostError> {
+        let selector = format!("involvedObject.kind=Machine,involvedObject.name={}", key.name);
+        let own = events_in(&key.namespace).with_fields(&selector);
         let found = self.list::<Value>(&own).await.map_err(|error| error.cannot("list events"))?;
         let mut events: Vec<_> = found.iter().map(RecordedEvent::read).collect();
         events.sort_by_key(|event| event.at);

@@ -187,16 +187,16 @@ async fn evidence_is_kept_for_a_week_and_up_to_the_cap() {
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
-async fn a_reader_sees_machines_and_their_events_and_writes_nothing() {
+async fn a_reader_sees_machines_but_not_the_events_of_a_namesake_set_and_writes_nothing() {
     let world = World::new().await;
     let names: Vec<_> = (100..160).map(|number| format!("m{number}")).collect();
     for name in &names {
         world.add_machine(name).await;
     }
-    let set = world.api.create(MACHINE_SET, objects::machine_set("workers")).await;
+    world.api.create(MACHINE_SET, objects::machine_set("m100")).await;
     let writer = Watched::start(&world, "controller").await.host;
     for reason in ["First", "Second"] {
-        writer.record_set_event(&writer.machine_set(&key("workers")).unwrap(), "test", reason, "two\nlines");
+        writer.record_set_event(&writer.machine_set(&key("m100")).unwrap(), "test", reason, "two\nlines");
     }
     writer.flush_events().await;
     world.forget_requests();
@@ -207,10 +207,10 @@ async fn a_reader_sees_machines_and_their_events_and_writes_nothing() {
     assert_eq!(watched.host.machines().await.unwrap().len(), names.len());
     assert_eq!(reader.machine(&key("m100")).await.unwrap(), Some(watched.machine("m100")));
     assert_eq!(reader.machine(&key("none")).await.unwrap(), None);
-    assert_eq!(reader.events_of(&listed[0]).await.unwrap(), []);
-    let events = reader.events_of(&serde_json::from_value(set).unwrap()).await.unwrap();
-    let told: Vec<_> = events.iter().map(|event| (event.reason.as_str(), event.message.as_str())).collect();
-    assert_eq!(told, [("First", "two lines"), ("Second", "two lines")]);
+    assert_eq!(reader.events_of(&key("m100")).await.unwrap(), [], "those are the events of a set");
+    let events = world.api.list(EVENT).await;
+    let told: Vec<_> = events.iter().map(|event| json!([event["reason"], event["message"]])).collect();
+    assert_eq!(told, [json!(["First", "two lines"]), json!(["Second", "two lines"])]);
     assert_eq!(world.writes(), []);
 }
 

@@ -72,7 +72,7 @@ impl ClusterReader {
     }
 
     pub(in crate::cli) async fn events(&self, key: &MachineKey) -> Result<Vec<RecordedEvent>, HostError> {
-        self.cluster.events_named(key).await
+        self.cluster.events_of(key).await
     }
 
     pub(in crate::cli) async fn evidence(&self) -> Result<Vec<Evidence>, HostError> {
