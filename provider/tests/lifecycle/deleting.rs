@@ -251,3 +251,18 @@ async fn time_in_which_the_provider_was_down_does_not_count_as_the_absence_of_a_
         assert_mentions(&world.waiting_for("a"), &["got no answer"]);
     }
 }
+
+#[tokio::test]
+async fn a_404_for_the_delete_of_a_brand_new_vsi_is_doubted() {
+    let mut world = World::with_first_guest(Guest::StaysPending).await;
+    for route in [Route::DeleteInstance, Route::GetInstance] {
+        world.cloud.inject(Fault::status(route, 404)).unwrap();
+    }
+    world.delete("a");
+    world.run_for(minutes(2)).await;
+    assert_eq!((world.exists("a"), world.cloud.count(Route::DeleteInstance)), (true, 1));
+
+    world.cloud.clear_faults();
+    world.run_for(minutes(1)).await;
+    world.assert_nothing_left();
+}
