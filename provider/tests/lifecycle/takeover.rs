@@ -1,6 +1,6 @@
 //! Machines as the Go provider left them.
 
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Route};
 use serde_json::{Value, json};
 
@@ -181,17 +181,12 @@ async fn a_vsi_that_the_go_provider_saw_running_is_not_taken_for_one_that_never_
 
 #[tokio::test]
 async fn a_machine_with_a_trace_of_a_vsi_gets_no_new_one_and_an_empty_provider_id_is_no_trace() {
-    let cases: [(fn(&mut Machine), usize); 3] = [
-        (|machine| machine.spec.provider_id = Some("aws:///i-1".into()), 0),
-        (|machine| machine.status = serde_json::from_value(with_an_address()).unwrap(), 0),
-        (|machine| machine.spec.provider_id = Some(String::new()), 1),
-    ];
-    fn with_an_address() -> Value {
-        json!({"addresses": [{"type": "InternalIP", "address": "127.0.0.9"}]})
-    }
-    for (trace, vsis) in cases {
+    let with_an_address = json!({"addresses": [{"type": "InternalIP", "address": "127.0.0.9"}]});
+    for (provider_id, status, vsis) in
+        [(Some("aws:///i-1"), json!({}), 0), (None, with_an_address, 0), (Some(""), json!({}), 1)]
+    {
         let mut world = World::new();
-        world.add_with("a", trace);
+        world.add_from_go(provider_id.map(Into::into), status);
         world.run_for(minutes(1)).await;
 
         assert_eq!(world.vsis("a").len(), vsis, "{}", world.waiting_for("a"));
