@@ -19,6 +19,8 @@ from .guards import SWITCH, Guard, instrument
 
 WORK = Path("target/mutants").resolve()
 TREE = WORK / "tree"
+# Apart from the usual one, where cargo would take the copy's build for the checkout's.
+BUILD = WORK.with_name("mutants-build")
 SUITES = ["--lib", "--test", "lifecycle", "--test", "simulation"]
 
 
@@ -46,7 +48,7 @@ def prepare() -> list[Guard]:
 def build() -> list[list[str]]:
     """The command of each test."""
     cargo = ["cargo", "test", "--locked", "--profile=soak", "--no-run", "-p", "ibmcloud-provider", *SUITES]
-    options = ["--target-dir", str(WORK.parent), "--message-format", "json-render-diagnostics"]
+    options = ["--target-dir", str(BUILD), "--message-format", "json-render-diagnostics"]
     messages = subprocess.check_output(cargo + options, cwd=TREE, text=True).splitlines()
     commands = []
     for built in filter(None, (json.loads(message).get("executable") for message in messages)):
