@@ -140,3 +140,16 @@ async fn at_most_64_consoles_are_open_at_once() {
     until(&mut world, |world| opened(world) >= 64).await;
     assert_eq!(world.cloud.count(Route::ConsoleToken), 64);
 }
+
+#[tokio::test]
+async fn a_second_sample_that_a_stale_pass_began_saves_a_guest_that_has_ignited_since() {
+    let mut world = listening(Guest::Stuck, |_| {}).await;
+    let stale = world.machine("a");
+    until(&mut world, |world| world.machine("a").record().unwrap().console.is_some()).await;
+    world.cloud.change("a", Change::ConsoleText("ignition[1]: files passed\r\n".into())).unwrap();
+    world.engine.reconcile(&world.host, &stale).await;
+
+    until(&mut world, |world| world.verdict("a") == Some(Verdict::IgnitedButNotJoined)).await;
+    world.run_for(minutes(5)).await;
+    world.assert_kept("a", Verdict::IgnitedButNotJoined, &[]);
+}

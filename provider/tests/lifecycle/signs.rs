@@ -156,3 +156,17 @@ async fn a_sign_of_the_old_vsi_does_not_speak_for_its_successor() {
 
     assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::Booting)));
 }
+
+#[tokio::test]
+async fn a_stopped_vsi_is_not_deleted_while_its_probe_passes() {
+    let mut world = stuck(Joining::Probe).await;
+    world.cloud.change("a", Change::Stop).unwrap();
+    world.run_for(minutes(2)).await;
+    world.sight("a", |sightings| sightings.probe = Some(Probe::Passed));
+    world.run_for(minutes(15)).await;
+    world.assert_kept("a", Verdict::EvidenceUnavailable, &["boot check passes"]);
+
+    world.cloud.change("a", Change::Start).unwrap();
+    world.run_for(minutes(2)).await;
+    world.assert_kept("a", Verdict::Joined, &[]);
+}

@@ -33,11 +33,13 @@ impl<'a> Draft<'a> {
     /// `None` where no sample is wanted.
     fn sampling(&self, id: &str) -> Result<Option<&'a Sampling>, Need> {
         let booted = self.record.boot.as_ref().is_some_and(|sign| sign.vsi == id);
-        let known = booted || self.record.console.is_some() || self.machine.has_joined(&self.record);
-        if known || !self.seen.options.sample_consoles {
+        if booted || self.machine.has_joined(&self.record) || !self.seen.options.sample_consoles {
             return Ok(None);
         }
-        self.seen.facts.console.as_ref().map(Some).ok_or_else(|| Need::Console(id.into()))
+        let sampling = self.seen.facts.console.as_ref().ok_or_else(|| Need::Console(id.into()))?;
+        // One sample is enough, but a pass on a stale copy can take another, and a sign in that counts.
+        let ignited = matches!(sampling, Sampling::Taken(Ok(transcript)) if transcript.ignited);
+        Ok((ignited || self.record.console.is_none()).then_some(sampling))
     }
 
     /// Notes what a finished sample shows. The first time round, that ends in having it kept.

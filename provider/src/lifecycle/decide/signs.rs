@@ -64,6 +64,10 @@ impl Draft<'_> {
             Ok(Sightings { probe: Some(Probe::WitnessesFailedToo(how)), .. }) => Signs::Unavailable(format!(
                 "machines that have joined fail the boot check too, so the fault may be on this side of the network ({how})"
             )),
+            // The VSI may have started since it was read.
+            Ok(Sightings { probe: Some(Probe::Passed), .. }) => {
+                Signs::Unavailable("the boot check passes, although the VSI was not seen to run".into())
+            }
             Ok(sightings) => Signs::None(stale.into_iter().chain(blind_spots(sightings)).collect()),
         })
     }
