@@ -112,6 +112,13 @@ fn a_disk_that_fills_again_and_again_through_a_life_loses_and_doubles_nothing() 
     assert!(settle_on_a_filling_disk(&site) > 5);
     assert_eq!((site.created_and_deleted(), site.count(Verdict::Joined)), ((2, 1), 1));
 
+    // Where the disk filled decides whether a create is left unanswered. A recent one rightly holds a deleted Machine
+    // for five real minutes, so it is made old.
+    let state = Connection::open(site.path(".vsictl/state.db")).unwrap();
+    let aged = r#"UPDATE machines SET object = replace(object, 'sentAt\":\"20', 'sentAt\":\"19')"#;
+    assert_eq!(state.execute(aged, []), Ok(1));
+    drop(state);
+
     site.run("delete machine worker").exits(0);
     assert!(settle_on_a_filling_disk(&site) > 0);
     assert_eq!(site.machine_names(), [""; 0]);
