@@ -17,16 +17,28 @@ mod store;
 mod wire;
 mod world;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
 use crate::plan::Plan;
 use crate::reach::{Reach, Seen};
-use crate::run::{check_seed, run};
+use crate::run::{check, run};
 
 const LIVES: u64 = 600;
+const PROGRESS_EVERY: u64 = 10_000;
+
+/// The seeds that broke each check.
+type Failures = BTreeMap<String, BTreeSet<u64>>;
+
+/// How many seeds broke one check, and the story of the first.
+fn report_kind(seeds: &BTreeSet<u64>) -> String {
+    let (count, seed) = (seeds.len(), seeds.first().expect("a check is listed once it has failed"));
+    let report = check(&Plan::from_seed(*seed)).err().expect("a failure replays");
+    let replay = format!("SIMULATION_SEED={seed} cargo test --test simulation storms -- --nocapture");
+    format!("\n{count} of the seeds, the first being {seed}, broke {report}Replay it with: {replay}\n")
+}
 
 fn setting(name: &str) -> Option<u64> {
     let value = std::env::var(name).ok()?;
@@ -49,13 +61,18 @@ fn storms_break_no_promise() {
         seeds += 1;
     }
 
-    let (next, reach, failures) = (AtomicU64::new(0), Mutex::new(Reach::default()), Mutex::new(BTreeMap::new()));
+    let (next, reach, failures) = (AtomicU64::new(0), Mutex::new(Reach::default()), Mutex::new(Failures::new()));
     let work = || {
-        let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|n| *n < seeds);
-        for seed in taken.map(|n| first.wrapping_add(n)) {
-            match check_seed(seed) {
-                Ok(reached) => reach.lock().add(&reached),
-                Err(report) => drop(failures.lock().insert(seed, report)),
+        for n in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|n| *n < seeds) {
+            if n > 0 && n % PROGRESS_EVERY == 0 {
+                println!("{n} of {seeds} seeds");
+            }
+            let seed = first.wrapping_add(n);
+            let world = run(&Plan::from_seed(seed), false);
+            reach.lock().add(&world.reach);
+            if let Some(promise) = world.broken {
+                println!("seed {seed} broke {promise}");
+                failures.lock().entry(promise).or_default().insert(seed);
             }
         }
     };
@@ -63,10 +80,7 @@ fn storms_break_no_promise() {
 
     let (reach, failures) = (reach.into_inner(), failures.into_inner());
     println!("{seeds} seeds from {first}, {} machine lives\n{reach}", reach.of(Seen::Life));
-    if let Some(report) = failures.values().next() {
-        let headlines: Vec<_> = failures.values().filter_map(|report| report.lines().next()).take(60).collect();
-        panic!("{} seeds failed:\n{}\n\n{report}", failures.len(), headlines.join("\n"));
-    }
+    assert!(failures.is_empty(), "{}", failures.values().map(report_kind).collect::<String>());
     assert_eq!(reach.missed(), [], "these situations were never reached, so nothing is known of them");
 }
 

@@ -13,7 +13,7 @@ use crate::cloud::INJECTED;
 use crate::fleet::Guest;
 use crate::plan::Plan;
 use crate::promises::GOES_ON_WITHIN;
-use crate::reach::{Reach, Seen};
+use crate::reach::Seen;
 use crate::store::{Kind, replacement_stage};
 use crate::world::{WORLD, World, secs, world};
 
@@ -35,12 +35,6 @@ pub fn check(plan: &Plan) -> Result<World, String> {
         .skip(lines.len().saturating_sub(TRACE_LINES))
         .for_each(|(_, line)| writeln!(report, "{line}").unwrap());
     Err(report)
-}
-
-pub fn check_seed(seed: u64) -> Result<Reach, String> {
-    let replay = format!("SIMULATION_SEED={seed} cargo test --test simulation storms -- --nocapture");
-    let world = check(&Plan::from_seed(seed));
-    world.map(|world| world.reach).map_err(|report| format!("seed {seed} broke {report}Replay it with: {replay}\n"))
 }
 
 pub fn run(plan: &Plan, traced: bool) -> World {
