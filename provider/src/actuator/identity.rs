@@ -1,5 +1,7 @@
 //! Which VSI is a Machine's, and how the Machine comes to show it.
 
+use chrono::TimeDelta;
+
 use crate::cloud::{CloudError, ErrorKind, Instance};
 use crate::machine::names::{annotation, label};
 use crate::machine::{Address, Location, Machine, Problem, ProviderId, Record, RecordedVsi, SpecReading, Tagging};
@@ -70,7 +72,14 @@ pub(crate) enum Origin {
 }
 
 /// Records `vsi` as the Machine's. What was noted of an earlier VSI goes, apart from signs of boot, which carry their id.
-pub(crate) fn remember(record: &mut Record, vsi: &Instance, location: Location, origin: Origin, reading: &SpecReading) {
+pub(crate) fn remember(
+    record: &mut Record,
+    vsi: &Instance,
+    location: Location,
+    origin: Origin,
+    reading: &SpecReading,
+    skew: TimeDelta,
+) {
     if record.vsi.as_ref().is_some_and(|earlier| earlier.id != vsi.id) {
         *record = Record {
             from_birth: record.from_birth,
@@ -88,6 +97,7 @@ pub(crate) fn remember(record: &mut Record, vsi: &Instance, location: Location, 
         id: vsi.id.clone(),
         location: location.clone(),
         created_at: vsi.created_at,
+        clock_ahead_seconds: skew.as_seconds_f64().ceil() as u32,
         adopted: origin == Origin::Adopted,
         ran: false,
         built_from: Default::default(),

@@ -170,7 +170,14 @@ impl Actuator {
         let account = self.cloud.account().await?;
         let origin = if search.claim.is_some() { Origin::TakenOver } else { unclaimed };
         let (settings, _) = Settings::default().overridden_by(&[&machine.metadata.annotations]);
-        identity::remember(&mut search.record, &vsi, search.location.clone(), origin, &search.reading);
+        identity::remember(
+            &mut search.record,
+            &vsi,
+            search.location.clone(),
+            origin,
+            &search.reading,
+            self.cloud.skew(),
+        );
         identity::publish(machine, &vsi, &account, &search.location.region, settings.node_domain.as_deref());
         machine.set_record(&search.record);
         Ok(vsi)

@@ -1,6 +1,6 @@
 //! The words that pass between deciding and doing: what can be asked, what is known, and what can be done.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -120,6 +120,8 @@ pub(super) struct Facts {
     pub vpc_readable: Option<Result<(), CloudError>>,
     pub by_id: Option<Lookup>,
     pub by_name: Option<Lookup>,
+    /// The VSIs that any read has shown to have run. A later read takes the place of that one.
+    pub ran: BTreeSet<String>,
     pub user_data: Option<Result<UserData, HostError>>,
     pub obstacles: Option<(Duration, Vec<CloudError>)>,
     /// With whether they are fresh.

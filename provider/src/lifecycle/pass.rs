@@ -152,10 +152,11 @@ impl<'a> Pass<'a> {
             None => cloud.instance_named(&at.vpc_id, self.machine.name(), max_age).await,
         };
         self.facts.skew = cloud.skew();
-        Ok(match found? {
-            Some(vsi) => Some(self.without_user_data(vsi).await),
-            None => None,
-        })
+        let Some(vsi) = found? else { return Ok(None) };
+        if vsi.shows_that_it_ran() {
+            self.facts.ran.insert(vsi.id.clone());
+        }
+        Ok(Some(self.without_user_data(vsi).await))
     }
 
     async fn without_user_data(&self, vsi: Instance) -> Instance {

@@ -94,6 +94,9 @@ pub struct RecordedVsi {
     pub(crate) location: Location,
     /// When the cloud says that it was created.
     pub created_at: Time,
+    /// How far the cloud's clock was ahead of ours when it was recorded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) clock_ahead_seconds: u32,
     /// It is older than the Machine and was found by name. Such a VSI is never replaced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,

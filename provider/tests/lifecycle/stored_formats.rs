@@ -36,6 +36,17 @@ fn a_record_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_record_with_the_lead_of_the_clouds_clock_opens_whole() {
+    let (mut machine, mut record) = (machine("a"), record_v1());
+    record["vsi"]["clockAheadSeconds"] = json!(400);
+    let mut stored = record.clone();
+    (stored["version"], stored["machine"]) = (json!(1), json!("machines/a"));
+    machine.metadata.annotations.insert(RECORD.into(), stored.to_string());
+
+    assert_eq!(json!(machine.record().unwrap()), record);
+}
+
+#[test]
 fn a_record_follows_its_machine_into_a_restore_and_not_into_a_new_life() {
     let vsi = Some("ibm://account///demo/0717_new");
     for (uid, provider_id, opens) in [("first", None, true), ("second", vsi, true), ("second", None, false)] {

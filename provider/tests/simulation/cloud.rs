@@ -41,6 +41,7 @@ impl World {
 
     fn answered<T>(&mut self, m: usize, call: &str, answer: Result<T, CloudError>) -> Result<T, CloudError> {
         self.cue(m, call);
+        self.leader.iter_mut().for_each(|leader| leader.knows_skew |= answer.is_ok());
         if let Err(error) = &answer {
             self.note(m, format_args!("{call} fails: {error}"));
             self.lives[m].pass.failures.push(error.message.clone());
@@ -198,7 +199,8 @@ impl Cloud for Wire {
     }
 
     fn skew(&self) -> TimeDelta {
-        TimeDelta::seconds(world(|w| w.plan.skew))
+        let known = |w: &mut World| w.leader.as_ref().filter(|leader| leader.knows_skew).map(|_| w.plan.skew);
+        TimeDelta::seconds(world(known).unwrap_or_default())
     }
 
     async fn find_vpc(&self, _: &ProviderSpec) -> Result<String, CloudError> {
@@ -267,6 +269,9 @@ impl Cloud for Wire {
             w.touched(m, crn);
             let v = w.vsi(crn).expect("only a CRN that the cloud gave out is tagged");
             move |w: &mut World| {
+                if w.is_out(Outage::Tagging) {
+                    return Err(injected(ErrorKind::RetryLater, "the tagging service is away"));
+                }
                 w.vsis[v].tagged = true;
                 Ok(())
             }

@@ -1,6 +1,9 @@
-//! Every crash point of create, replace and delete, singly and in pairs.
+//! Every crash point of create, replace, call-off and delete, singly and in pairs.
+
+use ibmcloud_provider::cloud::InstanceStatus;
 
 use crate::fleet::{Guest, Start};
+use crate::outside::Outage;
 use crate::plan::{Plan, Script};
 use crate::reach::Seen;
 use crate::run::check;
@@ -32,10 +35,10 @@ fn explore(script: &Script, depth: usize, expect: &impl Fn(&World) -> bool) -> V
     runs
 }
 
-fn crash_everywhere(story: &str, script: Script, expect: impl Fn(&World) -> bool) {
+fn crash_everywhere(story: &str, least_writes: usize, script: Script, expect: impl Fn(&World) -> bool) {
     let runs = explore(&script, 2, &expect);
     println!("{story}: {} crash points, {} pairs", runs[1], runs[2]);
-    assert!(runs[1] >= 10, "{story} takes at least five writes");
+    assert!(runs[1] >= 2 * least_writes, "{story} takes at least {least_writes} writes");
 }
 
 fn joined(world: &World) -> bool {
@@ -44,23 +47,44 @@ fn joined(world: &World) -> bool {
 
 #[test]
 fn a_create_ends_with_one_vsi_that_joins() {
-    crash_everywhere("create", Script::default(), |world| world.vsis.len() == 1 && joined(world));
+    crash_everywhere("create", 5, Script::default(), |world| world.vsis.len() == 1 && joined(world));
 }
 
 #[test]
 fn a_machine_deleted_during_its_create_leaves_nothing() {
     let script = Script { delete_while_down: true, ..Script::default() };
-    crash_everywhere("create, then delete", script, |world| world.vsis.len() <= 1);
+    crash_everywhere("create, then delete", 5, script, |world| world.vsis.len() <= 1);
 }
 
 #[test]
 fn a_replacement_ends_with_one_successor_that_joins() {
     let script = Script { vsis: vec![(Start::Runs, Guest::Stuck)], from: secs(60), ..Script::default() };
-    crash_everywhere("replace", script, |world| world.vsis.len() == 2 && joined(world));
+    crash_everywhere("replace", 5, script, |world| world.vsis.len() == 2 && joined(world));
 }
 
 #[test]
 fn a_delete_ends_with_no_vsi_and_no_node() {
     let script = Script { from: secs(30), delete_at: Some(secs(30)), ..Script::default() };
-    crash_everywhere("delete", script, |world| world.vsis.len() == 1 && world.node_of(0).is_none());
+    crash_everywhere("delete", 5, script, |world| world.vsis.len() == 1 && world.node_of(0).is_none());
+}
+
+#[test]
+fn a_replacement_that_is_called_off_gives_the_vsi_back_and_does_not_count() {
+    // The delete falls back and is then refused, so the stage is `InProgress` when the Node turns up.
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "DELETE" && w.outages.is_empty() {
+            w.plan.trouble.falling_back = 1.0;
+            w.outage(Outage::Deletes, secs(0));
+            w.after(secs(1), |w| w.outage(Outage::Deletes, secs(100)));
+            w.after(secs(10), |w| {
+                w.change(0, |state| state.status = InstanceStatus::Running);
+                w.join_now(0);
+            });
+        }
+    };
+    let vsis = vec![(Start::Runs, Guest::Stuck)];
+    let script = Script { vsis, from: secs(300), cue: Some(cue), ..Script::default() };
+    crash_everywhere("call off", 3, script, |world| {
+        world.vsis.len() == 1 && joined(world) && world.lives[0].record.replacement.is_none()
+    });
 }

@@ -88,6 +88,13 @@ impl World {
         }
     }
 
+    /// For scripts: a guest that was stuck gets all the way at once.
+    pub fn join_now(&mut self, v: usize) {
+        self.vsis[v].guest = Guest::Joins;
+        self.ignite(self.vsis[v].owner.expect("a stranger's guest does not join"), v);
+        self.register(v);
+    }
+
     /// The Node that has the Machine's name.
     pub fn node_of(&self, m: usize) -> Option<&Sign> {
         self.signs.iter().find(|sign| sign.machine == m && sign.is_node && sign.vsi.is_some() && sign.exists())

@@ -26,7 +26,8 @@ fn unavailable() -> HostError {
 impl World {
     fn reach_host(&mut self, m: usize, call: &str) -> Result<(), HostError> {
         self.cue(m, call);
-        if self.is_out(Outage::Host) || self.chance(self.plan.trouble.host_error) {
+        let singled_out = call == "machines" && self.is_out(Outage::Cohort);
+        if singled_out || self.is_out(Outage::Host) || self.chance(self.plan.trouble.host_error) {
             self.note(m, format_args!("{call} fails"));
             return Err(unavailable());
         }

@@ -1,5 +1,8 @@
 //! Directed runs: faults that the engine once had, and both sides of the limits. Every promise is checked in each.
 
+use ibmcloud_provider::cloud::InstanceStatus;
+use ibmcloud_provider::lifecycle::Joining;
+use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Phase, Verdict};
 
 use crate::fleet::{Guest, Start};
@@ -7,6 +10,7 @@ use crate::outside::Outage;
 use crate::plan::{Plan, Script};
 use crate::reach::Seen;
 use crate::run::check;
+use crate::store::Kind;
 use crate::wire::{Crash, Target};
 use crate::world::{World, secs};
 
@@ -19,12 +23,6 @@ fn play(plan: Plan) -> World {
 fn ending(world: &World) -> (Option<Phase>, Option<Verdict>) {
     let machine = world.lives[0].stored().expect("the Machine is still there");
     (machine.status.phase, machine.verdict())
-}
-
-fn join_now(w: &mut World) {
-    w.vsis[0].guest = Guest::Joins;
-    w.ignite(0, 0);
-    w.register(0);
 }
 
 #[test]
@@ -86,7 +84,7 @@ fn a_console_sample_that_ends_after_a_refused_delete_saves_the_vsi() {
 fn a_node_that_registers_as_the_delete_leaves_is_lost_and_makes_way_for_the_successor() {
     let cue = |w: &mut World, _, call: &str| {
         if call == "DELETE" {
-            join_now(w);
+            w.join_now(0);
         }
     };
     let world = play(Plan::scripted(Script { vsis: vec![STUCK], cue: Some(cue), ..Script::default() }));
@@ -109,7 +107,7 @@ fn a_create_that_lands_within_five_minutes_is_cleaned_up_and_a_later_one_is_not(
 fn a_delete_that_lands_within_five_minutes_gets_a_successor_and_a_later_one_does_not() {
     let cue = |w: &mut World, _, call: &str| {
         if call == "DELETE" {
-            join_now(w);
+            w.join_now(0);
         }
     };
     for (late, phase) in [(299, Phase::Running), (330, Phase::Failed)] {
@@ -193,4 +191,66 @@ fn a_dead_leaders_last_write_can_start_one_trial_too_many() {
     let script = Script { vsis: vec![STUCK; 4], from: secs(59), crashes, late, cue: Some(cue), ..Script::default() };
     let world = play(Plan { machines: 2, slots: 1, ..Plan::scripted(script) });
     assert_eq!(world.reach.of(Seen::LimitLateTrial), 1);
+}
+
+#[test]
+fn a_csr_that_only_a_leader_without_the_clouds_time_sees_still_keeps_its_vsi() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" && w.vsis.len() == 1 {
+            w.after(secs(5), |w| {
+                w.outage(Outage::Cloud, secs(100));
+                w.crash();
+            });
+            w.after(secs(50), |w| w.remove_signs(0));
+        }
+    };
+    let script = Script { vsis: vec![(Start::Runs, Guest::Asks)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan { skew: 400, ..Plan::scripted(script) });
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::AwaitingCertificateApproval)));
+}
+
+#[test]
+fn a_vsi_that_one_read_shows_running_has_run_whatever_the_next_read_of_that_pass_shows() {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
+        "create" if w.vsis.len() == 1 => w.outage(Outage::Deletes, secs(200)),
+        // The first read of a pass that is about to repeat the delete.
+        "instance" if !w.lives[m].pass.booted.is_empty() && w.vsis[0].is(InstanceStatus::Running) => {
+            w.fail_vsi(0);
+        }
+        "DELETE" if w.vsis[0].history.len() == 1 => w.after(secs(15), |w| w.start(0, Start::Runs)),
+        _ => {}
+    };
+    let script = Script { vsis: vec![(Start::Hangs, Guest::Stuck)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan { joining: Joining::Unwatched, ..Plan::scripted(script) });
+    assert!(world.vsis[0].is(InstanceStatus::Failed));
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::Joined)));
+}
+
+#[test]
+fn a_call_off_names_its_cause_though_something_else_then_keeps_the_vsi() {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
+        "create" if w.vsis.len() == 1 => {
+            w.outage(Outage::Deletes, secs(100));
+            w.after(secs(70), |w| w.outage(Outage::Image, secs(600)));
+        }
+        // The cohort cannot be read just as the replacement is called off.
+        "obstacles" if w.lives[m].condemned.is_some() && w.is_out(Outage::Image) => w.outage(Outage::Cohort, secs(1)),
+        _ => {}
+    };
+    let world = play(Plan::scripted(Script { vsis: vec![STUCK], cue: Some(cue), ..Script::default() }));
+    assert_eq!(world.reach.of(Seen::CalledOffAfterDelete), 1);
+    assert_eq!((world.live_vsis(0), ending(&world).1), (vec![1], Some(Verdict::Joined)));
+}
+
+#[test]
+fn a_failure_to_tag_a_vsi_is_not_held_against_its_successor() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" && w.vsis.len() == 1 {
+            w.outage(Outage::Tagging, secs(100));
+        }
+    };
+    let script = Script { vsis: vec![STUCK, (Start::Hangs, Guest::Stuck)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan::scripted(Script { kind: Kind::Tagged, ..script }));
+    assert!(!world.vsis[0].tagged);
+    assert_eq!(world.lives[0].stored().unwrap().status.condition(condition::TAGS_APPLIED), None);
 }

@@ -18,6 +18,8 @@ pub struct Leader {
     _tasks: JoinSet<()>,
     /// The latest state of each VSI that this leader's client has seen.
     pub seen: BTreeMap<usize, usize>,
+    /// A reply has told its client the cloud's time.
+    pub knows_skew: bool,
 }
 
 /// What one pass was told, and what it did.
@@ -62,7 +64,7 @@ impl World {
         for m in 0..self.lives.len() {
             tasks.spawn(PASS.scope(m, tend(engine.clone(), wire, m)));
         }
-        self.leader = Some(Leader { _tasks: tasks, seen: BTreeMap::new() });
+        self.leader = Some(Leader { _tasks: tasks, seen: BTreeMap::new(), knows_skew: false });
     }
 
     pub fn depose(&mut self) {

@@ -29,6 +29,9 @@ pub enum Outage {
     Evidence,
     Evictions,
     Ignition,
+    /// Only scripts single out these two. In a storm they fail by chance, like any call.
+    Tagging,
+    Cohort,
 }
 
 impl World {
@@ -40,8 +43,9 @@ impl World {
         use Kind::*;
         for m in 0..self.plan.machines {
             let odd = [OtherCohort, Tagged, ControlPlane, ControlPlane, ReplacementDisabled, InvalidSpec];
+            let usual = self.plan.script.as_ref().map_or(Worker, |script| script.kind);
             let kind =
-                if self.chance(self.plan.trouble.odd_machine) { odd[self.rng.usize(..odd.len())] } else { Worker };
+                if self.chance(self.plan.trouble.odd_machine) { odd[self.rng.usize(..odd.len())] } else { usual };
             self.add_life(kind);
             // Most come together, as in a scale-up.
             let mut arrival = if self.rng.u8(..4) == 0 { self.up_to(self.plan.storm / 2) } else { secs(0) };

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use ibmcloud_provider::lifecycle::Joining;
 
 use crate::fleet::{Guest, Start};
+use crate::store::Kind;
 use crate::wire::Crash;
 use crate::world::{World, secs};
 
@@ -59,6 +60,7 @@ pub struct Trouble {
 /// A run with no chance in it.
 #[derive(Debug, Clone, Default)]
 pub struct Script {
+    pub kind: Kind,
     /// What becomes of each VSI in turn. Any further one joins.
     pub vsis: Vec<(Start, Guest)>,
     /// Writes are counted from this time on.

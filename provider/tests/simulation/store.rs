@@ -13,8 +13,9 @@ use crate::reach::Seen;
 use crate::world::{Moment, World};
 
 /// What sets a Machine apart from the usual worker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Kind {
+    #[default]
     Worker,
     OtherCohort,
     Tagged,

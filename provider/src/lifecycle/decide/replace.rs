@@ -1,8 +1,12 @@
 //! The one replacement of a Machine's VSI, in the Go provider's stages, each safe to repeat.
 
+use std::time::Duration;
+
 use super::signs::Signs;
 use super::timing::{FRESH, IN_DOUBT, RECENT};
+use super::watch::Objection;
 use super::{Decided, Draft};
+use crate::Time;
 use crate::actuator::identity::{self, Origin};
 use crate::clock::{later, stamp};
 use crate::cloud::{Instance, InstanceStatus};
@@ -18,7 +22,7 @@ impl Draft<'_> {
         let machine = self.seen.machine;
         let stored = &machine.status.provider_status;
         match (&self.record.replacement, stored.condition(REPLACEMENT), &stored.instance_id) {
-            // The request was never stored, so nothing was done for it.
+            // The request was never stored or has been withdrawn, and nothing was done for it.
             (Some(replacement), None, _) if self.record.deletion.is_none() && self.is_claimed(&replacement.old_vsi) => {
                 self.record.replacement = None;
             }
@@ -108,11 +112,16 @@ impl Draft<'_> {
             self.show_in_progress(&vsi.id);
             return Ok(self.delete(vsi, location, None));
         }
+        if self.replacement_stage().is_none() && self.delete_may_land_until().is_none() {
+            // The second half of a call-off. The VSI was read afresh for it.
+            (self.record.replacement, self.record.deletion) = (None, None);
+            return self.tend(vsi, location, Origin::TakenOver);
+        }
         let due = self.delete_is_due();
         // A console sample can end after the request was stored.
         let keep_sample = self.collect_sample(vsi)?;
         let kept = self.disabled().or_else(|| self.hold());
-        if due && kept.is_none() && self.record.boot.is_none() {
+        if due && kept.is_none() && !self.has_shown_life(vsi) {
             // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
             let _ = self.by_id(&location, &vsi.id, FRESH)?;
             self.blocked(vsi, FRESH)?;
@@ -122,7 +131,7 @@ impl Draft<'_> {
             return Ok(then);
         }
         let objection = match signs {
-            Signs::Joined | Signs::Booted => Some("it has shown a sign of boot".into()),
+            Signs::Joined | Signs::Booted => return Ok(self.call_off(vsi, None)),
             Signs::Unavailable(cause) => {
                 self.judge(
                     Verdict::EvidenceUnavailable,
@@ -130,11 +139,11 @@ impl Draft<'_> {
                 );
                 return Ok(self.wait_urgently(self.retry_interval()));
             }
-            Signs::None(_) if kept.is_some() => kept.map(|objection| objection.why),
-            Signs::None(_) => self.blocked(vsi, if due { FRESH } else { RECENT })?.map(|objection| objection.why),
+            Signs::None(_) if kept.is_some() => kept,
+            Signs::None(_) => self.blocked(vsi, if due { FRESH } else { RECENT })?,
         };
-        if let Some(objection) = objection {
-            return self.call_off(vsi, location, &objection);
+        if objection.is_some() {
+            return Ok(self.call_off(vsi, objection));
         }
         if self.replacement_stage().is_none() {
             self.set_replacement(REQUESTED, &format!("VSI {} is to be deleted and replaced", vsi.id));
@@ -144,25 +153,32 @@ impl Draft<'_> {
         Ok(self.delete(vsi, location, self.parting_evidence(vsi)))
     }
 
-    /// No further delete is sent. The Machine gets its VSI back once no earlier one can still land.
-    fn call_off(&mut self, vsi: &Instance, location: Location, objection: &str) -> Decided {
-        let safe_from = self.record.deletion.as_ref().map(|deletion| later(deletion.sent_at, IN_DOUBT));
-        if let Some(safe_from) = safe_from.filter(|safe_from| self.seen.now < *safe_from) {
+    fn delete_may_land_until(&self) -> Option<Time> {
+        let until = later(self.record.deletion.as_ref()?.sent_at, IN_DOUBT);
+        (self.seen.now < until).then_some(until)
+    }
+
+    /// No further delete is sent, for an objection or else for a sign of boot. The request is withdrawn once no earlier
+    /// delete can still land.
+    ///
+    /// The record follows in a later write: a stage without a record would read as a replacement by the Go provider.
+    fn call_off(&mut self, vsi: &Instance, objection: Option<Objection>) -> Then {
+        if let Some(safe_from) = self.delete_may_land_until() {
             let message = format!(
-                "The replacement of VSI {} is called off at {}, unless a delete that was already sent takes effect: {objection}",
+                "The replacement of VSI {} is called off at {}, unless a delete that was already sent takes effect: {}",
                 vsi.id,
-                stamp(safe_from)
+                stamp(safe_from),
+                objection.as_ref().map_or("it has shown a sign of boot", |objection| &objection.why)
             );
             self.judge(Verdict::Replacing, message);
             self.clear(condition::INSTANCE_DELETED);
-            return Ok(self.wait_urgently(self.retry_interval()).no_later_than(safe_from));
+            return self.wait_urgently(self.retry_interval()).no_later_than(safe_from);
         }
-        if self.record.deletion.is_some() {
-            let _ = self.by_id(&location, &vsi.id, FRESH)?;
-        }
-        (self.record.replacement, self.record.deletion) = (None, None);
         self.machine.status.provider_status.conditions.retain(|condition| condition.kind != REPLACEMENT);
-        self.tend(vsi, location, Origin::TakenOver)
+        let Some(objection) = objection else { return Then::Reconsider };
+        // The pass ends on the cause, as the boot watch may go on to find another reason to keep the VSI.
+        self.judge(objection.verdict, format!("The replacement of VSI {} is called off. {}", vsi.id, objection.why));
+        self.wait_urgently(Duration::ZERO)
     }
 
     /// The old VSI is gone.

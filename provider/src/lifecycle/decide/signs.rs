@@ -35,7 +35,20 @@ fn same_name(a: &str, b: &str) -> bool {
     a.trim_end_matches('.').eq_ignore_ascii_case(b.trim_end_matches('.'))
 }
 
+/// One that is stopped for no reason of the cloud's was stopped by a person, while we were not looking.
+fn has_run(recorded: &RecordedVsi, vsi: Option<&Instance>) -> bool {
+    recorded.ran || vsi.is_some_and(|vsi| vsi.status == InstanceStatus::Stopped && vsi.reasons.is_empty())
+}
+
 impl Draft<'_> {
+    /// Whether [`signs`](Self::signs) will keep the VSI, whatever it goes on to read.
+    pub(super) fn has_shown_life(&self, vsi: &Instance) -> bool {
+        let ran = self.record.vsi.as_ref().is_some_and(|recorded| has_run(recorded, Some(vsi)));
+        self.record.boot.is_some()
+            || self.machine.has_joined(&self.record)
+            || (ran && self.seen.options.joining == Joining::Unwatched)
+    }
+
     /// Reads the signs of the recorded VSI, and stores the best.
     pub(super) fn signs(&mut self, vsi: Option<&Instance>, fresh: bool) -> Result<Signs, Need> {
         let Some(recorded) = self.record.vsi.clone() else { return Ok(Signs::None(Vec::new())) };
@@ -81,7 +94,7 @@ impl Draft<'_> {
             Some(id) if id == vsi.id => true,
             // The predecessor's Node has the right name, and by another clock it may look newer than the successor.
             Some(id) if self.is_replacing(id) => false,
-            _ => self.is_named_like_machine(&node.name) && node.created_at >= self.earliest(vsi.created_at),
+            _ => self.is_named_like_machine(&node.name) && node.created_at >= self.earliest_birth(vsi),
         }
     }
 
@@ -98,7 +111,7 @@ impl Draft<'_> {
         };
         let nodes = sightings.nodes.iter().filter(|node| self.is_node_of(vsi, node));
         let requests = sightings.requests.iter().filter(|request| {
-            self.is_named_like_machine(&request.node) && request.created_at >= self.earliest(vsi.created_at)
+            self.is_named_like_machine(&request.node) && request.created_at >= self.earliest_birth(vsi)
         });
         let mut signs: Vec<BootSign> = nodes.map(|node| sign(BootSign::NODE, &node.name, node.created_at)).collect();
         signs.extend(requests.map(|request| sign(BootSign::CSR, &request.node, request.created_at)));
@@ -129,11 +142,7 @@ impl Draft<'_> {
             // Until the VSI runs, whatever answers at its address is someone else.
             Joining::Probe => (sightings.probe == Some(Probe::Passed) && status == Some(&InstanceStatus::Running))
                 .then(|| self.timestamp()),
-            // One that is stopped for no reason of the cloud's was stopped by a person, while we were not looking.
-            Joining::Unwatched => {
-                let stopped = vsi.is_some_and(|vsi| vsi.status == InstanceStatus::Stopped && vsi.reasons.is_empty());
-                (recorded.ran || stopped).then(|| self.timestamp())
-            }
+            Joining::Unwatched => has_run(recorded, vsi).then(|| self.timestamp()),
         };
         self.record.joined_at = self.record.joined_at.or(joined_at);
         if let (Some(linked), None) = (&self.machine.status.node_ref, &self.record.boot) {
@@ -209,7 +218,7 @@ impl Draft<'_> {
     fn stale_nodes(&self, vsi: &RecordedVsi, sightings: &Sightings) -> Vec<String> {
         let mut stale: Vec<String> = (sightings.nodes.iter())
             .filter(|node| !self.is_node_of(vsi, node))
-            .filter(|node| node.instance_id().is_some() || node.created_at < self.earliest(vsi.created_at))
+            .filter(|node| node.instance_id().is_some() || node.created_at < self.earliest_birth(vsi))
             .map(|node| {
                 let owner = node.instance_id().map_or("an earlier machine".into(), |id| format!("VSI {id}"));
                 format!(

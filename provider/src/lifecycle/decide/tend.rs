@@ -26,6 +26,7 @@ impl Draft<'_> {
     pub(super) fn keep_alive(&mut self) -> Decided {
         self.recover_replacement();
         let Some(claim) = self.claim() else { return self.provision() };
+        self.note_running(&claim.id);
         let location = match self.vsi_location()? {
             Ok(location) => location,
             Err(error) => return self.unreadable(&error),
@@ -80,6 +81,7 @@ impl Draft<'_> {
         let poll = self.seen.options.poll_interval;
         match (&self.record.deletion, &self.record.vsi) {
             _ if self.record.missing_since.is_some() => FRESH,
+            _ if self.is_replacing(id) && self.replacement_stage().is_none() => FRESH,
             (Some(deletion), _) => self.change_interval(deletion.since) / 2,
             (None, Some(vsi)) if starting || self.seen.machine.status.addresses.is_empty() => {
                 self.change_interval(vsi.created_at) / 2
@@ -101,12 +103,18 @@ impl Draft<'_> {
         }
         if !same {
             self.clear(condition::NODE_JOINED);
+            self.clear(condition::TAGS_APPLIED);
             self.record.deletion = None;
         }
-        identity::remember(&mut self.record, vsi, location, origin, self.seen.reading);
-        let ran = self.stored_state(&vsi.id) == Some(InstanceStatus::Running);
-        self.record.vsi.iter_mut().for_each(|recorded| recorded.ran |= ran);
+        identity::remember(&mut self.record, vsi, location, origin, self.seen.reading, self.seen.facts.skew);
+        self.note_running(&vsi.id);
         self.set(condition::INSTANCE_EXISTS, State::holds(""));
+    }
+
+    /// Notes that VSI `id` has run if the status says so, or any read of this pass, though a later one may not.
+    fn note_running(&mut self, id: &str) {
+        let ran = self.stored_state(id) == Some(InstanceStatus::Running) || self.seen.facts.ran.contains(id);
+        self.record.vsi.iter_mut().filter(|recorded| recorded.id == id).for_each(|recorded| recorded.ran |= ran);
     }
 
     pub(super) fn tend(&mut self, vsi: &Instance, location: Location, origin: Origin) -> Decided {

@@ -9,6 +9,7 @@ use crate::Time;
 use crate::clock::{between, later};
 use crate::lifecycle::Priority;
 use crate::lifecycle::facts::Then;
+use crate::machine::RecordedVsi;
 
 /// A read that begins after it is asked for.
 pub(super) const FRESH: Duration = Duration::ZERO;
@@ -38,6 +39,12 @@ impl Draft<'_> {
     /// The earliest that a time by the cloud's clock can have been by ours.
     pub(super) fn earliest(&self, by_cloud: Time) -> Time {
         by_cloud.checked_sub_signed(self.seen.facts.skew.max(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
+    }
+
+    /// The earliest that a VSI can have been created by our clock. Only a reply tells the cloud's time, and there may be none.
+    pub(super) fn earliest_birth(&self, vsi: &RecordedVsi) -> Time {
+        let ahead = TimeDelta::seconds(vsi.clock_ahead_seconds.into());
+        self.earliest(vsi.created_at).min(vsi.created_at.checked_sub_signed(ahead).unwrap_or(Time::MIN_UTC))
     }
 
     /// The latest that a time by the cloud's clock can have been by ours.
