@@ -144,7 +144,12 @@ impl Host for Wire {
             "user-data" if !w.is_out(Outage::UserData) => w.reach_host(PASS.get(), "secret").map(|()| STUB.into()),
             _ => {
                 w.note(PASS.get(), format_args!("Secret {name} is missing"));
-                Err(HostError::Missing(format!("{INJECTED}: Secret {name} does not exist")))
+                let words = format!("{INJECTED}: Secret {name} does not exist");
+                if name == "credentials" {
+                    // This is how a call to the cloud fails before it is sent.
+                    w.lives[PASS.get()].pass.failures.push(words.clone());
+                }
+                Err(HostError::Missing(words))
             }
         })
     }
