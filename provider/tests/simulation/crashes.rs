@@ -74,6 +74,7 @@ fn a_replacement_that_is_called_off_gives_the_vsi_back_and_does_not_count() {
     let cue = |w: &mut World, _, call: &str| {
         if call == "DELETE" && w.outages.is_empty() {
             w.plan.trouble.falling_back = 1.0;
+            // An outage of no length, which keeps this from happening at a later delete.
             w.outage(Outage::Deletes, secs(0));
             w.after(secs(1), |w| w.outage(Outage::Deletes, secs(100)));
             w.after(secs(10), |w| {

@@ -98,7 +98,8 @@ impl Wire {
     async fn store(self, before: &Machine, after: &Machine, status_only: bool) -> Result<Machine, HostError> {
         let mut after = after.clone();
         after.metadata.resource_version = before.metadata.resource_version.clone();
-        let send = |_: &mut World, m: usize| {
+        let send = |w: &mut World, m: usize| {
+            w.machine_sent(m, before, &after);
             move |w: &mut World| {
                 let (deposed, life) = (w.term != self.term, &mut w.lives[m]);
                 if life.record.replacement.is_none() {

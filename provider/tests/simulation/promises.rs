@@ -19,6 +19,7 @@ use crate::world::{Moment, World, moment, secs};
 /// How long after its intent was stamped a request is allowed for.
 const IN_DOUBT: Duration = secs(5 * 60);
 pub const GOES_ON_WITHIN: Duration = secs(30);
+const NEVER_JOINED: &str = "JoinClusterTimeoutError";
 
 /// A create or a delete on its way.
 pub struct Request {
@@ -201,6 +202,15 @@ impl World {
         self.lives[m].pass.read_afresh = Some(v);
     }
 
+    /// What the sender had read is checked here, as its write may land during another pass.
+    pub fn machine_sent(&mut self, m: usize, before: &Machine, after: &Machine) {
+        let gave_up = |machine: &Machine| machine.status.error_reason.as_deref() == Some(NEVER_JOINED);
+        if gave_up(after) && !gave_up(before) {
+            let looked = self.lives[m].pass.looked_afresh || self.plan.joining == Joining::Unwatched;
+            self.require(looked, m, "5 doubt: a Machine was failed without a fresh look for signs of boot");
+        }
+    }
+
     pub fn machine_stored(&mut self, m: usize, before: &Machine, earlier: &Record, after: &Machine) {
         let record = self.lives[m].record.clone();
         let recorded = record.vsi.as_ref().map(|vsi| vsi.id.as_str());
@@ -255,9 +265,8 @@ impl World {
         let vsi = recorded.and_then(|id| self.vsi(id)).map(|v| &self.vsis[v]);
         let (seen, rightly) = match machine.status.error_reason.as_deref() {
             Some("InvalidConfiguration") => (Seen::FailedForSpec, self.lives[m].kind == Kind::InvalidSpec),
-            Some("JoinClusterTimeoutError") => {
-                let lifeless = vsi.is_some_and(|vsi| !vsi.shown) && self.lives[m].pass.looked_afresh;
-                let lifeless = lifeless || self.plan.joining == Joining::Unwatched || !self.lives[m].pass.running;
+            Some(NEVER_JOINED) => {
+                let lifeless = vsi.is_some_and(|vsi| !vsi.shown);
                 (Seen::FailedForExhaustion, self.plan.fail_when_exhausted && self.has_successor(m) && lifeless)
             }
             _ => (Seen::FailedForLoss, vsi.is_some_and(|vsi| vsi.state().is_none())),
