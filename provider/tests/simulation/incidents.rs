@@ -254,3 +254,28 @@ fn a_failure_to_tag_a_vsi_is_not_held_against_its_successor() {
     assert!(!world.vsis[0].tagged);
     assert_eq!(world.lives[0].stored().unwrap().status.condition(condition::TAGS_APPLIED), None);
 }
+
+#[test]
+fn a_sign_that_is_seen_as_the_next_delete_comes_due_keeps_the_vsi_though_a_fresh_look_would_miss_it() {
+    let cue = |w: &mut World, _, call: &str| match call {
+        "DELETE" if w.outages.is_empty() => {
+            w.outage(Outage::Deletes, secs(10));
+            w.after(secs(149) / 10, |w| {
+                w.vsis[0].guest = Guest::Asks;
+                w.ignite(0, 0);
+            });
+        }
+        // The answer with the CSR in it is slow, and arrives after the pause between deletes has ended.
+        "sightings" if w.signs.iter().any(|sign| sign.exists()) => {
+            w.plan.trouble.slow = 1.0;
+            w.after(secs(0), |w| {
+                w.plan.trouble.slow = 0.0;
+                w.remove_signs(0);
+            });
+        }
+        _ => {}
+    };
+    let world = play(Plan::scripted(Script { vsis: vec![STUCK], cue: Some(cue), ..Script::default() }));
+    assert_eq!(world.reach.of(Seen::CalledOffAfterDelete), 1);
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::AwaitingCertificateApproval)));
+}

@@ -156,8 +156,8 @@ impl World {
         let completed = replacement_stage(machine) == self.has_successor(m).then_some(COMPLETED);
         let blocked_by_old_node = self.wants_to_register(v)
             && self.node_of(m).is_some_and(|node| node.vsi.is_some_and(|old| self.vsis[old].is_recorded()));
-        let unsampled =
-            state.status == InstanceStatus::Running && !vsi.shown && !life.ever_joined && life.record.console.is_none();
+        let stuck = state.status == InstanceStatus::Running && !vsi.shown && machine.verdict() != Some(Verdict::Joined);
+        let unsampled = stuck && life.record.console.is_none();
         let confirmed = machine.metadata.annotations[annotation::RECORD].contains(r#""applied""#);
         let untagged =
             life.kind == Kind::Tagged && state.status != InstanceStatus::Pending && !(vsi.tagged && confirmed);

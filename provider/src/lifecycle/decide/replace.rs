@@ -117,7 +117,9 @@ impl Draft<'_> {
             (self.record.replacement, self.record.deletion) = (None, None);
             return self.tend(vsi, location, Origin::TakenOver);
         }
-        let due = self.delete_is_due();
+        // A delete can come due in mid-pass. The fresh look for it must not wipe out what an earlier look has found.
+        let looked = self.seen.facts.sightings.is_some();
+        let due = self.delete_is_due() && (!looked || matches!(self.signs(Some(vsi), false)?, Signs::None(_)));
         // A console sample can end after the request was stored.
         let keep_sample = self.collect_sample(vsi)?;
         let kept = self.disabled().or_else(|| self.hold());
