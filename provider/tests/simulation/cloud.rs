@@ -280,6 +280,7 @@ impl Cloud for Wire {
     }
 
     async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
+        world(|w| w.vsi(id).map(|v| w.vsis[v].console_opened_by = Some(self.term)));
         if world(|w| w.plan.console_forbidden) {
             return Err(CloudError::new(ErrorKind::Denied, "no console role"));
         }

@@ -54,6 +54,8 @@ pub struct Vsi {
     pub shown: bool,
     /// The term of the leader that read on its console that Ignition ran.
     pub console_read_by: Option<u32>,
+    /// The last leader that began to listen to its console.
+    pub console_opened_by: Option<u32>,
     /// The documented limit under which the provider may lose track of it.
     pub beyond_reach: Option<Seen>,
 }
@@ -120,6 +122,7 @@ impl World {
             recorded_at: None,
             shown: false,
             console_read_by: None,
+            console_opened_by: None,
             beyond_reach: None,
         });
         let delay = self.takes(2, 25) + hidden;

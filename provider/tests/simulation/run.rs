@@ -156,8 +156,10 @@ impl World {
         let completed = replacement_stage(machine) == self.has_successor(m).then_some(COMPLETED);
         let blocked_by_old_node = self.wants_to_register(v)
             && self.node_of(m).is_some_and(|node| node.vsi.is_some_and(|old| self.vsis[old].is_recorded()));
-        let stuck = state.status == InstanceStatus::Running && !vsi.shown && machine.verdict() != Some(Verdict::Joined);
-        let unsampled = stuck && life.record.console.is_none();
+        let stuck = !vsi.shown && machine.verdict() != Some(Verdict::Joined);
+        // A sample that has begun is still to be noted, even if the VSI has stopped since.
+        let audible = state.status == InstanceStatus::Running || vsi.console_opened_by == Some(self.term);
+        let unsampled = stuck && audible && life.record.console.is_none();
         let confirmed = machine.metadata.annotations[annotation::RECORD].contains(r#""applied""#);
         let untagged =
             life.kind == Kind::Tagged && state.status != InstanceStatus::Pending && !(vsi.tagged && confirmed);
