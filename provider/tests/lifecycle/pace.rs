@@ -47,8 +47,8 @@ async fn a_pass_is_repeated_a_second_after_a_conflict_and_five_after_a_failed_wr
 }
 
 #[tokio::test]
-async fn a_vsi_that_ran_or_was_starting_is_gone_after_10_seconds_of_404s_however_new_it_is() {
-    for statuses in [&["starting"][..], &["running", "pending"]] {
+async fn a_new_vsi_is_gone_after_10_seconds_of_404s_if_it_ran_or_was_deleting_and_otherwise_at_5_minutes() {
+    for (statuses, at_once) in [(&["starting"][..], false), (&["deleting"], true), (&["running", "pending"], true)] {
         let mut world = World::with_first_guest(Guest::StaysPending).await;
         for status in statuses {
             world.cloud.change("a", Change::Status(status.to_string())).unwrap();
@@ -56,7 +56,9 @@ async fn a_vsi_that_ran_or_was_starting_is_gone_after_10_seconds_of_404s_however
         }
         world.cloud.change("a", Change::Vanish).unwrap();
         world.run_for(seconds(50)).await;
+        assert_eq!(world.phase("a") == Some(Phase::Failed), at_once, "{statuses:?}: {}", world.waiting_for("a"));
 
+        world.run_for(seconds(190)).await;
         assert_eq!(world.phase("a"), Some(Phase::Failed), "{statuses:?}: {}", world.waiting_for("a"));
         assert_eq!(world.event_reasons("a").last().unwrap(), "InstanceMissing");
     }

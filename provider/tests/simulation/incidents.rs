@@ -279,3 +279,17 @@ fn a_sign_that_is_seen_as_the_next_delete_comes_due_keeps_the_vsi_though_a_fresh
     assert_eq!(world.reach.of(Seen::CalledOffAfterDelete), 1);
     assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::AwaitingCertificateApproval)));
 }
+
+#[test]
+fn a_new_vsi_that_gives_404s_is_waited_for_though_it_was_seen_to_fail() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" && w.vsis.len() == 1 {
+            w.outage(Outage::Image, secs(100));
+            w.after(secs(40), |w| w.vsis[0].readable_at = secs(120));
+        }
+    };
+    let script = Script { vsis: vec![(Start::Fails, Guest::Joins)], cue: Some(cue), ..Script::default() };
+    let world = play(Plan::scripted(script));
+    assert!(world.reach.of(Seen::False404) > 1);
+    assert_eq!((world.live_vsis(0), ending(&world).1), (vec![1], Some(Verdict::Joined)));
+}

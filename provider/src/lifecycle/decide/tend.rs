@@ -175,8 +175,8 @@ impl Draft<'_> {
         let now = self.timestamp();
         let since = *self.record.missing_since.get_or_insert(now);
         let mut until = later(since, RECENT.min(self.seen.options.poll_interval).max(Duration::from_secs(1)));
-        let only_promised = self.stored_state(id).is_none_or(|state| state == InstanceStatus::Pending);
-        if let Some(vsi) = self.record.vsi.as_ref().filter(|vsi| only_promised && !vsi.ran) {
+        // A VSI can fail before every replica has heard of it.
+        if let Some(vsi) = self.record.vsi.as_ref().filter(|vsi| !vsi.ran && !accepted) {
             until = until.max(later(self.latest(vsi.created_at), IN_DOUBT).min(later(since, IN_DOUBT)));
         }
         if now < until {
