@@ -170,6 +170,38 @@ async fn a_guest_that_boots_while_its_delete_is_being_refused_is_given_back() {
 }
 
 #[tokio::test]
+async fn no_successor_is_checked_for_while_a_replacement_waits_to_be_called_off() {
+    let causes: [fn(&mut World); 2] =
+        [|world| world.ask_for_certificate("a", "a"), |world| world.set("a", "replacement", "disabled")];
+    for cause in causes {
+        let mut world = World::with_first_guest(Guest::Stuck).await;
+        world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+        world.run_for(minutes(17)).await;
+        cause(&mut world);
+        world.run_for(seconds(30)).await;
+        let checks = world.cloud.count(Route::ListImages);
+        world.run_for(minutes(3)).await;
+
+        world.assert_kept("a", Verdict::Replacing, &["called off at"]);
+        assert!(checks > 1);
+        assert_eq!(world.cloud.count(Route::ListImages), checks);
+    }
+}
+
+#[tokio::test]
+async fn a_delete_that_falls_back_does_not_take_the_stage_back() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.cloud.inject(Fault::delete_fails("internal_error", "The host is busy")).unwrap();
+    world.run_for(minutes(20)).await;
+
+    assert!(world.cloud.count(Route::DeleteInstance) > 1);
+    let writes = &world.host.script.lock().writes;
+    let mut stages: Vec<_> = writes.iter().filter_map(stage).collect();
+    stages.dedup();
+    assert_eq!(stages, ["Requested", "InProgress"]);
+}
+
+#[tokio::test]
 async fn a_delete_that_lands_just_before_the_replacement_is_called_off_gets_a_successor() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();

@@ -133,6 +133,23 @@ async fn the_go_providers_request_is_called_off_only_once_its_delete_can_no_long
 }
 
 #[tokio::test]
+async fn an_unrecorded_delete_that_falls_back_is_still_in_doubt_though_its_stage_was_never_stored() {
+    let mut world = overdue(Some("deleting")).await;
+    let status = world.go_status(None);
+    world.add_from_go(None, status.clone());
+    world.pass("a").await;
+    world.edit("a", |machine| machine.status = serde_json::from_value(status).unwrap());
+    world.cloud.change("a", Change::Status("running".into())).unwrap();
+    world.ask_for_certificate("a", "a");
+    world.restart().await;
+    world.run_for(minutes(4)).await;
+    assert_mentions(&world.waiting_for("a"), &["called off at 2030-01-01T00:21:00Z"]);
+
+    world.run_for(minutes(2)).await;
+    assert_eq!((world.verdict("a"), creates_and_deletes(&world)), (Some(Verdict::AwaitingCertificateApproval), [0, 0]));
+}
+
+#[tokio::test]
 async fn a_verdict_from_before_the_go_providers_turn_does_not_explain_its_replacement() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.run_for(minutes(2)).await;
