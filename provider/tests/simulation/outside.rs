@@ -60,7 +60,8 @@ impl World {
             }
         }
         for _ in 0..self.plan.trouble.outages {
-            let start = self.up_to(self.plan.storm);
+            // One that began at the storm's last instant could outlast it.
+            let start = self.up_to(self.plan.storm).min(self.plan.storm.saturating_sub(secs(1)));
             self.after(start, World::begin_outage);
         }
         if let Some(time) = self.plan.script.as_ref().and_then(|script| script.delete_at) {

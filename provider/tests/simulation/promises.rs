@@ -236,6 +236,7 @@ impl World {
             "2 no live node: a sign of boot was withdrawn",
         );
         self.lives[m].ever_joined |= after.status.node_ref.is_some() || record.joined_at.is_some();
+        self.lives[m].joins.extend(record.joined_at);
 
         if !before.metadata.finalizers.is_empty() && after.metadata.finalizers.is_empty() {
             self.count_if(open_intent(after).is_some(), Seen::ReleasedAfterDoubt);
@@ -287,7 +288,7 @@ impl World {
         if !replacement.trial {
             let deadline = replacement.old_created_at.expect("the VSI was seen") + self.plan.deadline;
             let releases = |join: Time| join > deadline && join + secs(5 * 60) <= replacement.at;
-            let released = cohort().any(|life| life.record.joined_at.is_some_and(releases));
+            let released = cohort().flat_map(|life| &life.joins).copied().any(releases);
             self.count(Seen::ReleasedByJoin);
             return self.require(
                 released,

@@ -1,7 +1,9 @@
 //! The Machines as they are truly stored, and the cache that lags behind them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::names::{annotation, label, provider_condition};
 use ibmcloud_provider::machine::{Machine, Record};
@@ -39,6 +41,8 @@ pub struct Life {
     /// The VSI that a DELETE was sent for while the Machine was wanted.
     pub condemned: Option<usize>,
     pub ever_joined: bool,
+    /// Each join that was ever stored. A successor's record forgets that of a predecessor.
+    pub joins: BTreeSet<Time>,
     /// Its trial was stored by a leader that had already lost the lead.
     pub late_trial: bool,
 }
@@ -74,6 +78,7 @@ impl World {
             idle_passes: 0,
             condemned: None,
             ever_joined: false,
+            joins: BTreeSet::new(),
             late_trial: false,
         });
     }
