@@ -1,9 +1,12 @@
 //! Directed runs: faults that the engine once had, and both sides of the limits. Every promise is checked in each.
 
+use std::time::Duration;
+
 use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::Joining;
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Phase, Verdict};
+use serde_json::json;
 
 use crate::fleet::{Guest, Start};
 use crate::outside::Outage;
@@ -292,4 +295,29 @@ fn a_new_vsi_that_gives_404s_is_waited_for_though_it_was_seen_to_fail() {
     let world = play(Plan::scripted(script));
     assert!(world.reach.of(Seen::False404) > 1);
     assert_eq!((world.live_vsis(0), ending(&world).1), (vec![1], Some(Verdict::Joined)));
+}
+
+#[test]
+fn a_failure_to_read_the_tags_is_reported_though_the_deadline_has_drawn_near_meanwhile() {
+    let cue = |w: &mut World, m, call: &str| match call {
+        // Only a tag that is added later makes the provider read the VSI's tags.
+        "create" => w.after(secs(29), move |w| {
+            w.edit(m, "a tag is added", |machine| {
+                machine.spec.provider_spec.value["tags"] = json!([{"name": "team", "value": "sre"}]);
+            });
+        }),
+        "sightings" if w.now() >= secs(29) && w.outages.is_empty() => w.outage(Outage::Cloud, secs(1)),
+        "tags" if w.is_out(Outage::Cloud) => {
+            w.plan.trouble.slow = 1.0;
+            w.after(secs(0), |w| w.plan.trouble.slow = 0.0);
+        }
+        _ => {}
+    };
+    let script = Script { vsis: vec![STUCK], cue: Some(cue), ..Script::default() };
+    // Under some of these deadlines, the last half minute begins while the answer is on its way.
+    let quoted = |tenths: u64| {
+        let deadline = Duration::from_millis(tenths * 100);
+        play(Plan { deadline, ..Plan::scripted(script.clone()) }).reach.of(Seen::CauseQuoted)
+    };
+    assert!((590..620).map(quoted).sum::<u64>() > 0);
 }

@@ -40,6 +40,11 @@ impl Draft<'_> {
             self.set_or_clear(condition::TAGS_APPLIED, invalid);
             return Ok(then);
         }
+        // Said first, as the reasons to wait may have come up only while that call was under way.
+        if let Some(Err(error)) = &self.seen.facts.tags {
+            self.record.tags.tried_at = Some(self.timestamp());
+            return Ok(self.tagging_failed(then, error));
+        }
         // The tagging service often refuses a new resource, and a slow call must not run into the deadline.
         let changing =
             matches!(vsi.status, InstanceStatus::Pending | InstanceStatus::Starting | InstanceStatus::Deleting);
@@ -54,9 +59,8 @@ impl Draft<'_> {
         let (location, crn) = (location.clone(), vsi.crn.clone());
         let present = match &self.seen.facts.tags {
             _ if self.record.tags.in_doubt(&wanted).is_empty() => &Tags::new(),
-            None => return Err(Need::Tags { location, crn }),
             Some(Ok(present)) => present,
-            Some(Err(error)) => return Ok(self.tagging_failed(then, error)),
+            _ => return Err(Need::Tags { location, crn }),
         };
         let detach = self.record.tags.prepare(&wanted, present);
         Ok(Then::Act(Action::Retag { location, crn, attach: wanted, detach }))
