@@ -47,25 +47,39 @@ pub(super) struct Findings {
     /// Values of the wrong type.
     pub problems: Vec<Problem>,
     /// Keys that nothing asked for.
-    pub ignored: Vec<Problem>,
+    pub ignored: Vec<Ignored>,
     /// The path and the key of every field that was asked for.
     known: Vec<(String, &'static str)>,
-    /// The keys of `ignored` that are not a slip for one beside them, by their place in that list.
-    strays: Vec<(usize, String)>,
+}
+
+/// A key whose value was not read.
+pub(super) struct Ignored {
+    pub path: String,
+    pub key: String,
+    pub value: Value,
+    pub cause: Cause,
+}
+
+pub(super) enum Cause {
+    /// The same key in this other letter case was read in its place.
+    Outranked(String),
+    /// It is likely a slip for this key of the same object.
+    Near(&'static str),
+    Unknown,
+}
+
+impl Findings {
+    /// The paths of the fields that are called `key`.
+    pub(super) fn homes(&self, key: &str) -> Option<String> {
+        let homes = self.known.iter().filter(|(_, known)| known.eq_ignore_ascii_case(key));
+        let homes: Vec<&str> = homes.map(|(path, _)| path.as_str()).collect();
+        (!homes.is_empty()).then(|| homes.join(" or "))
+    }
 }
 
 pub(super) fn read<T>(value: &Value, build: impl FnOnce(&mut Fields) -> T) -> (T, Findings) {
     let mut findings = Findings::default();
-    let built = object(value, String::new(), &mut findings, build);
-    for (place, key) in &findings.strays {
-        let homes = findings.known.iter().filter(|(_, known)| known.eq_ignore_ascii_case(key));
-        let homes: Vec<&str> = homes.map(|(path, _)| path.as_str()).collect();
-        if let Some(ignored) = findings.ignored.get_mut(*place).filter(|_| !homes.is_empty()) {
-            *ignored =
-                Problem::new(&ignored.field, format!("has no effect here; it belongs at {}", homes.join(" or ")));
-        }
-    }
-    (built, findings)
+    (object(value, String::new(), &mut findings, build), findings)
 }
 
 fn object<T>(value: &Value, path: String, findings: &mut Findings, build: impl FnOnce(&mut Fields) -> T) -> T {
@@ -74,6 +88,7 @@ fn object<T>(value: &Value, path: String, findings: &mut Findings, build: impl F
     }
     let mut fields = Fields { value, path, asked: Vec::new(), findings };
     let built = build(&mut fields);
+    fields.note_known_keys();
     fields.note_ignored_keys();
     built
 }
@@ -90,6 +105,14 @@ impl<'a> Fields<'a> {
     /// A key that is allowed and means nothing to us.
     pub(super) fn skip(&mut self, key: &'static str) {
         self.asked.push(key);
+    }
+
+    /// A mapping that is allowed and means nothing to us. It is looked into, as a slip in indentation can put a field there.
+    pub(super) fn skip_object(&mut self, key: &'static str, allowed: &[&'static str]) {
+        let (value, path) = (self.get(key), self.path_to(key));
+        if value.is_object() {
+            Fields { value, path, asked: allowed.into(), findings: self.findings }.note_ignored_keys();
+        }
     }
 
     pub(super) fn text(&mut self, key: &'static str) -> String {
@@ -155,32 +178,38 @@ impl<'a> Fields<'a> {
         value.as_array().into_iter().flatten().enumerate().map(|(i, item)| (format!("{path}[{i}]"), item)).collect()
     }
 
-    /// Of several spellings Go takes the last in sorted order, and so must we.
     fn get(&mut self, key: &'static str) -> &'a Value {
         self.asked.push(key);
+        self.entry(key).map_or(&Value::Null, |(_, value)| value)
+    }
+
+    /// Of several spellings Go takes the last in sorted order, and so must we.
+    fn entry(&self, key: &str) -> Option<(&'a String, &'a Value)> {
         let spellings = self.value.as_object().into_iter().flatten().filter(|(name, _)| name.eq_ignore_ascii_case(key));
-        spellings.max_by_key(|(name, _)| *name).map_or(&Value::Null, |(_, value)| value)
+        spellings.max_by_key(|(name, _)| *name)
     }
 
     fn path_to(&self, key: &str) -> String {
         if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) }
     }
 
-    fn note_ignored_keys(&mut self) {
+    fn note_known_keys(&mut self) {
         // The items of a list are left out, so that a long list does not make for a long search.
         if !self.path.contains('[') {
             let known: Vec<_> = self.asked.iter().map(|key| (self.path_to(key), *key)).collect();
             self.findings.known.extend(known);
         }
-        for key in self.value.as_object().into_iter().flat_map(|map| map.keys()) {
-            if !self.asked.iter().any(|asked| asked.eq_ignore_ascii_case(key)) {
-                let hint = nearest(key, self.asked.iter().copied()).map(|near| format!("; did you mean {near}?"));
-                if hint.is_none() {
-                    self.findings.strays.push((self.findings.ignored.len(), key.clone()));
-                }
-                let message = format!("is not a known field and has no effect{}", hint.unwrap_or_default());
-                self.findings.ignored.push(Problem::new(self.path_to(key), message));
-            }
+    }
+
+    fn note_ignored_keys(&mut self) {
+        let taken: Vec<&String> = self.asked.iter().filter_map(|key| Some(self.entry(key)?.0)).collect();
+        for (key, value) in self.value.as_object().into_iter().flatten().filter(|(key, _)| !taken.contains(key)) {
+            let cause = match taken.iter().find(|taken| taken.eq_ignore_ascii_case(key)) {
+                Some(taken) => Cause::Outranked((*taken).clone()),
+                None => nearest(key, self.asked.iter().copied()).map_or(Cause::Unknown, Cause::Near),
+            };
+            let (path, key, value) = (self.path_to(key), key.clone(), value.clone());
+            self.findings.ignored.push(Ignored { path, key, value, cause });
         }
     }
 }

@@ -5,6 +5,7 @@ mod ignition;
 mod lenient;
 pub mod names;
 mod object;
+mod protections;
 mod provider_id;
 mod record;
 mod settings;
@@ -20,6 +21,7 @@ pub use object::{
     Hook, LifecycleHooks, Machine, MachineKey, MachineSet, MachineSetSpec, MachineSpec, MachineTemplate, Metadata,
     OwnerReference, RawProviderSpec,
 };
+pub use protections::sets_protection;
 pub use provider_id::ProviderId;
 pub use record::{BootSign, ConsoleNote, Deletion, Record, RecordError, RecordedVsi, Replacement};
 pub(crate) use record::{Intent, Location, Tagging};

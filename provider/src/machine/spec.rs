@@ -5,8 +5,27 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::lenient::{self, Fields};
-use super::{Problem, spec_rules};
+use super::lenient::{self, Cause, Fields, Findings, Ignored};
+use super::{Problem, protections, spec_rules};
+
+/// The Go provider's type embeds Kubernetes' object metadata, and the installer writes an empty one.
+const METADATA_KEYS: [&str; 15] = [
+    "name",
+    "generateName",
+    "namespace",
+    "selfLink",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+    "labels",
+    "annotations",
+    "ownerReferences",
+    "finalizers",
+    "managedFields",
+];
 
 /// An `IBMCloudMachineProviderSpec`. A reference to a cloud resource is a name, an id or a CRN.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -110,12 +129,22 @@ pub struct SpecReading {
     pub problems: Vec<Problem>,
     /// What has no effect: unknown keys and invalid tags.
     pub warnings: Vec<Problem>,
+    /// Those of `warnings` that are keys: unknown, misplaced, or set again in another letter case.
+    pub unknown_keys: Vec<Problem>,
+    /// Those of `unknown_keys` that try to set security groups, an encryption key, SSH keys, secure boot or confidential
+    /// compute. A VSI that is built in spite of them lacks that protection.
+    pub misspelt_protections: Vec<Problem>,
 }
 
 impl ProviderSpec {
     /// Reads `spec.providerSpec.value` as leniently as the Go provider does, and checks it without any cloud call.
     pub fn read(value: &Value) -> SpecReading {
         let (spec, findings) = lenient::read(value, Self::from_fields);
+        let describe = |ignored: &Ignored| Problem::new(&ignored.path, why_ignored(ignored, &findings));
+        let unknown_keys: Vec<Problem> = findings.ignored.iter().map(describe).collect();
+        let protects = |ignored: &&Ignored| protections::sets_protection(&ignored.key, &ignored.value);
+        let misspelt_protections = findings.ignored.iter().filter(protects).map(describe).collect();
+
         let mut problems = findings.problems;
         // A field of the wrong type reads as unset, which should not be reported a second time.
         let unread: Vec<String> = problems.iter().map(|problem| problem.field.clone()).collect();
@@ -126,14 +155,15 @@ impl ProviderSpec {
         };
         problems.extend(spec_rules::problems(&spec).into_iter().filter(|problem| !is_unread(&problem.field)));
 
-        let mut warnings = findings.ignored;
+        let mut warnings = unknown_keys.clone();
         let bad_tags = spec.tags.iter().enumerate().filter_map(|(i, tag)| Some((i, tag.problem()?)));
         warnings.extend(bad_tags.map(|(i, message)| Problem::new(format!("tags[{i}]"), message)));
-        SpecReading { spec, problems, warnings }
+        SpecReading { spec, problems, warnings, unknown_keys, misspelt_protections }
     }
 
     fn from_fields(fields: &mut Fields) -> Self {
-        ["apiVersion", "kind", "metadata"].into_iter().for_each(|key| fields.skip(key));
+        ["apiVersion", "kind"].into_iter().for_each(|key| fields.skip(key));
+        fields.skip_object("metadata", &METADATA_KEYS);
         let secret_name = |reference: &mut Fields| reference.optional_text("name");
         Self {
             region: fields.text("region"),
@@ -228,6 +258,19 @@ impl ProviderSpec {
         let all = single.into_iter().map(|(path, value)| (path.to_owned(), value)).chain(volumes);
         all.filter(|(_, value)| !value.is_empty()).collect()
     }
+}
+
+fn why_ignored(ignored: &Ignored, findings: &Findings) -> String {
+    let meant = match &ignored.cause {
+        Cause::Outranked(other) => return format!("has no effect, because {other} is set too"),
+        Cause::Near(near) => Some((*near).to_owned()),
+        Cause::Unknown => match findings.homes(&ignored.key) {
+            Some(homes) => return format!("has no effect here; it belongs at {homes}"),
+            None => protections::field_meant(&ignored.key).and_then(|field| findings.homes(field)),
+        },
+    };
+    let hint = meant.map(|meant| format!("; did you mean {meant}?")).unwrap_or_default();
+    format!("is not a known field and has no effect{hint}")
 }
 
 #[cfg(test)]

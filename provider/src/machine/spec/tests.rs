@@ -53,6 +53,70 @@ fn what_has_no_effect_is_a_warning_with_a_way_out() {
     assert!(warnings.contains("tags[0]: \"a/b\" is not a valid tag"), "{warnings}");
 }
 
+fn misspelt(changes: &Value) -> Vec<String> {
+    read(changes).misspelt_protections.into_iter().map(|problem| problem.field).collect()
+}
+
+#[test]
+fn a_protection_is_noticed_under_any_name_and_in_any_place() {
+    const CRN: &str = "crn:v1:bluemix:public:kms:eu-de:a/1:2:key:3";
+    for key in ["securityGroup", "securityGroupIDs", "security_groups", "securtyGroups", "additionalSecurityGroups"] {
+        let changes = json!({"primaryNetworkInterface": {"subnet": "s", key: ["a"]}});
+        assert_eq!(misspelt(&changes), [format!("primaryNetworkInterface.{key}")]);
+    }
+    for key in ["encryptionKeyCRN", "encryption_key", "encyptionKey", "kmsKey", "key", "crn"] {
+        assert_eq!(misspelt(&json!({"bootVolume": {key: CRN}})), [format!("bootVolume.{key}")]);
+        assert_eq!(misspelt(&json!({"dataVolumes": [{"sizeGiB": 10, key: CRN}]})), [format!("dataVolumes[0].{key}")]);
+    }
+    for (key, value) in [
+        ("securityGroups", json!(["a"])),
+        ("encryptionKey", json!(CRN)),
+        ("sshKey", json!("a")),
+        ("sshAuthorizedKeys", json!(["a"])),
+        ("keys", json!(["a"])),
+        ("enable_secure_boot", json!(true)),
+        ("secureBot", json!(true)),
+        ("confidentialCompute", json!("tdx")),
+        ("bootVolumes", json!({"encryptionKey": "k"})),
+        ("dataVolume", json!([{"encryptionKeyCRN": "k"}])),
+        ("networkInterfaces", json!([{"securityGroups": ["a"]}])),
+    ] {
+        assert_eq!(misspelt(&json!({key: value})), [key]);
+    }
+    assert_eq!(misspelt(&json!({"metadata": {"secureBoot": true}})), ["metadata.secureBoot"]);
+    assert_eq!(misspelt(&json!({"sshKeys": ["a"], "sshkeys": []})), ["sshKeys"]);
+}
+
+#[test]
+fn an_unknown_key_that_loses_no_protection_is_only_unknown() {
+    for changes in [
+        json!({"resourceGroups": "g"}),
+        json!({"placementGroups": ["p"]}),
+        json!({"bootVolumes": {"sizeGiB": 100, "encryptionKey": ""}}),
+        json!({"securityGroup": []}),
+        json!({"userDataSecret": {"name": "u", "key": "userData"}}),
+        json!({"credentialsSecret": {"name": "c", "namespace": "n"}}),
+        json!({"tags": [{"name": "a", "key": "b"}]}),
+    ] {
+        let reading = read(&changes);
+        assert_eq!((reading.unknown_keys.len(), reading.misspelt_protections), (1, vec![]), "{changes}");
+    }
+}
+
+#[test]
+fn a_misspelt_protection_is_told_where_it_belongs() {
+    assert_eq!(
+        Problem::join(&read(&json!({"securityGroupIDs": ["a"]})).misspelt_protections),
+        "securityGroupIDs: is not a known field and has no effect; did you mean primaryNetworkInterface.securityGroups?"
+    );
+}
+
+#[test]
+fn what_the_installer_adds_is_known() {
+    let metadata = json!({"creationTimestamp": null, "labels": {"security-group": "a"}});
+    assert_eq!(read(&json!({"apiVersion": "v", "kind": "k", "metadata": metadata})).warnings, []);
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let key = "zone|bootVolume|dataVolumes|sizeGiB|tags|name|sshKeys|secureBoot|.{0,3}";
     let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), ".{0,6}".prop_map(Value::from)];
