@@ -17,7 +17,7 @@ mod redact;
 pub mod text;
 
 pub use actuator::{Actuator, Removal};
-pub use clock::{Clock, ScaledClock, SystemClock, Time};
+pub use clock::{Clock, Monotonic, ScaledClock, SystemClock, Time};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

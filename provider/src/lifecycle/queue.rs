@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt as _;
 use futures::stream::FuturesUnordered;
@@ -9,8 +10,12 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Outcome;
+use crate::clock::{Reading, between, sleep_to};
 use crate::machine::MachineKey;
-use crate::{Clock, Time};
+use crate::{Clock, Monotonic, Time};
+
+/// A smaller step of the wall clock is not worth a line in the log.
+const NOTABLE_STEP: Duration = Duration::from_secs(5);
 
 /// Which of two due passes goes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,9 +27,9 @@ pub enum Priority {
     Normal,
 }
 
-type Due = (Time, Priority);
+type Due = (Monotonic, Priority);
 
-/// The Machines that need a pass, now or later.
+/// The Machines that need a pass, now or later. It waits in monotonic time, and logs a step of the wall clock.
 pub struct WorkQueue {
     clock: Arc<dyn Clock>,
     schedule: Mutex<Schedule>,
@@ -34,14 +39,14 @@ pub struct WorkQueue {
 #[derive(Default)]
 struct Schedule {
     due: HashMap<MachineKey, Due>,
-    urgent: BTreeSet<(Time, MachineKey)>,
-    normal: BTreeSet<(Time, MachineKey)>,
+    urgent: BTreeSet<(Monotonic, MachineKey)>,
+    normal: BTreeSet<(Monotonic, MachineKey)>,
     /// The passes under way, each with the wake-up that came meanwhile.
     running: HashMap<MachineKey, Option<Due>>,
 }
 
 /// Two requests for one Machine make one: at the earlier time, with that request's priority, or the higher of two that are both due.
-fn merge(old: Option<Due>, new: Due, now: Time) -> Due {
+fn merge(old: Option<Due>, new: Due, now: Monotonic) -> Due {
     match old {
         Some(old) if old.0 <= now && new.0 <= now => (old.0.min(new.0), old.1.min(new.1)),
         Some(old) => old.min(new),
@@ -49,15 +54,33 @@ fn merge(old: Option<Due>, new: Due, now: Time) -> Due {
     }
 }
 
+/// When a pass that asked for `again` is due. If the wall clock was set during the pass, `again` may be by the old time
+/// or by the new. The sooner is taken, as a pass that comes early only asks again.
+fn due_at(again: Time, began: Reading, ended: Reading) -> Monotonic {
+    ended.monotonic + between(ended.wall.max(began.wall_at(ended.monotonic)), again)
+}
+
+fn log_step(before: Reading, now: Reading) {
+    let expected = before.wall_at(now.monotonic);
+    let (back, forward) = (between(now.wall, expected), between(expected, now.wall));
+    let (direction, step) = if back > forward { ("back", back) } else { ("forward", forward) };
+    if step >= NOTABLE_STEP {
+        let seconds = step.as_secs_f64().round();
+        tracing::warn!(
+            "the wall clock jumped {direction} by {seconds}s; passes go on, and stored deadlines follow the new time"
+        );
+    }
+}
+
 impl Schedule {
-    fn lane(&mut self, priority: Priority) -> &mut BTreeSet<(Time, MachineKey)> {
+    fn lane(&mut self, priority: Priority) -> &mut BTreeSet<(Monotonic, MachineKey)> {
         match priority {
             Priority::Urgent => &mut self.urgent,
             Priority::Normal => &mut self.normal,
         }
     }
 
-    fn add(&mut self, key: MachineKey, due: Due, now: Time) {
+    fn add(&mut self, key: MachineKey, due: Due, now: Monotonic) {
         if let Some(pending) = self.running.get_mut(&key) {
             *pending = Some(merge(*pending, due, now));
             return;
@@ -72,7 +95,7 @@ impl Schedule {
     }
 
     /// Takes the next due pass from `lanes`, or says when there will be one.
-    fn start(&mut self, lanes: &[Priority], now: Time) -> Result<MachineKey, Option<Time>> {
+    fn start(&mut self, lanes: &[Priority], now: Monotonic) -> Result<MachineKey, Option<Monotonic>> {
         for lane in lanes {
             let lane = self.lane(*lane);
             if lane.first().is_some_and(|(time, _)| *time <= now)
@@ -86,9 +109,9 @@ impl Schedule {
         Err(lanes.iter().filter_map(|lane| Some(self.lane(*lane).first()?.0)).min())
     }
 
-    fn finish(&mut self, key: MachineKey, outcome: &Outcome, now: Time) {
+    fn finish(&mut self, key: MachineKey, again: Option<Due>, now: Monotonic) {
         let woken = self.running.remove(&key).flatten();
-        for due in woken.into_iter().chain(outcome.again.map(|time| (time, outcome.priority))) {
+        for due in woken.into_iter().chain(again) {
             self.add(key.clone(), due, now);
         }
     }
@@ -102,7 +125,7 @@ impl WorkQueue {
 
     /// Asks for a pass as soon as possible. A host does not ask on account of a pass's own write.
     pub fn wake(&self, key: MachineKey, priority: Priority) {
-        let now = self.clock.now();
+        let now = self.clock.monotonic();
         self.schedule.lock().add(key, (now, priority), now);
         self.changed.notify_one();
     }
@@ -115,27 +138,32 @@ impl WorkQueue {
         // Creates can hold their workers for long while the cloud limits our rate, so some are kept for urgent passes.
         let shared = workers - workers / 4;
         let mut passes = FuturesUnordered::new();
+        let mut now = Reading::of(&*self.clock);
         loop {
+            let before = std::mem::replace(&mut now, Reading::of(&*self.clock));
+            log_step(before, now);
             let lanes: &[Priority] = match passes.len() {
                 busy if busy < shared => &[Priority::Urgent, Priority::Normal],
                 busy if busy < workers => &[Priority::Urgent],
                 _ => &[],
             };
-            let next = self.schedule.lock().start(lanes, self.clock.now());
+            let next = self.schedule.lock().start(lanes, now.monotonic);
             match next {
                 Ok(key) => {
                     let outcome = pass(key.clone());
-                    passes.push(async move { (key, outcome.await) });
+                    passes.push(async move { (key, now, outcome.await) });
                 }
                 Err(time) => tokio::select! {
                     biased;
-                    Some((key, outcome)) = passes.next() => {
-                        self.schedule.lock().finish(key, &outcome, self.clock.now());
+                    Some((key, began, outcome)) = passes.next() => {
+                        let ended = Reading::of(&*self.clock);
+                        let again = outcome.again.map(|again| (due_at(again, began, ended), outcome.priority));
+                        self.schedule.lock().finish(key, again, ended.monotonic);
                         // Passes that are answered from caches never wait, and would starve the host's other work.
                         tokio::task::coop::consume_budget().await;
                     }
                     () = self.changed.notified() => {}
-                    () = self.clock.sleep_until(time.unwrap_or_default()), if time.is_some() => {}
+                    () = sleep_to(&*self.clock, time.unwrap_or_default()), if time.is_some() => {}
                 },
             }
         }

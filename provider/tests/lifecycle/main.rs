@@ -3,6 +3,7 @@
 
 mod actuator;
 mod boot_watch;
+mod clock_steps;
 mod cohorts;
 mod console;
 mod deleting;
