@@ -9,7 +9,7 @@ use super::state::{Edit, Fault};
 use super::{Action, Change, Fleet, Subject, import, replicas};
 use crate::manifests::Kind;
 
-/// Those of `changes` that may be made. `cleared` is the guard's word on additions and scale-downs.
+/// Those of `changes` that may be made. `cleared` is the guard's word on additions and deletions.
 pub fn permitted(mut changes: Vec<Change>, cleared: &BTreeMap<Subject, Vec<String>>) -> Vec<Change> {
     changes.retain(|change| match (&change.action, cleared.get(&change.subject)) {
         (Action::Grow(count), Some(adopted)) => adopted.len() <= *count,

@@ -25,7 +25,7 @@ pub struct Guard<'a> {
 /// What the cloud said.
 #[derive(Debug, Default)]
 pub struct Findings {
-    /// What may be added, each with the names of the VSIs that it takes over, and what may be retired.
+    /// What may be added, each with the names of the VSIs that it takes over, and what may be deleted.
     pub cleared: BTreeMap<Subject, Vec<String>>,
     /// Why a person has to decide.
     pub objections: Vec<String>,
@@ -105,6 +105,7 @@ impl Guard<'_> {
         if findings.objections.is_empty() {
             self.strangers(fleet, changes, adopt, scope, findings).await;
             self.scale_downs(fleet, changes, findings).await;
+            self.prunes(fleet, changes, findings).await;
         }
         if !findings.objections.is_empty() {
             findings.cleared.clear();
@@ -159,30 +160,42 @@ impl Guard<'_> {
         places
     }
 
-    /// Clears a scale-down once the VSIs that it keeps as healthy are seen to run. A status can be minutes old, and
-    /// someone who has just removed a bad VSI by hand must not lose a good one in its place.
     async fn scale_downs(&self, fleet: &Fleet, changes: &[Change], findings: &mut Findings) {
         let retires = changes.iter().filter(|change| matches!(change.action, Action::Retire));
         let retired: HashSet<&MachineKey> = retires.map(|change| &change.subject.key).collect();
         for (set, members) in fleet.members() {
             let (going, kept): (Vec<_>, Vec<_>) = members.into_iter().partition(|it| retired.contains(&it.key()));
-            if going.is_empty() {
-                continue;
-            }
-            let error = match self.not_running(&kept).await {
-                Ok(outdated) if outdated.is_empty() => {
-                    findings.cleared.extend(going.iter().map(|machine| (Subject::machine(machine.key()), Vec::new())));
-                    continue;
-                }
-                Ok(outdated) => {
-                    let names = some(outdated.iter().map(|key| &key.name));
-                    findings.outdated.extend(outdated);
-                    CloudError::new(ErrorKind::RetryLater, format!("the VSI of {names} has changed, and is read again"))
-                }
-                Err(error) => error,
-            };
-            findings.troubles.push(Trouble { task: format!("{} is not scaled down yet", Subject::set(set)), error });
+            let going = going.iter().map(|machine| Subject::machine(machine.key())).collect();
+            self.deletion(going, &kept, format!("{} is not scaled down yet", Subject::set(set)), findings).await;
         }
+    }
+
+    async fn prunes(&self, fleet: &Fleet, changes: &[Change], findings: &mut Findings) {
+        let prunes = changes.iter().filter(|change| matches!(change.action, Action::Prune));
+        let going: BTreeSet<Subject> = prunes.map(|change| change.subject.clone()).collect();
+        let is_kept = |machine: &&Machine| !machine.is_deleting() && !going.contains(&Subject::machine(machine.key()));
+        let kept: Vec<&Machine> = fleet.machines.values().map(|machine| &**machine).filter(is_kept).collect();
+        self.deletion(going, &kept, "nothing is pruned yet".into(), findings).await;
+    }
+
+    /// Clears a deletion once the VSIs that it keeps as healthy are seen to run. A status can be minutes old, and
+    /// someone who has just removed a bad VSI by hand must not lose a good one in its place.
+    async fn deletion(&self, going: BTreeSet<Subject>, kept: &[&Machine], task: String, findings: &mut Findings) {
+        if going.is_empty() {
+            return;
+        }
+        let error = match self.not_running(kept).await {
+            Ok(outdated) if outdated.is_empty() => {
+                return findings.cleared.extend(going.into_iter().map(|subject| (subject, Vec::new())));
+            }
+            Ok(outdated) => {
+                let names = some(outdated.iter().map(|key| &key.name));
+                findings.outdated.extend(outdated);
+                CloudError::new(ErrorKind::RetryLater, format!("the VSI of {names} has changed, and is read again"))
+            }
+            Err(error) => error,
+        };
+        findings.troubles.push(Trouble { task, error });
     }
 
     /// Those of `machines` that are believed to have a running VSI, and have none.

@@ -54,14 +54,18 @@ pub(super) fn new_member(set: &MachineSet, name: &str) -> Machine {
     machine(metadata, set.spec.template.spec.clone())
 }
 
+/// How many Machines a set should have. A lost `replicas` must not scale it down to the default.
+pub(super) fn replicas(written: &MachineSet, stored: Option<&MachineSet>) -> u32 {
+    written.spec.replicas.or(stored.and_then(|stored| stored.spec.replicas)).unwrap_or(1)
+}
+
 /// The set as it should be stored, in place of `stored`.
 pub(super) fn merged_set(written: &MachineSet, stored: Option<&MachineSet>) -> MachineSet {
     let mut set = written.clone();
     set.metadata = metadata(&written.metadata);
     set.metadata.uid = stored.and_then(|stored| stored.metadata.uid.clone());
     set.metadata.creation_timestamp = stored.and_then(|stored| stored.metadata.creation_timestamp);
-    // A lost or misspelt `replicas` must not scale a set down to the default.
-    set.spec.replicas = Some(written.spec.replicas.or(stored.and_then(|stored| stored.spec.replicas)).unwrap_or(1));
+    set.spec.replicas = Some(replicas(written, stored));
     set.spec.template.metadata = metadata(&written.spec.template.metadata);
     set.spec.template.spec = spec(&written.spec.template.spec);
     set

@@ -19,6 +19,7 @@ mod passes;
 mod plan;
 mod prober;
 mod progress;
+mod pruning;
 mod replicas;
 mod report;
 mod run;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, MachineStatus, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, MachineStatus, Phase};
 
 use super::fleet::differs_from_template;
+use super::pruning::Pruning;
 use super::{Fleet, Subject, credentials, import, replicas, set_of};
 use crate::manifests::{Kind, Manifests};
 
@@ -12,7 +13,7 @@ use crate::manifests::{Kind, Manifests};
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub changes: Vec<Change>,
-    /// What `--prune` deletes once the Machines in the manifests have joined.
+    /// What `--prune` deletes once all that the manifests ask for exists and has joined.
     pub deferred: Vec<Change>,
     /// What is left as it is, though the user may expect otherwise.
     pub notes: Vec<String>,
@@ -63,7 +64,7 @@ impl Action {
     }
 
     pub(super) fn is_guarded(&self) -> bool {
-        self.adds() || matches!(self, Self::Retire)
+        self.adds() || self.deletes()
     }
 
     pub fn deletes(&self) -> bool {
@@ -90,24 +91,17 @@ pub fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
         planner.machine(machine);
     }
     planner.rename_credentials(credentials::renamed(manifests, fleet));
-    let pruning = if prune && !planner.listed.is_empty() { planner.pruning() } else { Pruning::Never };
+    let pruning = if prune { Pruning::of(manifests, fleet) } else { Pruning::Never };
     for key in fleet.sets.keys() {
-        planner.unless_listed(Subject::set(key.clone()), members_of(key), pruning);
+        planner.unless_listed(Subject::set(key.clone()), members_of(key), &pruning);
     }
     for machine in fleet.machines.values().filter(|machine| machine.set_name().is_none() && !machine.is_deleting()) {
-        planner.unless_listed(Subject::machine(machine.key()), &[], pruning);
+        planner.unless_listed(Subject::machine(machine.key()), &[], &pruning);
     }
     for subject in &fleet.deleted {
         planner.deleted(subject);
     }
     planner.plan
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pruning {
-    Never,
-    Later,
-    Now,
 }
 
 struct Planner<'a> {
@@ -202,24 +196,11 @@ impl Planner<'_> {
         }
     }
 
-    /// A set that is renamed with a slip in its template must not lose its old Machines and get no new ones.
-    fn pruning(&self) -> Pruning {
-        let is_listed = |machine: &Machine| {
-            self.listed.contains(&set_of(machine).map_or_else(|| Subject::machine(machine.key()), Subject::set))
-        };
-        let is_awaited = |machine: &Machine| {
-            machine.verdict() != Some(Verdict::Joined) && !machine.is_deleting() && is_listed(machine)
-        };
-        let waits = self.plan.changes.iter().any(|change| change.action.adds())
-            || self.fleet.machines.values().any(|machine| is_awaited(machine));
-        if waits { Pruning::Later } else { Pruning::Now }
-    }
-
-    fn unless_listed(&mut self, subject: Subject, members: &[&Machine], pruning: Pruning) {
+    fn unless_listed(&mut self, subject: Subject, members: &[&Machine], pruning: &Pruning) {
         if self.listed.contains(&subject) {
             return;
         }
-        if pruning == Pruning::Never {
+        if *pruning == Pruning::Never {
             let note = format!("{subject} is not in the manifests and is kept; --prune or `vsictl delete` deletes it");
             return self.plan.notes.push(note);
         }
@@ -236,12 +217,13 @@ impl Planner<'_> {
             }
         }
         pruned.push(prune(subject.clone(), "it is no longer in the manifests".into()));
-        if pruning == Pruning::Now {
-            return self.plan.changes.extend(pruned);
-        }
+        let Pruning::Awaits(awaited) = pruning else { return self.plan.changes.extend(pruned) };
         self.plan.deferred.extend(pruned);
+        let cause = self.fleet.deleted.contains(awaited).then(|| format!(", and {awaited} stays deleted"));
         self.plan.notes.push(format!(
-            "{subject} is pruned only once every Machine in the manifests has joined; `vsictl delete` does not wait"
+            "{subject} is pruned only once every Machine in the manifests exists and has joined{}; \
+             `vsictl delete` does not wait",
+            cause.unwrap_or_default()
         ));
     }
 

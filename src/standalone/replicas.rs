@@ -7,6 +7,8 @@ use ibmcloud_provider::machine::Verdict::{
 };
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Phase};
 
+use super::fleet::differs_from_template;
+
 /// Kubernetes' own. It has no vowels, so that a name which a person chose rarely looks like a generated one.
 const ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX_LENGTH: usize = 5;
@@ -35,6 +37,35 @@ pub(super) fn is_believed_running(machine: &Machine) -> bool {
         && machine.record().is_ok_and(|record| record.missing_since.is_none() && record.deletion.is_none())
 }
 
+/// Why a Machine goes in a scale-down. The first go first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Marked,
+    Failed,
+    /// Ahead of those that are stuck or stopped, whose VSIs may yet be of use.
+    Missing,
+    Stuck,
+    NotRunning,
+    NotJoined,
+    Healthy,
+}
+
+impl Turn {
+    fn of(machine: &Machine, marked: &BTreeSet<MachineKey>) -> Self {
+        match machine.verdict() {
+            _ if is_marked(machine) || marked.contains(&machine.key()) => Self::Marked,
+            _ if machine.status.phase == Some(Phase::Failed) => Self::Failed,
+            _ if machine.record().is_ok_and(|record| record.missing_since.is_some()) => Self::Missing,
+            Some(Replacing | ReplacementExhausted | ReplacementDisabled | ReplacementHeld | ReplacementBlocked) => {
+                Self::Stuck
+            }
+            Some(Joined) if is_believed_running(machine) => Self::Healthy,
+            Some(Joined) => Self::NotRunning,
+            _ => Self::NotJoined,
+        }
+    }
+}
+
 /// The Machines that are too many for `set`, each with the reason for its turn. `marked` are the user's first choice.
 pub(super) fn surplus<'a>(
     set: &MachineSet,
@@ -45,22 +76,23 @@ pub(super) fn surplus<'a>(
     if count == 0 {
         return Vec::new();
     }
-    let oldest_first = set.spec.other.get("deletePolicy").is_some_and(|policy| policy == "Oldest");
+    let policy = set.spec.other.get("deletePolicy").and_then(|policy| policy.as_str()).unwrap_or_default();
+    let is_outdated = |machine: &Machine| policy.is_empty() && differs_from_template(machine, set);
     let mut members = members.to_vec();
     members.sort_by_key(|machine| machine.metadata.creation_timestamp);
-    if !oldest_first {
+    if policy != "Oldest" {
         members.reverse();
     }
-    let turn = |machine: &Machine| match machine.verdict() {
-        _ if is_marked(machine) || marked.contains(&machine.key()) => (0, "has the delete-machine annotation"),
-        _ if machine.status.phase == Some(Phase::Failed) => (1, "has failed"),
-        Some(Replacing | ReplacementExhausted | ReplacementDisabled | ReplacementHeld | ReplacementBlocked) => {
-            (1, "is stuck")
-        }
-        Some(Joined) if !is_believed_running(machine) => (1, "has no running VSI"),
-        Some(Joined) => (3, if oldest_first { "is the oldest" } else { "is the newest" }),
-        _ => (2, "has not joined"),
+    members.sort_by_cached_key(|machine| (Turn::of(machine, marked), !is_outdated(machine)));
+    let reason = |machine: &Machine| match Turn::of(machine, marked) {
+        Turn::Marked => "has the delete-machine annotation",
+        Turn::Failed => "has failed",
+        Turn::Missing | Turn::NotRunning => "has no running VSI",
+        Turn::Stuck => "is stuck",
+        Turn::NotJoined => "has not joined",
+        Turn::Healthy if is_outdated(machine) => "is outdated",
+        Turn::Healthy if policy == "Oldest" => "is the oldest",
+        Turn::Healthy => "is the newest",
     };
-    members.sort_by_cached_key(|machine| turn(machine).0);
-    members.into_iter().take(count).map(|machine| (machine, turn(machine).1)).collect()
+    members.into_iter().take(count).map(|machine| (machine, reason(machine))).collect()
 }

@@ -1,5 +1,6 @@
 //! The pure parts: the plan, the merge, the order of a scale-down, and the wait for a steady file.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ibmcloud_provider::Time;
@@ -33,6 +34,7 @@ fn member(name: &str, minute: i64, status: Value) -> Machine {
 fn verdict(reason: &str) -> Value {
     let status = if reason == "Joined" { "True" } else { "False" };
     json!({
+        "phase": if reason == "Joined" { "Running" } else { "Provisioned" },
         "conditions": [{ "type": "NodeJoined", "status": status, "reason": reason }],
         "providerStatus": { "instanceState": "running" },
     })
@@ -82,6 +84,57 @@ fn a_scale_down_follows_the_delete_policy_a_members_manifest_and_a_vsi_that_has_
         plan(&manifests(&[&pool], &[&written]), &fleet(Some(pool.clone()), [old, stopped, chosen, young]), false);
 
     assert_eq!(summary(&plan), ["delete chosen", "delete stopped", "delete old"]);
+}
+
+#[test]
+fn outdated_machines_go_before_current_ones_that_have_joined_unless_a_policy_is_set() {
+    let mut outdated = member("outdated", 2, verdict("Joined"));
+    outdated.spec.provider_spec.value = json!({ "image": "earlier" });
+    let [old, young] = [("old", 1), ("young", 3)].map(|(name, at)| member(name, at, verdict("Joined")));
+    let machines = [old, outdated, young, member("booting", 4, verdict("Booting"))];
+    for (policy, goes) in [(None, "outdated"), (Some("Newest"), "young"), (Some("Oldest"), "old")] {
+        let mut pool = set(Some(2));
+        pool.spec.other.extend(policy.map(|policy| ("deletePolicy".into(), policy.into())));
+
+        let plan = plan(&manifests(&[&pool], &[]), &fleet(Some(pool.clone()), machines.clone()), false);
+
+        assert_eq!(summary(&plan), ["booting", goes].map(|name| format!("delete {name}")));
+    }
+}
+
+#[test]
+fn prune_waits_until_all_that_the_manifests_ask_for_exists_and_has_joined() {
+    let single = |name: &str| {
+        let mut machine = member(name, 0, verdict("Joined"));
+        machine.metadata.owner_references.clear();
+        machine
+    };
+    let (pool, bastion) = (set(Some(1)), single("bastion"));
+    let whole = fleet(Some(pool.clone()), [member("a", 0, verdict("Joined")), bastion.clone(), single("unlisted")]);
+    let prunes = |fleet: &Fleet| {
+        summary(&plan(&manifests(&[&pool], &[&bastion]), fleet, true)).contains(&"delete unlisted".into())
+    };
+    assert!(prunes(&whole));
+
+    let mishaps: [fn(&mut Machine); 4] = [
+        |machine| machine.status = from_value(verdict("Booting")).unwrap(),
+        |machine| machine.status.phase = Some(Phase::Failed),
+        |machine| machine.status.provider_status.instance_state = Some("deleting".into()),
+        |machine| machine.metadata.deletion_timestamp = Some(Time::UNIX_EPOCH),
+    ];
+    for (name, subject) in [("a", Subject::set(pool.metadata.key())), ("bastion", Subject::machine(bastion.key()))] {
+        let key = single(name).key();
+        for (number, mishap) in mishaps.iter().enumerate() {
+            let mut fleet = whole.clone();
+            mishap(Arc::make_mut(fleet.machines.get_mut(&key).unwrap()));
+            assert!(!prunes(&fleet), "{name}, mishap {number}");
+        }
+        let mut deleted = whole.clone();
+        deleted.machines.remove(&key);
+        deleted.sets.remove(&subject.key);
+        deleted.deleted.insert(subject);
+        assert!(!prunes(&deleted), "{name}");
+    }
 }
 
 #[test]

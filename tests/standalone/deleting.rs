@@ -1,7 +1,7 @@
 //! `vsictl delete` and `--prune`.
 
 use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{Change, Fault, Route};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Route};
 use serde_json::json;
 
 use crate::support::{Running, Site, machine, set, with};
@@ -134,6 +134,49 @@ fn a_renamed_set_keeps_its_old_machines_until_the_new_ones_have_joined() {
     let [old, new] = &site.cloud.history()[..] else { panic!("one VSI for each set") };
     assert!(old.delete_accepted_at > Some(new.created_at), "{old:?} {new:?}");
     assert_eq!(site.vsis(), [new.name.as_str()]);
+}
+
+#[test]
+fn deleting_a_renamed_set_that_is_stuck_does_not_prune_the_old_one() {
+    let site = Site::new([set("a", 3)]);
+    site.settle(&site.tcp_check());
+    let joined = site.vsis();
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    site.declare([set("b", 3)]);
+    let flags = format!("--prune {}", site.tcp_check());
+    site.start(&flags).until(|| site.count(Verdict::Booting) == 3);
+
+    site.run("delete machineset b").exits(0);
+
+    site.settle(&flags).explains("and machineset/b stays deleted");
+    assert_eq!(site.vsis(), joined);
+}
+
+#[test]
+fn prune_does_not_go_by_a_status_that_the_cloud_has_outdated() {
+    let site = Site::new([machine("old"), machine("new")]);
+    let mut running = Running::spawn(&mut site.command("reconcile -f files --prune --poll-interval 1h"));
+    running.until(|| site.count(Verdict::Joined) == 2);
+    site.cloud.change("new", Change::Vanish).unwrap();
+
+    site.declare([machine("new")]);
+
+    running.until_says(1, "nothing is pruned yet: the VSI of new has changed");
+    assert_eq!(site.vsis(), ["old"]);
+}
+
+#[test]
+fn scaling_up_and_back_after_a_new_image_takes_the_outdated_machines() {
+    let site = Site::new([set("workers", 2)]);
+    site.settle("");
+
+    for replicas in [4, 2] {
+        site.declare([with(set("workers", replicas), "image", "rhcos-next")]);
+        site.settle("");
+    }
+
+    assert!(site.machines().iter().all(|machine| machine.spec.provider().spec.image == "rhcos-next"));
+    assert_eq!(site.created_and_deleted(), (4, 2));
 }
 
 #[test]
