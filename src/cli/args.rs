@@ -1,11 +1,13 @@
 //! Flags that several commands share. A command takes a group with `#[command(flatten)]`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::{ValueEnum, ValueHint};
 use ibmcloud_provider::machine::Settings;
 
 use crate::cluster;
+use crate::standalone::settings_from;
 
 /// Where the manifests are.
 #[derive(Debug, Clone, clap::Args)]
@@ -120,14 +122,15 @@ fn setting(name: &'static str) -> impl Fn(&str) -> Result<Setting, String> + Clo
 }
 
 impl SettingFlags {
+    /// The flags that were given, by name.
+    pub fn given(&self) -> BTreeMap<String, String> {
+        let Self { boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain } = self;
+        let flags = [boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain];
+        flags.into_iter().flatten().map(|Setting(name, value)| ((*name).into(), value.clone())).collect()
+    }
+
     /// The defaults, changed by the flags that were given.
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let Self { boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain } = self;
-        let given = [boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain];
-        let mut settings = Settings::default();
-        for Setting(name, value) in given.into_iter().flatten() {
-            settings.set(name, value).map_err(|problem| anyhow::anyhow!("--{name} {}", problem.message))?;
-        }
-        Ok(settings)
+        settings_from(&self.given())
     }
 }

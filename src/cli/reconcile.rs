@@ -14,7 +14,7 @@ use super::args::{Cluster, Files, Output, SettingFlags, StateDir};
 use super::{journal, output};
 use crate::manifests::{Sources, api_key_from_environment};
 use crate::metrics::{BindAddress, Metrics};
-use crate::standalone::{BootCheck, Cause, Ending, Goal, Loop, Permits, State};
+use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits, State};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,8 +42,9 @@ pub(super) struct Args {
     #[command(flatten)]
     state: StateDir,
     /// What shows that a guest has booted: tcp:PORT, a URL with {ip} or {name}, nodes, or none
-    #[arg(long, value_name = "CHECK", default_value = "none", requires_if("nodes", "Cluster"))]
-    boot_check: BootCheck,
+    /// [default: the last one given for this state, with its boot watch flags; at first, none]
+    #[arg(long, value_name = "CHECK", requires_if("nodes", "Cluster"))]
+    boot_check: Option<BootCheck>,
     #[command(flatten)]
     cluster: Cluster,
     /// Exit once every Machine has joined and surplus ones are gone
@@ -55,6 +56,9 @@ pub(super) struct Args {
     /// Delete the Machines and MachineSets that the manifests no longer hold
     #[arg(long)]
     prune: bool,
+    /// How long an edit to the files waits if it would delete a Machine that has joined [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    delete_delay: Option<Duration>,
     /// Take over VSIs that are named for the manifests and that the state does not know
     #[arg(long)]
     adopt: bool,
@@ -84,6 +88,7 @@ impl Args {
         let sources = Sources::new(&self.files.paths, self.namespace.as_deref());
         let cluster = self.cluster.connect()?;
         let state = State::claim(&self.state.dir)?;
+        let watch = BootWatch::choose(self.boot_check.clone(), self.settings.given(), &state.fleet()?)?;
 
         let (mut cloud, mut metrics, mut _server) = (IbmCloud::new(clock.clone())?, None, None);
         if let Some(address) = &self.metrics_bind_address {
@@ -91,25 +96,36 @@ impl Args {
             _server = counted.serve(address).await?;
             cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
         }
-        if self.boot_check == BootCheck::None {
-            output::note("boots are not watched: without --boot-check, a VSI that has run counts as joined");
-        }
+        watch_note(&watch, self.boot_check.is_some()).into_iter().for_each(output::note);
         if cluster.is_none() {
             output::note("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it");
         }
 
         let reporter = journal::reporter(self.output.format, clock.clone());
         let mut fleet = Loop::new(clock, Arc::new(cloud), sources, state, reporter);
-        fleet.options.settings = self.settings.settings()?;
+        fleet.options.settings = watch.settings()?;
         fleet.options.poll_interval = self.poll_interval.unwrap_or(fleet.options.poll_interval);
         fleet.permits = Permits { prune: self.prune, adopt: self.adopt, accept_endpoints: self.accept_endpoints };
-        (fleet.boot_check, fleet.cluster, fleet.metrics) = (self.boot_check, cluster, metrics);
+        fleet.delete_delay = self.delete_delay.unwrap_or(fleet.delete_delay);
+        fleet.remember = self.boot_check.map(|_| watch.stored());
+        (fleet.boot_check, fleet.cluster, fleet.metrics) = (watch.check, cluster, metrics);
         fleet.api_key = api_key_from_environment();
 
         // Long enough for a VSI and its successor to use up their deadlines.
         let enough = fleet.options.settings.boot_deadline.saturating_mul(2).saturating_add(Duration::from_secs(900));
         let goal = if self.until_settled { Goal::Settled(self.timeout.unwrap_or(enough)) } else { Goal::Forever };
         conclude(goal, &fleet.run(goal, interruption()?).await?)
+    }
+}
+
+/// What the user may not expect of `watch`. `is_named` if its check is on the command line.
+pub(super) fn watch_note(watch: &BootWatch, is_named: bool) -> Option<String> {
+    match watch.check {
+        BootCheck::None => {
+            Some("boots are not watched: without --boot-check, a VSI that has run counts as joined".into())
+        }
+        _ if is_named => None,
+        _ => Some(format!("the state remembers its boot check, so this run uses {watch}")),
     }
 }
 

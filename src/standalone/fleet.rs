@@ -8,6 +8,7 @@ use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
 
+use super::StoredWatch;
 use crate::manifests::Kind;
 
 /// All that the state says of what should exist. The default is the fleet of a state that has not been made yet.
@@ -23,6 +24,8 @@ pub struct Fleet {
     pub endpoints: Option<Endpoints>,
     /// The API server that it was last run with.
     pub cluster: Option<String>,
+    /// The last boot check that a run named.
+    pub boot_watch: Option<StoredWatch>,
 }
 
 /// A Machine or a MachineSet, by name.

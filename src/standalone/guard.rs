@@ -253,7 +253,7 @@ impl Findings {
 }
 
 /// The first few of `items`, and how many more there are.
-fn some(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
+pub(super) fn some(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
     let mut items = items.into_iter();
     let first = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     if items.len() == 0 { first } else { format!("{first} and {} more", items.len()) }

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use ibmcloud_provider::cloud::{Connector, Endpoints};
-use ibmcloud_provider::machine::{Machine, ProviderSpec};
+use ibmcloud_provider::machine::{Machine, ProviderSpec, format_duration};
 use tokio::time::{Instant, sleep};
 
 use super::apply::apply;
+use super::delete_delay::{DeleteDelay, Losses, Ruling};
+use super::guard::some;
 use super::host::StandaloneHost;
 use super::passes::Passes;
 use super::report::Standing;
@@ -25,6 +27,7 @@ pub(super) struct Intake {
     pub sources: Sources,
     pub endpoints: Option<Endpoints>,
     pub permits: Permits,
+    pub delete_delay: Duration,
     pub connector: Arc<dyn Connector>,
 }
 
@@ -49,8 +52,9 @@ pub(super) struct Keeper<'a> {
     intake: Intake,
     host: &'a StandaloneHost,
     files: Steady<Fingerprint>,
-    /// An edit that was refused, and when to weigh it again: the cause can end without another edit.
-    refused: Option<(Manifests, Instant)>,
+    /// An edit that is refused or delayed, and when to weigh it again: the cause can end without another edit.
+    pending: Option<(Manifests, Instant)>,
+    delay: DeleteDelay,
     /// The keys have been seen to work since the manifests last changed.
     keys_work: bool,
     ask_again: Instant,
@@ -80,10 +84,11 @@ impl<'a> Keeper<'a> {
             }
         };
         let mut keeper = Self {
+            delay: DeleteDelay::new(intake.delete_delay),
             intake,
             host,
             files: Steady::new(fingerprint),
-            refused: None,
+            pending: None,
             keys_work: false,
             ask_again: Instant::now(),
             scope: Scope::AllSets,
@@ -94,9 +99,9 @@ impl<'a> Keeper<'a> {
             notes: Standing::default(),
             warnings: Standing::default(),
         };
-        if let Err(refusal) = keeper.accept(manifests).await {
-            bail!(refusal);
-        }
+        // Whoever starts a loop has the files in view, so nothing waits for the delete delay.
+        let keys_work = keeper.check(&manifests).await.map_err(|refusal| anyhow!(refusal))?;
+        keeper.put_in_force(manifests, keys_work).await.map_err(|refusal| anyhow!(refusal))?;
         // The flag speaks of the manifests that the user had in view, not of a file that goes missing next month.
         keeper.intake.permits.accept_endpoints = false;
         Ok(keeper)
@@ -104,7 +109,7 @@ impl<'a> Keeper<'a> {
 
     /// Whether `fleet` is as the files say, with no edit under way.
     pub(super) fn is_content_with(&self, fleet: &Fleet) -> bool {
-        let files_stand = !self.files.is_changing() && self.obstacles.refusal.is_none();
+        let files_stand = !self.files.is_changing() && self.obstacles.refusal.is_none() && self.pending.is_none();
         files_stand && plan(&self.host.manifests.lock(), fleet, self.intake.permits.prune).changes.is_empty()
     }
 
@@ -118,50 +123,107 @@ impl<'a> Keeper<'a> {
         self.is_done && self.keys_work
     }
 
+    /// A line that says so, if an edit waits for the delete delay.
+    pub(super) fn delayed_edit(&self) -> Option<String> {
+        let is_delayed = self.pending.is_some() && self.obstacles.refusal.is_none();
+        is_delayed.then(|| "an edit that deletes Machines waits for --delete-delay".into())
+    }
+
     /// Looks at the files. True if other manifests are now in force.
     pub(super) async fn follow_files(&mut self) -> bool {
         let edit = if self.files.has_settled_on(self.intake.sources.fingerprint(), Instant::now()) {
-            self.refused = None;
+            self.pending = None;
             let edit = self.intake.load();
             // A write that began during the load.
-            self.files.has_settled_on(self.intake.sources.fingerprint(), Instant::now());
+            self.files.see(self.intake.sources.fingerprint(), Instant::now());
             Some(edit)
         } else {
-            self.refused.take_if(|(_, retry)| Instant::now() >= *retry).map(|(manifests, _)| Ok(manifests))
+            self.pending.take_if(|(_, again)| Instant::now() >= *again).map(|(manifests, _)| Ok(manifests))
         };
         let outcome = match edit.filter(|_| !self.files.is_changing()) {
             None => return false,
-            Some(Ok(manifests)) => self.accept(manifests).await,
+            Some(Ok(manifests)) => self.weigh(manifests).await,
             Some(Err(refusal)) => Err(refusal),
         };
-        if outcome.is_ok() {
-            (self.host.reporter)(Report::Note("the edited manifests are in force"));
+        if outcome.is_err() {
+            self.cancel_delay();
         }
+        let is_in_force = outcome == Ok(true);
         self.obstacles.refusal = outcome.err().map(|why| format!("{why}\nThe last good manifests stay in force."));
-        self.obstacles.refusal.is_none()
+        is_in_force
     }
 
-    async fn accept(&mut self, mut manifests: Manifests) -> Result<(), String> {
+    /// True if `edit` is now in force. The whole of it waits, so that undoing it leaves no trace.
+    async fn weigh(&mut self, edit: Manifests) -> Result<bool, String> {
+        let keys_work = match self.check(&edit).await {
+            Ok(keys_work) => keys_work,
+            Err(refusal) => {
+                self.pending = Some((edit, Instant::now() + RETRY));
+                return Err(refusal);
+            }
+        };
+        let (fleet, prune) = (self.host.store.fleet().clone(), self.intake.permits.prune);
+        let in_force = plan(&self.host.manifests.lock(), &fleet, prune);
+        let losses = Losses::of(&plan(&edit, &fleet, prune), &in_force, &fleet);
+        let wait = match self.delay.weigh(&losses, Instant::now()) {
+            Ruling::Apply => Duration::ZERO,
+            Ruling::Wait(left) => left,
+            Ruling::Announce => {
+                (self.host.reporter)(Report::Warning(&format!(
+                    "the edited manifests delete Machines that have joined: {}. \
+                     The edit waits {} (--delete-delay), and undoing it cancels it.",
+                    some(losses.joined.iter().map(|key| &key.name)),
+                    format_duration(self.delay.length)
+                )));
+                self.delay.length
+            }
+        };
+        // The check can take long, and the edit may have been undone meanwhile.
+        self.files.see(self.intake.sources.fingerprint(), Instant::now());
+        if !wait.is_zero() || self.files.is_changing() {
+            self.pending = Some((edit, Instant::now() + wait));
+            return Ok(false);
+        }
+        if losses.joined.is_empty() {
+            self.cancel_delay();
+        }
+        self.put_in_force(edit, keys_work).await?;
+        self.delay.end();
+        (self.host.reporter)(Report::Note("the edited manifests are in force"));
+        Ok(true)
+    }
+
+    fn cancel_delay(&mut self) {
+        if self.delay.end() {
+            (self.host.reporter)(Report::Note("the deletion that was announced is cancelled"));
+        }
+    }
+
+    /// Why `manifests` may not be used, or else whether their keys were seen to work.
+    async fn check(&self, manifests: &Manifests) -> Result<bool, String> {
         let fleet = self.host.store.fleet().clone();
         let mut found =
-            Findings { objections: objections(&manifests, &fleet, self.intake.permits), ..Findings::default() };
+            Findings { objections: objections(manifests, &fleet, self.intake.permits), ..Findings::default() };
         if found.objections.is_empty() {
-            found = self.guard(&manifests).accounts(&fleet).await;
+            found = self.guard(manifests).accounts(&fleet).await;
         }
-        if found.objections.is_empty() && fleet.endpoints.as_ref() != Some(&manifests.endpoints) {
+        if found.objections.is_empty() { Ok(found.troubles.is_empty()) } else { Err(found.objections.join("\n")) }
+    }
+
+    async fn put_in_force(&mut self, mut manifests: Manifests, keys_work: bool) -> Result<(), String> {
+        let fleet = self.host.store.fleet().clone();
+        if fleet.endpoints.as_ref() != Some(&manifests.endpoints) {
             let endpoints = manifests.endpoints.clone();
-            let bound = self.host.store.change(move |edit, _| edit.bind_endpoints(&endpoints)).await;
-            found.objections.extend(bound.err().map(|error| error.to_string()));
-        }
-        if !found.objections.is_empty() {
-            self.refused = Some((manifests, Instant::now() + RETRY));
-            return Err(found.objections.join("\n"));
+            if let Err(error) = self.host.store.change(move |edit, _| edit.bind_endpoints(&endpoints)).await {
+                self.pending = Some((manifests, Instant::now() + RETRY));
+                return Err(error.to_string());
+            }
         }
         self.tell_of(&manifests, &fleet);
         // These hold the parsed files, which for a thousand Machines is many megabytes.
         manifests.declared = Vec::new();
         *self.host.manifests.lock() = Arc::new(manifests);
-        (self.keys_work, self.is_done, self.ask_again) = (found.troubles.is_empty(), false, Instant::now());
+        (self.keys_work, self.is_done, self.ask_again) = (keys_work, false, Instant::now());
         Ok(())
     }
 

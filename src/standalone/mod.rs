@@ -6,7 +6,9 @@
 mod activity;
 mod apply;
 mod boot_check;
+mod boot_watch;
 mod credentials;
+mod delete_delay;
 mod endpoints;
 mod fleet;
 mod guard;
@@ -34,6 +36,7 @@ mod tests;
 pub use activity::Activity;
 pub use apply::permitted;
 pub use boot_check::BootCheck;
+pub use boot_watch::{BootWatch, StoredWatch, settings_from};
 pub use fleet::{Fleet, Subject, set_of};
 pub use guard::{Findings, Guard, Scope, Trouble};
 pub use import::set_hold;

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 
+use super::delete_delay;
 use super::endpoints::cluster_objection;
 use super::host::StandaloneHost;
 use super::keeper::{Intake, Keeper};
@@ -19,7 +20,9 @@ use super::passes::Passes;
 use super::prober::Prober;
 use super::progress::is_given_up;
 use super::store::Store;
-use super::{Activity, BootCheck, Fleet, Lookout, Permits, Report, Reporter, State, Subject, is_settled, standing};
+use super::{
+    Activity, BootCheck, Fleet, Lookout, Permits, Report, Reporter, State, StoredWatch, Subject, is_settled, standing,
+};
 use crate::cluster::{Cluster, Nodes};
 use crate::manifests::{Kind, Sources};
 use crate::metrics::Metrics;
@@ -28,6 +31,7 @@ use crate::metrics::Metrics;
 const ROUND: Duration = Duration::from_millis(400);
 /// How long a run that has to end waits for a cloud that has not answered since it began.
 const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const NODES_NEED_A_CLUSTER: &str = "--boot-check nodes needs --kubeconfig";
 
 /// A standalone loop, ready to run. [`Loop::new`] takes what it cannot do without, and the rest are fields to set.
 pub struct Loop {
@@ -39,7 +43,11 @@ pub struct Loop {
     /// The engine's options. `joining` follows from `boot_check`.
     pub options: Options,
     pub boot_check: BootCheck,
+    /// What the state is to remember for runs that name no boot check, once this one has started.
+    pub remember: Option<StoredWatch>,
     pub permits: Permits,
+    /// How long an edit waits, in real time, if it would delete a Machine that has joined.
+    pub delete_delay: Duration,
     /// The key for Machines whose credentials Secret is not among the manifests.
     pub api_key: Option<SecretString>,
     /// Endpoints to use whatever the manifests say.
@@ -96,7 +104,9 @@ impl Loop {
             reporter,
             options: Options::new(Joining::Unwatched),
             boot_check: BootCheck::None,
+            remember: None,
             permits: Permits::default(),
+            delete_delay: delete_delay::DEFAULT,
             api_key: None,
             endpoints: None,
             cluster: None,
@@ -135,6 +145,7 @@ impl Loop {
             obstacles: Mutex::default(),
         };
 
+        let intake = Intake { sources, endpoints, permits, delete_delay: self.delete_delay, connector };
         let listen = async {
             while let Some(news) = news.recv().await {
                 passes.hear(news);
@@ -152,7 +163,7 @@ impl Loop {
             () = stop => Cause::Stopped,
             () = deadline => Cause::TimedOut,
             () = listen => bail!("the state's writer has stopped"),
-            cause = rounds.run(Intake { sources, endpoints, permits, connector }, &boot_check) => cause?,
+            cause = rounds.run(intake, &boot_check, self.remember) => cause?,
             () = expire_history(&host.store, &*clock) => Cause::Stopped,
         };
         while let Ok(news) = news.try_recv() {
@@ -177,7 +188,12 @@ struct Rounds<'a> {
 }
 
 impl Rounds<'_> {
-    async fn run(&self, intake: Intake, boot_check: &BootCheck) -> anyhow::Result<Cause> {
+    async fn run(
+        &self,
+        intake: Intake,
+        boot_check: &BootCheck,
+        remember: Option<StoredWatch>,
+    ) -> anyhow::Result<Cause> {
         *self.obstacles.lock() = vec!["the checks at the start have not finished".into()];
         check_cluster(self.host, boot_check, intake.permits).await?;
         let mut keeper = Keeper::start(intake, self.host).await?;
@@ -193,6 +209,9 @@ impl Rounds<'_> {
         if self.host.store.fleet().cluster != server {
             self.host.store.change(move |edit, _| edit.bind_cluster(server.as_deref())).await?;
         }
+        if let Some(watch) = remember.filter(|watch| self.host.store.fleet().boot_watch.as_ref() != Some(watch)) {
+            self.host.store.change(move |edit, _| edit.remember_watch(&watch)).await?;
+        }
         tokio::select! {
             biased;
             cause = self.repeat(keeper) => Ok(cause),
@@ -203,7 +222,7 @@ impl Rounds<'_> {
     async fn repeat(&self, mut keeper: Keeper<'_>) -> Cause {
         let mut failing_since = Some(Instant::now());
         loop {
-            *self.obstacles.lock() = keeper.obstacles.messages();
+            *self.obstacles.lock() = keeper.obstacles.messages().into_iter().chain(keeper.delayed_edit()).collect();
             failing_since = failing_since.filter(|_| !keeper.obstacles.troubles.is_empty());
             if let Some(cause) = self.ending(&keeper, failing_since) {
                 return cause;
@@ -251,7 +270,7 @@ impl Rounds<'_> {
 
 async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck, permits: Permits) -> anyhow::Result<()> {
     if *boot_check == BootCheck::Nodes && host.lookout.is_none() {
-        bail!("--boot-check nodes needs --kubeconfig");
+        bail!(NODES_NEED_A_CLUSTER);
     }
     if let Some(objection) = cluster_objection(&host.store.fleet(), host.nodes.as_deref(), permits) {
         bail!(objection);

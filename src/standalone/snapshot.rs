@@ -12,7 +12,7 @@ use ibmcloud_provider::{Clock, Time};
 use super::endpoints::cluster_objection;
 use super::host::witnesses;
 use super::prober::{Guest, Prober};
-use super::run::check_nodes;
+use super::run::{NODES_NEED_A_CLUSTER, check_nodes};
 use super::{Action, BootCheck, Change, Fleet, Permits, Subject, import};
 use crate::cluster::{Cluster, Nodes};
 use crate::manifests::Kind;
@@ -36,6 +36,7 @@ impl Guests {
 
     /// Fails where the loop would refuse to start with this cluster.
     pub async fn check(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.boot_check != BootCheck::Nodes || self.nodes.is_some(), NODES_NEED_A_CLUSTER);
         check_nodes(self.nodes.as_ref(), &self.boot_check).await
     }
 

@@ -21,11 +21,16 @@ impl<T: PartialEq> Steady<T> {
         Self { seen, since: None }
     }
 
-    /// Takes a new look. True once for each value that has stood for [`QUIET`].
-    pub(super) fn has_settled_on(&mut self, value: T, now: Instant) -> bool {
+    /// Takes a new look.
+    pub(super) fn see(&mut self, value: T, now: Instant) {
         if value != self.seen {
             (self.seen, self.since) = (value, Some(now));
         }
+    }
+
+    /// Takes a new look. True once for each value that has stood for [`QUIET`].
+    pub(super) fn has_settled_on(&mut self, value: T, now: Instant) -> bool {
+        self.see(value, now);
         self.since.take_if(|since| now.duration_since(*since) >= QUIET).is_some()
     }
 

@@ -9,6 +9,7 @@ use ibmcloud_provider::machine::{Machine, MachineSet, Phase};
 use serde_json::{Value, from_value, json};
 use tokio::time::Instant;
 
+use super::delete_delay::{DeleteDelay, Losses, Ruling};
 use super::steady::{QUIET, Steady};
 use super::*;
 use crate::manifests::{Kind, Manifests};
@@ -244,6 +245,58 @@ fn a_file_that_is_caught_half_written_never_counts() {
     assert!(!file.has_settled_on("replicas: 12", start + QUIET + moment));
     assert!(file.has_settled_on("replicas: 12", start + QUIET * 2));
     assert!(!file.has_settled_on("replicas: 12", start + QUIET * 3), "an edit counts once");
+}
+
+fn losses(joined: &[&str], others: &[&str]) -> Losses {
+    let keys = |names: &[&str]| names.iter().map(|name| member(name, 0, json!({})).key()).collect();
+    Losses { joined: keys(joined), others: keys(others) }
+}
+
+#[test]
+fn an_edit_loses_what_the_manifests_in_force_do_not_delete_or_not_yet() {
+    let [old, new, other] = ["pool", "new", "other"].map(|name| {
+        let mut set = set(Some(u32::from(name != "other")));
+        set.metadata.name = name.into();
+        set
+    });
+    let mut fleet = fleet(Some(old.clone()), [member("a", 0, verdict("Joined"))]);
+    fleet.sets.insert(other.metadata.key(), other.clone().into());
+    let lost = |in_force: &[&MachineSet], edit: &[&MachineSet]| {
+        let [in_force, edit] = [in_force, edit].map(|sets| plan(&manifests(sets, &[]), &fleet, true));
+        Losses::of(&edit, &in_force, &fleet)
+    };
+
+    assert_eq!(lost(&[&old, &other], &[&other]), losses(&["a"], &[]), "a file is missing");
+    assert_eq!(lost(&[&old], &[&new]), losses(&["a"], &[]), "the set is renamed");
+    assert_eq!(lost(&[&new], &[&new, &other]), losses(&[], &[]), "that has had its wait");
+    assert_eq!(lost(&[&new, &other], &[&other]), losses(&["a"], &[]), "what held up the pruning is missing");
+}
+
+#[test]
+fn the_delete_delay_starts_again_only_for_a_machine_that_was_not_announced() {
+    let (start, minute) = (Instant::now(), Duration::from_secs(60));
+    let mut delay = DeleteDelay::new(minute);
+
+    assert_eq!(delay.weigh(&losses(&[], &["booting"]), start), Ruling::Apply);
+    assert_eq!(delay.weigh(&losses(&["a"], &["b"]), start), Ruling::Announce);
+    assert_eq!(delay.weigh(&losses(&["a", "b"], &[]), start + minute / 2), Ruling::Wait(minute / 2));
+    assert_eq!(delay.weigh(&losses(&["a", "c"], &[]), start + minute), Ruling::Announce);
+    assert_eq!(delay.weigh(&losses(&["c"], &[]), start + minute * 2), Ruling::Apply);
+    assert!(delay.end());
+    assert_eq!(delay.weigh(&losses(&["c"], &[]), start + minute * 2), Ruling::Announce);
+    assert_eq!(DeleteDelay::new(Duration::ZERO).weigh(&losses(&["a"], &[]), start), Ruling::Apply);
+}
+
+#[test]
+fn a_run_that_names_no_boot_check_takes_the_remembered_one_with_its_flags() {
+    let flags = |pairs: &[(&str, &str)]| pairs.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
+    let earlier =
+        BootWatch { check: BootCheck::Tcp(22), flags: flags(&[("boot-deadline", "1h"), ("trial-slots", "1")]) };
+    let fleet = Fleet { boot_watch: Some(earlier.stored()), ..Fleet::default() };
+    let choose = |named| BootWatch::choose(named, flags(&[("trial-slots", "2")]), &fleet).unwrap().to_string();
+
+    assert_eq!(choose(None), "--boot-check tcp:22 --boot-deadline 1h --trial-slots 2");
+    assert_eq!(choose(Some(BootCheck::None)), "--boot-check none --trial-slots 2");
 }
 
 #[test]

@@ -44,8 +44,8 @@ impl<'a> Operator<'a> {
 
     /// Starts a loop that goes by Nodes and serves metrics.
     fn keep(&self) -> Controller {
-        let line =
-            "reconcile -v -f fleet.json --boot-check nodes --poll-interval 1s --metrics-bind-address 127.0.0.1:0";
+        let line = "reconcile -v -f fleet.json --boot-check nodes --poll-interval 1s --delete-delay 0 \
+                    --metrics-bind-address 127.0.0.1:0";
         self.world.start_program(env!("CARGO_BIN_EXE_vsictl"), |command| {
             command.args(line.split(' ')).arg("--kubeconfig").arg(self.world.kubeconfig("admin")).current_dir(&self.dir)
         })

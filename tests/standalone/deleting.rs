@@ -155,7 +155,8 @@ fn deleting_a_renamed_set_that_is_stuck_does_not_prune_the_old_one() {
 #[test]
 fn prune_does_not_go_by_a_status_that_the_cloud_has_outdated() {
     let site = Site::new([machine("old"), machine("new")]);
-    let mut running = Running::spawn(&mut site.command("reconcile -f files --prune --poll-interval 1h"));
+    let mut running =
+        Running::spawn(&mut site.command("reconcile -f files --prune --poll-interval 1h --delete-delay 0"));
     running.until(|| site.count(Verdict::Joined) == 2);
     site.cloud.change("new", Change::Vanish).unwrap();
 
@@ -217,7 +218,7 @@ fn a_scale_down_after_a_vsi_was_removed_between_two_runs_keeps_the_other() {
 #[test]
 fn a_scale_down_does_not_go_by_a_status_that_the_cloud_has_outdated() {
     let (site, stopped) = two_workers();
-    let mut running = Running::spawn(&mut site.command("reconcile -f files --poll-interval 1h"));
+    let mut running = Running::spawn(&mut site.command("reconcile -f files --poll-interval 1h --delete-delay 0"));
     site.declare([set("workers", 2), machine("bastion")]);
     running.until(|| site.count(Verdict::Joined) == 3);
     site.cloud.change(&stopped, Change::Status("stopped".into())).unwrap();

@@ -29,7 +29,7 @@ fn a_set_and_a_machine_get_one_vsi_each_and_a_second_run_changes_nothing() {
 #[test]
 fn a_running_loop_follows_replicas_up_and_down() {
     let site = Site::new([set("workers", 1)]);
-    let mut running = site.start("");
+    let mut running = site.start("--delete-delay 0");
     running.until(|| site.count(Verdict::Joined) == 1);
 
     site.declare([set("workers", 3)]);

@@ -12,5 +12,6 @@ mod fleet;
 mod inspecting;
 mod lost_state;
 mod secrets;
+mod slips;
 mod state;
 mod support;

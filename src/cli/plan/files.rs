@@ -7,16 +7,20 @@ use super::step::{Step, Verb, sentence};
 use super::{Args, Report};
 use crate::cli::inspect::{Inspector, ReadOnlyConnector, ReadOnlyHost};
 use crate::cli::output;
+use crate::cli::reconcile::watch_note;
 use crate::manifests::{Kind, api_key_from_environment};
-use crate::standalone::{self, Action, BootCheck, Change, Fault, Fleet, Guard, Permits, Rehearsal, Scope, State};
+use crate::standalone::{self, Action, BootWatch, Change, Fault, Fleet, Guard, Permits, Rehearsal, Scope, State};
 
 pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
     let manifests = args.target.manifests()?;
     manifests.warnings.iter().for_each(output::remark);
     let mut report = Report::default();
     let fleet = read_fleet(args, &mut report.notes)?;
-    let boot_check = args.boot_check.clone().unwrap_or_default();
-    let guests = args.target.guests(&boot_check)?;
+    let watch = match BootWatch::choose(args.boot_check.clone(), args.settings.given(), &fleet) {
+        Ok(watch) => watch,
+        Err(error) => return Ok(Report { stops: vec![format!("{error:#}")], ..report }),
+    };
+    let guests = args.target.guests(&watch.check)?;
 
     // These come first, as one of them is that the key would go to other endpoints.
     let permits = Permits { prune: args.prune, adopt: args.adopt, accept_endpoints: args.accept_endpoints };
@@ -43,15 +47,13 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
     let changes = [standalone::permitted(additions, &found.cleared), deletions, planned.deferred].concat();
     report.steps.extend(changes.iter().filter_map(step_of_set));
     report.notes.extend(planned.notes);
-    if boot_check == BootCheck::None {
-        report.notes.push("boots are not watched: without --boot-check, a VSI that has run counts as joined".into());
-    }
+    report.notes.extend(watch_note(&watch, args.boot_check.is_some()));
 
     let Rehearsal { mut fleet, touched } = Rehearsal::of(&fleet, &changes, &found.cleared, Utc::now());
     fleet.endpoints = Some(manifests.endpoints.clone());
     let machines = fleet.machines.clone();
-    let mut options = Options::new(boot_check.joining());
-    options.settings = args.settings.settings()?;
+    let mut options = Options::new(watch.check.joining());
+    options.settings = watch.settings()?;
     let inspector = Inspector::new(ReadOnlyHost::of_fleet(fleet, manifests, guests), connector, options);
     let looks = inspector.look_at_all(machines.values().cloned()).await;
     for ((key, machine), look) in machines.iter().zip(&looks) {

@@ -36,7 +36,7 @@ It exits with 1 if something would stop reconcile, or a Machine could not be jud
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// As for reconcile: tcp:PORT, a URL with {ip} or {name}, nodes, or none [default: none]
+    /// As for reconcile: tcp:PORT, a URL with {ip} or {name}, nodes, or none [default: the one that the state remembers]
     #[arg(long, value_name = "CHECK", requires = "paths", requires_if("nodes", "Cluster"))]
     boot_check: Option<BootCheck>,
     /// Plan to delete the Machines and MachineSets that the manifests no longer hold

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OptionalExtension as _, Params, params};
 
 use super::{Fault, read};
 use crate::standalone::import::set_hold;
-use crate::standalone::{Fleet, Subject, endpoints};
+use crate::standalone::{Fleet, StoredWatch, Subject, endpoints};
 
 /// A transaction that has the state to itself.
 pub struct Edit<'a> {
@@ -120,6 +120,10 @@ impl<'a> Edit<'a> {
             Some(server) => self.execute("INSERT OR REPLACE INTO facts VALUES ('cluster', ?1)", [server]),
             None => self.execute("DELETE FROM facts WHERE name = 'cluster'", []),
         }
+    }
+
+    pub(in crate::standalone) fn remember_watch(&self, watch: &StoredWatch) -> Result<(), Fault> {
+        self.execute("INSERT OR REPLACE INTO facts VALUES ('boot-watch', ?1)", [serde_json::to_string(watch)?])
     }
 
     fn identify(&self, metadata: &mut Metadata) {

@@ -40,7 +40,8 @@ pub(super) fn fleet(connection: &Connection, earlier: &Fleet) -> Result<Fleet, F
     let endpoints =
         fact("endpoints")?.map(|text| serde_json::from_str::<BTreeMap<String, String>>(&text)).transpose()?;
     let endpoints = endpoints.map(FromIterator::from_iter);
-    Ok(Fleet { machines, sets, deleted, holds, endpoints, cluster: fact("cluster")? })
+    let boot_watch = fact("boot-watch")?.map(|text| serde_json::from_str(&text)).transpose()?;
+    Ok(Fleet { machines, sets, deleted, holds, endpoints, cluster: fact("cluster")?, boot_watch })
 }
 
 /// The rows of a query whose first two columns are a namespace and a name.

@@ -1,6 +1,7 @@
 -- Version 1. Objects are JSON, and times are seconds since 1970.
 
--- `revision` is the last resourceVersion handed out; `endpoints` and `cluster` are what the state was last run against.
+-- `revision` is the last resourceVersion handed out; `endpoints` and `cluster` are what the state was last run against;
+-- `boot-watch` is the last boot check that a run named, with its flags.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value ANY NOT NULL) STRICT;
 INSERT INTO facts VALUES ('revision', 0);
 
