@@ -12,14 +12,25 @@ pub fn printable(text: &str, limit: usize) -> String {
 
 /// Control characters, and the marks that reorder text.
 fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{206f}')
+}
+
+/// Whether a terminal would act on `c`, break the line at it, or show nothing for it.
+pub fn is_invisible(c: char) -> bool {
+    steers_terminal(c)
+        || matches!(c, '\u{ad}' | '\u{180e}' | '\u{200b}'..='\u{200d}' | '\u{2028}' | '\u{2029}' | '\u{2060}'..='\u{2064}')
+        || matches!(c, '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// The candidate that `word` is most likely a slip for, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = word.to_lowercase();
+    // A comparison costs the product of the two lengths, and no name is longer than this.
+    let is_name = |text: &str| text.len() <= 253;
+    let word = is_name(word).then(|| word.to_lowercase())?;
     candidates
         .into_iter()
+        .filter(|candidate| is_name(candidate))
         .map(|candidate| (strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
         .filter(|(likeness, _)| *likeness >= 0.65)
         .max_by(|a, b| a.0.total_cmp(&b.0))

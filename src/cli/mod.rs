@@ -6,6 +6,7 @@ pub mod args;
 mod completions;
 mod delete;
 mod demo;
+mod escape;
 mod explain;
 mod hold;
 mod inspect;

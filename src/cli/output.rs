@@ -9,15 +9,18 @@ use clap::builder::styling::{AnsiColor, Style};
 use ibmcloud_provider::text::printable;
 use serde::Serialize;
 
+use super::escape;
+
 /// The longest line or cell that is printed in full.
 const LINE_LIMIT: usize = 2000;
 
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
-/// Prints `text` and a line break. Text from outside goes through [`clean`] first.
+/// Prints `text` and a line break. Text from outside goes through [`clean`] first, unless it is within JSON.
 ///
 /// A closed pipe is no error: the command carries on, and its exit code keeps its meaning.
 pub fn line(text: impl Display) -> anyhow::Result<()> {
+    let text = escape::line(&text.to_string());
     match writeln!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             READER_LEFT.store(true, Ordering::Relaxed);
@@ -39,7 +42,8 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
 
 /// Prints `value` as YAML.
 pub fn yaml(value: &impl Serialize) -> anyhow::Result<()> {
-    line(serde_saphyr::to_string(value)?.trim_end())
+    let yaml = escape::yaml(value)?;
+    line(yaml.strip_suffix('\n').unwrap_or(&yaml))
 }
 
 /// One line without anything that a terminal would act on.
