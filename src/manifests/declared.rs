@@ -5,14 +5,15 @@ use std::fmt;
 
 use ibmcloud_provider::machine::names::{API_VERSION, label};
 use ibmcloud_provider::machine::{
-    Machine, MachineKey, MachineSet, MachineSpec, MachineStatus, Metadata, ProviderSpec, Settings, vsi_name_problem,
+    Machine, MachineKey, MachineSet, MachineSpec, MachineStatus, Metadata, Problem, ProviderSpec, Settings,
+    vsi_name_problem,
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::diagnostics::Document;
 use super::schema::{self, Shape};
-use super::tree::join;
+use super::tree::{join, with_parents};
 use super::{Diagnostic, Manifests, Origin, Severity, placeholders, shape};
 
 const PROVIDER_KIND: &str = "IBMCloudMachineProviderSpec";
@@ -87,7 +88,7 @@ pub(super) fn read(kind: Kind, document: &Document, namespace: &str, into: &mut 
     let mut check = Check { kind, document, found: Vec::new() };
     let mut value = shape::conform(document, kind.schema(), &mut check.found);
     value["kind"] = kind.to_string().into();
-    let misshapen: Vec<String> = check.errors().filter_map(|error| error.field.clone()).collect();
+    let misshapen: HashSet<String> = check.errors().filter_map(|error| error.field.clone()).collect();
     let before = check.found.len();
     let outcome = match kind {
         Kind::Machine => check.machine(value, namespace, into),
@@ -96,7 +97,7 @@ pub(super) fn read(kind: Kind, document: &Document, namespace: &str, into: &mut 
     let mut found = check.found;
     // What could not be read counts as absent, and should not be reported as that too.
     let consequences = |finding: &mut Diagnostic| {
-        finding.field.as_ref().is_some_and(|field| misshapen.iter().any(|parent| field.starts_with(parent)))
+        finding.field.as_deref().is_some_and(|field| with_parents(field).any(|path| misshapen.contains(path)))
     };
     found.extract_if(before.., consequences).for_each(drop);
     found.extend(outcome.err().map(|error| document.error("", error.to_string())));
@@ -215,12 +216,28 @@ impl Check<'_> {
         for problem in reading.problems {
             self.found.push(document.error(&kind.provider_path(&problem.field), problem.message));
         }
-        for warning in reading.warnings {
-            let path = kind.provider_path(&warning.field);
-            let is_top_level = !warning.field.contains(['.', '[']);
-            let misplaced = is_top_level.then(|| shape::misplaced(kind.schema(), &warning.field, &path)).flatten();
-            self.found.push(document.warning(&path, misplaced.unwrap_or(warning.message)));
+        let unknown: HashSet<&str> = reading.unknown_keys.iter().map(|key| key.field.as_str()).collect();
+        for Problem { field, message, .. } in &reading.warnings {
+            let path = kind.provider_path(field);
+            let is_top_level = !field.contains(['.', '[']);
+            let misplaced = is_top_level.then(|| shape::misplaced(kind.schema(), field, &path));
+            // A VSI would be built without what the key asks for, and that cannot be mended afterwards.
+            let severity = if unknown.contains(field.as_str()) { Severity::Error } else { Severity::Warning };
+            self.found.push(document.finding(severity, &path, misplaced.flatten().as_ref().unwrap_or(message)));
+        }
+        if reading.spec.user_data_secret.is_none() {
+            self.found.extend(self.lack_of_user_data());
         }
         reading.spec
+    }
+
+    /// `userDataSecret` mostly comes last, so a file that was cut off before it lacks nothing else.
+    fn lack_of_user_data(&self) -> Option<Diagnostic> {
+        let path = self.kind.provider_path("userDataSecret");
+        let written = self.document.root.get(&path.split('.').collect::<Vec<_>>());
+        let is_meant = written.is_some_and(|node| node.is_null() && !node.is_blank());
+        let message = "names no Secret, so a VSI boots without user data. Was the file cut off? \
+                       If none is meant, write userDataSecret: null";
+        (!is_meant).then(|| self.document.warning(&path, message))
     }
 }

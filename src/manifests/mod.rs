@@ -9,6 +9,7 @@ mod infrastructure;
 mod placeholders;
 mod reader;
 mod schema;
+mod secret_checks;
 mod secrets;
 mod shape;
 mod sources;
@@ -22,7 +23,7 @@ use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
 
 pub use declared::{Declared, Kind};
 pub use diagnostics::{Diagnostic, Diagnostics, Origin, Severity};
-pub use secrets::{API_KEY_VARIABLE, ApiKey, api_key_from_environment};
+pub use secrets::{API_KEY_VARIABLE, ApiKey, api_key_from_environment, read_environment_key};
 pub use sources::{DEFAULT_NAMESPACE, Fingerprint, Sources};
 
 /// What the files hold. Every object has a name and a namespace, and every providerSpec is valid.

@@ -13,6 +13,9 @@ use super::sources::Input;
 use super::tree::Node;
 use super::{Diagnostic, Kind, Manifests, Origin, Severity, declared, encoding, placeholders, yaml};
 
+const NO_KIND: &str = "not a Kubernetes object: it has no kind";
+const KEY_FILE: &str = "this is an API key, not a manifest; keep it apart, and set IBMCLOUD_API_KEY=\"$(cat FILE)\"";
+
 pub(super) struct Reader<'a> {
     namespace: &'a str,
     manifests: Manifests,
@@ -32,7 +35,7 @@ impl<'a> Reader<'a> {
         };
         match encoding::decode(bytes).and_then(|text| yaml::parse(&text)) {
             Ok(documents) if documents.is_empty() => self.refuse(file, None, "the file is empty"),
-            Ok(documents) => documents.iter().for_each(|document| self.document(file, document)),
+            Ok(documents) => self.list(file, &documents),
             Err(error) => self.refuse(file, Some(error.line), &error.message),
         }
     }
@@ -41,12 +44,19 @@ impl<'a> Reader<'a> {
         self.manifests.warnings.push(Diagnostic::new(Severity::Error, Origin { file: file.clone(), line }, message));
     }
 
+    /// Of the items that are plain values only the first is reported, as a file of other data has a great many.
+    fn list(&mut self, file: &Arc<str>, items: &[Node]) {
+        let (values, objects): (Vec<_>, Vec<_>) = items.iter().partition(|item| item.is_scalar());
+        values.into_iter().take(1).chain(objects).for_each(|item| self.document(file, item));
+    }
+
     fn document(&mut self, file: &Arc<str>, root: &Node) {
         if let Some(items) = root.items() {
-            return items.iter().for_each(|item| self.document(file, item));
+            return self.list(file, items);
         }
         let Some(kind) = root.text_at(&["kind"]) else {
-            return self.refuse(file, Some(root.line), "not a Kubernetes object: it has no kind");
+            let is_key_file = root.get(&["apikey"]).is_some() || root.text().is_some_and(|it| it.contains("_APIKEY="));
+            return self.refuse(file, Some(root.line), if is_key_file { KEY_FILE } else { NO_KIND });
         };
         if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return self.refuse(file, Some(root.line_of("kind")), "kind must be one word, such as MachineSet");
@@ -55,7 +65,7 @@ impl<'a> Reader<'a> {
         let items = root.get(&["items"]);
         if kind.eq_ignore_ascii_case("List") || items.is_some_and(|items| items.items().is_some()) {
             return match items.filter(|items| items.items().is_some() || items.is_null()) {
-                Some(items) => items.items().unwrap_or_default().iter().for_each(|item| self.document(file, item)),
+                Some(items) => self.list(file, items.items().unwrap_or_default()),
                 None => self.refuse(file, Some(root.line), "a List needs a list of items"),
             };
         }

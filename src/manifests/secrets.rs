@@ -6,23 +6,27 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::names::secret_key::{API_KEY, USER_DATA};
-use ibmcloud_provider::machine::{MachineKey, UserData};
+use ibmcloud_provider::machine::{API_KEY_ENTRIES, MachineKey, read_api_key};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::diagnostics::Document;
 use super::placeholders::holds_placeholder;
 use super::tree::Node;
-use super::{Declared, Diagnostic, Diagnostics, Manifests, Origin, Severity, encoding, schema, shape};
+use super::{Diagnostic, Manifests, Origin, encoding, schema, shape};
 
 /// Serves where the credentials Secret is not among the files.
 pub const API_KEY_VARIABLE: &str = "IBMCLOUD_API_KEY";
 
-/// The value of [`API_KEY_VARIABLE`], unless it is unset or blank.
+/// The value of [`API_KEY_VARIABLE`], unless it is unset or blank. [`read_environment_key`] finds the key in it.
 pub fn api_key_from_environment() -> Option<SecretString> {
     std::env::var(API_KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty()).map(|key| key.trim().into())
+}
+
+/// The API key in the value of [`API_KEY_VARIABLE`].
+pub fn read_environment_key(value: &SecretString) -> Result<SecretString, HostError> {
+    read_api_key(value.expose_secret()).map_err(|fault| HostError::Missing(format!("{API_KEY_VARIABLE} {fault}")))
 }
 
 /// An API key, and where it was found.
@@ -39,21 +43,25 @@ pub struct ApiKey {
 pub(super) struct Secret {
     pub document: Document,
     /// One that could not be read is empty, so that it is not reported as missing too.
-    values: BTreeMap<&'static str, (String, SecretString)>,
+    pub values: BTreeMap<&'static str, (String, SecretString)>,
+    /// The one of [`API_KEY_ENTRIES`] that counts.
+    pub key_entry: &'static str,
 }
 
 impl Secret {
     pub(super) fn read(document: &Document, found: &mut Vec<Diagnostic>) -> Self {
         shape::conform(document, &schema::SECRET, found);
         let mut values = BTreeMap::new();
+        let is_there = |key: &&str| ["data", "stringData"].iter().any(|part| document.root.get(&[part, key]).is_some());
+        let key_entry = API_KEY_ENTRIES.into_iter().find(is_there).unwrap_or(API_KEY);
         // stringData comes last because it wins.
         for (section, encoded) in [("data", true), ("stringData", false)] {
             let Some(node) = document.root.get(&[section]).filter(|node| !node.is_null()) else { continue };
             if node.entries().is_none() {
                 found.push(document.error(section, "must be a mapping of keys to values"));
-                values.extend([API_KEY, USER_DATA].map(|key| (key, (section.into(), "".into()))));
+                values.extend([key_entry, USER_DATA].map(|key| (key, (section.into(), "".into()))));
             }
-            for key in [API_KEY, USER_DATA] {
+            for key in [key_entry, USER_DATA] {
                 let Some(node) = node.get(&[key]) else { continue };
                 let field = format!("{section}.{key}");
                 let value = value(node, key, encoded).unwrap_or_else(|problem| {
@@ -63,14 +71,14 @@ impl Secret {
                 values.insert(key, (field, value.into()));
             }
             let written = node.entries().unwrap_or_default().iter().map(|(key, _)| key);
-            for (written, key) in written.flat_map(|written| [(written, API_KEY), (written, USER_DATA)]) {
-                if written != key && written.eq_ignore_ascii_case(key) {
+            for (written, key) in written.flat_map(|written| [(written, key_entry), (written, USER_DATA)]) {
+                if written != key && !API_KEY_ENTRIES.contains(&written.as_str()) && written.eq_ignore_ascii_case(key) {
                     let message = format!("is read as {key}, but a cluster takes only that spelling");
                     found.push(document.warning(&format!("{section}.{written}"), message));
                 }
             }
         }
-        Self { document: document.clone(), values }
+        Self { document: document.clone(), values, key_entry }
     }
 }
 
@@ -78,8 +86,11 @@ fn value(node: &Node, key: &str, encoded: bool) -> Result<String, &'static str> 
     const UNFILLED: &str = "fill in the placeholder";
     let written =
         if node.is_null() { "" } else { node.text().ok_or("must be text; put JSON in quotes or after a |")? };
-    // Real user data may be a script full of variables.
-    let unfilled = |text: &str| holds_placeholder(text) && (key == API_KEY || is_one_placeholder(text.trim()));
+    // Real user data may be a script full of variables, and a key file has free text beside the key.
+    let unfilled = |text: &str| match (key != USER_DATA).then(|| read_api_key(text)) {
+        Some(Ok(api_key)) => holds_placeholder(api_key.expose_secret()),
+        _ => holds_placeholder(text) && is_one_placeholder(text.trim()),
+    };
     if unfilled(written) {
         return Err(UNFILLED);
     }
@@ -93,7 +104,6 @@ fn value(node: &Node, key: &str, encoded: bool) -> Result<String, &'static str> 
     match text.trim() {
         _ if unfilled(&text) => Err(UNFILLED),
         "" => Err("is empty"),
-        trimmed if key == API_KEY => Ok(trimmed.into()),
         _ => Ok(text),
     }
 }
@@ -103,7 +113,7 @@ fn is_one_placeholder(text: &str) -> bool {
 }
 
 impl Manifests {
-    fn find_secret(&self, namespace: &str, name: &str) -> Option<&Secret> {
+    pub(super) fn find_secret(&self, namespace: &str, name: &str) -> Option<&Secret> {
         self.secrets.get(&MachineKey { namespace: namespace.into(), name: name.into() })
     }
 
@@ -117,7 +127,7 @@ impl Manifests {
         self.find_secret(namespace, name).is_some()
     }
 
-    /// A Secret's `userData` or `ibmcloud_api_key`. No other value is kept.
+    /// A Secret's `userData`, or the entry with its API key. No other value is kept.
     pub fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
         let missing = || HostError::Missing(format!("Secret {namespace}/{name} is not among the files"));
         let value = self.find_secret(namespace, name).ok_or_else(missing)?.values.get(key);
@@ -134,63 +144,18 @@ impl Manifests {
         environment: Option<&SecretString>,
     ) -> Result<ApiKey, HostError> {
         let lack = match name {
-            Some(name) if self.has_secret(namespace, name) => {
-                return Ok(ApiKey { value: self.secret(namespace, name, API_KEY)?, notice: None });
+            Some(name) if let Some(Secret { key_entry, .. }) = self.find_secret(namespace, name) => {
+                let key = read_api_key(self.secret(namespace, name, key_entry)?.expose_secret());
+                let value = key.map_err(|fault| HostError::bad_secret_value(namespace, name, key_entry, fault))?;
+                return Ok(ApiKey { value, notice: None });
             }
             Some(name) => format!("Secret {namespace}/{name} is not among the files"),
             None => "the providerSpec names no credentialsSecret".into(),
         };
         let value = environment.ok_or_else(|| HostError::Missing(format!("{lack}, and {API_KEY_VARIABLE} is not set")));
-        Ok(ApiKey { value: value?.clone(), notice: Some(format!("using {API_KEY_VARIABLE}, as {lack}")) })
-    }
-
-    /// What would keep a VSI from being created with these Secrets. One that is absent has the severity `absent`.
-    ///
-    /// This is no part of a load, because a Machine can wait for its Secret while the others are looked after.
-    pub fn check_secrets(&self, environment: Option<&SecretString>, absent: Severity, now: Time) -> Diagnostics {
-        let mut found = Diagnostics::default();
-        for declared in &self.declared {
-            let name = declared.spec.credentials_secret.as_deref();
-            if let Err(error) = self.api_key(&declared.key.namespace, name, environment) {
-                found.extend(self.lack(declared, "credentialsSecret.name", name, &error, absent));
-            }
-            found.extend(self.check_user_data(declared, absent, now));
-        }
-        found
-    }
-
-    fn check_user_data(&self, declared: &Declared, absent: Severity, now: Time) -> Option<Diagnostic> {
-        let (namespace, name) = (&declared.key.namespace, declared.spec.user_data_secret.as_deref()?);
-        if let Err(error) = self.secret(namespace, name, USER_DATA) {
-            return self.lack(declared, "userDataSecret.name", Some(name), &error, absent);
-        }
-        let secret = self.find_secret(namespace, name)?;
-        let (field, text) = secret.values.get(USER_DATA).filter(|(_, text)| !text.expose_secret().is_empty())?;
-        Some(secret.document.error(field, UserData::read(text.expose_secret(), now).problem?))
-    }
-
-    fn lack(
-        &self,
-        declared: &Declared,
-        field: &str,
-        name: Option<&str>,
-        error: &HostError,
-        absent: Severity,
-    ) -> Option<Diagnostic> {
-        if name.is_some_and(holds_placeholder) {
-            return None;
-        }
-        let namespace = &declared.key.namespace;
-        if name.is_some_and(|name| self.has_secret(namespace, name)) {
-            return Some(declared.finding(Severity::Error, field, error.to_string()));
-        }
-        let neighbours = self.secrets.keys().filter(|key| key.namespace == *namespace).map(|key| key.name.as_str());
-        let elsewhere = self.secrets.keys().find(|key| Some(key.name.as_str()) == name);
-        let hint = match (elsewhere, name.and_then(|name| ibmcloud_provider::text::nearest(name, neighbours))) {
-            (Some(key), _) => format!("; the one in namespace {} does not count", key.namespace),
-            (_, Some(near)) => format!("; did you mean {near}?"),
-            _ => String::new(),
-        };
-        Some(declared.finding(absent, field, format!("{error}{hint}")))
+        Ok(ApiKey {
+            value: read_environment_key(value?)?,
+            notice: Some(format!("using {API_KEY_VARIABLE}, as {lack}")),
+        })
     }
 }

@@ -1,14 +1,14 @@
 //! Turns an object as it was written into the JSON that its schema asks for, noting all that does not fit.
 
 use ibmcloud_provider::Time;
-use ibmcloud_provider::machine::ProviderSpec;
+use ibmcloud_provider::machine::{ProviderSpec, sets_protection};
 use ibmcloud_provider::text::nearest;
 use serde_json::{Map, Value, json};
 
-use super::Diagnostic;
 use super::diagnostics::Document;
 use super::schema::{Fields, Shape};
 use super::tree::{Node, join};
+use super::{Diagnostic, Severity};
 
 const MAX_REPLICAS: u32 = 5000;
 
@@ -74,14 +74,7 @@ impl Walk<'_> {
         for (key, node) in entries {
             let written = join(path, key);
             let Some((name, shape)) = fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key)) else {
-                let near = nearest(key, fields.iter().map(|(name, _)| *name));
-                let message = match (misplaced(self.schema, key, path), near) {
-                    (Some(message), _) => message,
-                    (_, Some(near)) => format!("is not a known field and has no effect; did you mean {near}?"),
-                    _ if complete => "is not a known field and has no effect".into(),
-                    _ => continue,
-                };
-                self.found.push(self.document.warning(&written, message));
+                self.unknown(key, node, fields, complete, path);
                 continue;
             };
             if name != key {
@@ -95,6 +88,27 @@ impl Walk<'_> {
         }
         object.into()
     }
+
+    /// It is an error where going on without the key would shrink a set, or leave a VSI less protected.
+    fn unknown(&mut self, key: &str, node: &Node, fields: Fields, complete: bool, path: &str) {
+        let replicas = means_replicas(key).then(|| home(self.schema, "replicas", path)).flatten();
+        let near = nearest(key, fields.iter().map(|(name, _)| *name)).or(replicas.as_deref());
+        let message = match (misplaced(self.schema, key, path), near) {
+            (Some(message), _) => message,
+            (_, Some(near)) => format!("is not a known field and has no effect; did you mean {near}?"),
+            _ if complete => "is not a known field and has no effect".into(),
+            _ => return,
+        };
+        // Labels and annotations are free text, also under a misspelt name.
+        let is_free_text = near.is_some_and(|near| ["labels", "annotations", "matchLabels"].contains(&near));
+        let protects = complete && !is_free_text && sets_protection(key, &node.to_json());
+        let severity = if replicas.is_some() || protects { Severity::Error } else { Severity::Warning };
+        self.found.push(self.document.finding(severity, &join(path, key), message));
+    }
+}
+
+fn means_replicas(key: &str) -> bool {
+    key.to_lowercase().contains("replica") || nearest(key, ["replicas"]).is_some()
 }
 
 fn replica_range() -> String {
@@ -111,11 +125,15 @@ fn replicas(text: &str) -> Option<u32> {
 
 /// Says where `key` belongs, if the schema has it elsewhere than in the object at `path`.
 pub(super) fn misplaced(schema: &Shape, key: &str, path: &str) -> Option<String> {
+    home(schema, key, path).filter(|home| home != path).map(|home| format!("has no effect here; it belongs at {home}"))
+}
+
+/// Of the places where the schema has `key`, the closest to `path`.
+fn home(schema: &Shape, key: &str, path: &str) -> Option<String> {
     let mut homes = Vec::new();
     collect_homes(schema, key, "", &mut homes);
     let shared = |home: &String| home.split('.').zip(path.split('.')).take_while(|(a, b)| a == b).count();
-    let home = homes.into_iter().rev().max_by_key(shared)?;
-    Some(format!("has no effect here; it belongs at {home}"))
+    homes.into_iter().rev().max_by_key(shared)
 }
 
 fn collect_homes(shape: &Shape, key: &str, path: &str, homes: &mut Vec<String>) {

@@ -49,6 +49,10 @@ impl Node {
         }
     }
 
+    pub(super) fn is_scalar(&self) -> bool {
+        matches!(&*self.content, Content::Scalar { .. })
+    }
+
     pub(super) fn items(&self) -> Option<&[Node]> {
         if let Content::List(items) = &*self.content { Some(items) } else { None }
     }
@@ -104,4 +108,9 @@ impl Node {
 
 pub(super) fn join(path: &str, key: &str) -> String {
     if path.is_empty() || key.is_empty() { format!("{path}{key}") } else { format!("{path}.{key}") }
+}
+
+/// `a`, `a.b` and `a.b[0]` for the last of these.
+pub(super) fn with_parents(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices(['.', '[']).filter_map(|(end, _)| path.get(..end)).chain([path])
 }

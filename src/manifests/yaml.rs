@@ -9,6 +9,8 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 use super::tree::{Content, Node};
 
 const MAX_DEPTH: usize = 100;
+/// Keys count too. Each takes about 100 bytes of memory, however short it is in the file.
+const MAX_VALUES: usize = 1_000_000;
 const MAX_KEYS: usize = 5000;
 const MAX_KEY_BYTES: usize = 1024;
 const MAX_ALIASED_MIB: usize = 32;
@@ -30,11 +32,12 @@ fn refuse<T>(line: usize, message: impl Into<String>) -> Result<T, SyntaxError> 
 /// The documents of `text` that are not empty.
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let mut documents = Vec::new();
-    let mut lines_before = 0;
+    let (mut lines_before, mut values) = (0, 0);
     for part in json_values(text).unwrap_or_else(|| vec![text]) {
-        let mut builder = Builder::new(part, lines_before);
+        let mut builder = Builder::new(part, lines_before, values);
         let parsed = builder.documents().map_err(|error| blame_pasting(text, error))?;
         documents.extend(parsed.into_iter().filter(|document| !document.is_null()));
+        values = builder.values;
         lines_before += part.matches('\n').count();
     }
     Ok(documents)
@@ -56,7 +59,8 @@ fn blame_pasting(text: &str, error: SyntaxError) -> SyntaxError {
 fn json_values(text: &str) -> Option<Vec<&str>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let (mut parts, mut start) = (Vec::new(), 0);
-    while let Some(value) = stream.next() {
+    // Each is at least one value, so more than this are refused anyway.
+    while let Some(value) = stream.next().filter(|_| parts.len() <= MAX_VALUES) {
         value.ok()?;
         parts.push(text.get(start..stream.byte_offset())?);
         start = stream.byte_offset();
@@ -77,16 +81,18 @@ struct Builder<'a> {
     lines_before: usize,
     anchors: HashMap<usize, Measured>,
     aliased_bytes: usize,
+    /// How many the file has had so far.
+    values: usize,
 }
 
 impl<'a> Builder<'a> {
-    fn new(text: &'a str, lines_before: usize) -> Self {
+    fn new(text: &'a str, lines_before: usize, values: usize) -> Self {
         let mut options = Options::default();
         options.set_emit_comments(false);
         // As kubectl does, so that user data is the same bytes here and in a cluster.
         options.block_scalar_eof_without_line_feed = true;
         let parser = Parser::new_from_str_with_options(text, options);
-        Self { parser, lines_before, anchors: HashMap::new(), aliased_bytes: 0 }
+        Self { parser, lines_before, anchors: HashMap::new(), aliased_bytes: 0, values }
     }
 
     fn next(&mut self) -> Result<(Event<'a>, usize), SyntaxError> {
@@ -113,6 +119,10 @@ impl<'a> Builder<'a> {
         let (event, line) = self.next()?;
         if depth > MAX_DEPTH {
             return refuse(line, too_deep());
+        }
+        self.values += usize::from(!matches!(event, Event::SequenceEnd | Event::MappingEnd));
+        if self.values > MAX_VALUES {
+            return refuse(line, format!("the file has more than the limit of {MAX_VALUES} keys and values; split it"));
         }
         let (content, anchor, bytes, height) = match event {
             Event::Alias(anchor) => return self.alias(anchor, line, depth).map(Some),

@@ -48,6 +48,8 @@ items:
         profile: bx2-4x16
         region: eu-gb
         resourceGroup: shop
+        userDataSecret:
+          name: web-boot
         vpc: shop-vpc
         zone: eu-gb-2
   status:

@@ -108,18 +108,32 @@ fn an_export_from_a_cluster_keeps_what_shows_that_it_is_one() {
 }
 
 #[test]
-fn unknown_and_misplaced_keys_are_warnings_that_point_to_the_right_one() {
+fn harmless_unknown_keys_outside_the_provider_spec_are_warnings_that_point_to_the_right_one() {
     let warns = |text: String, parts: &[&str]| {
         validate(text).exits(0).says(parts);
     };
-    warns(set_with("replicas:", "replica:"), &["f.yaml:6: warning", "did you mean replicas?"]);
-    warns(set_with_field("sshKey: [a]"), &["f.yaml:26: warning", "did you mean sshKeys?"]);
+    warns(set_with("selector:", "selectors:"), &["f.yaml:7: warning", "did you mean selector?"]);
     warns(format!("{SET}        taints: []\n"), &["f.yaml:26: warning", "belongs at spec.template.spec.taints"]);
-    warns(set_with_field("taints: []"), &["no effect", "belongs at spec.template.spec.taints"]);
     warns(format!("{SET}      tags: []\n"), &["belongs at spec.template.spec.providerSpec.value.tags"]);
-    warns(set_with("  securityGroups", "securityGroups"), &["belongs at primaryNetworkInterface.securityGroups"]);
+    warns(set_with_field("tags: [{name: a/b}]"), &["f.yaml:26: warning", "is not a valid tag"]);
     let misspelt = "name: shop-web\n  annotations: {ibmcloud-provider/replacment: disabled}";
     warns(set_with("name: shop-web", misspelt), &["f.yaml:5: warning", "did you mean replacement?"]);
+}
+
+#[test]
+fn a_file_that_is_cut_off_anywhere_is_never_taken_in_silence() {
+    let whole = load(SET).declared.remove(0).spec;
+    let secrets = key_secret() + &user_data_secret(STUB) + "---\n";
+    for end in 0..SET.len() {
+        let Ok(cut) = Sources::from_text("f", &format!("{secrets}{}", &SET[..end])).load() else { continue };
+        let is_silent = cut.warnings.is_empty();
+        assert!(!is_silent || cut.declared.iter().all(|declared| declared.spec == whole), "{}", &SET[..end]);
+    }
+    for rest in ["", "userDataSecret:", "userDataSecret:\n            name:"] {
+        let cut = set_with("userDataSecret: {name: web-boot}", rest);
+        validate(cut).exits(0).says(&["warning", "userDataSecret", "without user data", "cut off"]);
+    }
+    assert_eq!(load(&set_with("{name: web-boot}", "null")).warnings.to_string(), "");
 }
 
 #[test]

@@ -86,6 +86,45 @@ fn a_slip_that_would_shrink_the_fleet_is_an_error() {
 }
 
 #[test]
+fn a_key_that_was_meant_for_the_number_of_replicas_is_an_error() {
+    for key in ["replica", "replcias", "replicaCount", "numReplicas"] {
+        validate(set_with("replicas:", &format!("{key}:"))).has_errors(1).says(&["f.yaml:6: error", "replicas?"]);
+    }
+    for place in ["", "    "] {
+        let moved = set_with("  replicas: 2\n", "") + place + "replicas: 2\n";
+        validate(moved).has_errors(1).says(&["f.yaml:25: error", "belongs at spec.replicas"]);
+    }
+}
+
+#[test]
+fn an_unknown_key_in_the_provider_spec_is_an_error_that_points_to_the_right_one() {
+    for (text, advice) in [
+        (set_with("securityGroups:", "securityGroup:"), "did you mean securityGroups?"),
+        (set_with("  securityGroups", "securityGroups"), "belongs at primaryNetworkInterface.securityGroups"),
+        (set_with_field("bootVolume: {encryptionKeyCRN: 'crn:v1'}"), "did you mean encryptionKey?"),
+        (set_with_field("sshKey: [a]"), "did you mean sshKeys?"),
+        (set_with_field("taints: []"), "belongs at spec.template.spec.taints"),
+        (set_with_field("flavor: large"), "is not a known field"),
+        (set_with_field("VPC: other"), "because vpc is set too"),
+    ] {
+        validate(text).has_errors(1).says(&[": error: ", advice]);
+    }
+}
+
+#[test]
+fn a_protection_that_has_slipped_out_of_the_provider_spec_is_an_error() {
+    for line in ["        secureBoot: true", "      bootVolume: {encryptionKey: 'crn:v1'}", "  sshKeys: [a]"] {
+        validate(format!("{SET}{line}\n")).has_errors(1).says(&["f.yaml:26: error", "belongs at"]);
+    }
+}
+
+#[test]
+fn a_list_of_other_data_is_one_error() {
+    validate("- a\n".repeat(1000)).has_errors(1).says(&["f.yaml:1:", "it has no kind"]);
+    validate("- a\n".repeat(1_000_100)).has_errors(1).says(&["f.yaml:1000000:", "limit of 1000000 keys and values"]);
+}
+
+#[test]
 fn what_came_along_from_a_web_page_is_named() {
     validate(format!("```yaml\n{SET}```\n")).has_errors(1).says(&["f.yaml:1:", "Markdown fence"]);
     validate(set_with("replicas: ", "replicas:\u{a0}")).has_errors(1).says(&["f.yaml:6:", "no-break space"]);
@@ -142,5 +181,8 @@ fn the_limits_are_stated_in_the_refusal() {
 
 #[test]
 fn nothing_from_a_file_can_steer_the_terminal() {
-    validate(set_with_field(r#""\e[2J": 1"#)).exits(0).says(&["[2J"]).never_says("\u{1b}");
+    validate(set_with_field(r#""\e[2J": 1"#)).has_errors(1).says(&["[2J"]).never_says("\u{1b}");
+    let desk = Desk::new().with("f.yaml", set_with_field(r#""zone\u200b": 1"#));
+    let run = desk.run("validate --offline -o json -f f.yaml");
+    assert!(run.never_says("\u{200b}").json()["diagnostics"].to_string().contains("value.zone\u{200b}"));
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret as _, SecretString};
 
 use super::{Drain, Event, Evidence, GuestQuery, Node, Sightings};
 use crate::cloud::Endpoints;
-use crate::machine::Machine;
 use crate::machine::names::secret_key;
+use crate::machine::{API_KEY_ENTRIES, Machine, read_api_key};
 
 /// Why a host could not do what it was asked.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -36,6 +36,16 @@ impl HostError {
     pub fn no_secret_key(namespace: &str, name: &str, key: &str) -> Self {
         Self::Missing(format!("Secret {namespace}/{name} has no key {key}"))
     }
+
+    /// The error for a Secret's value that is of no use. `fault` ends the sentence, and must not quote the value.
+    pub fn bad_secret_value(namespace: &str, name: &str, key: &str, fault: impl std::fmt::Display) -> Self {
+        Self::Missing(format!("key {key} of Secret {namespace}/{name} {fault}"))
+    }
+
+    /// The error for a providerSpec that names no credentials.
+    pub fn no_credentials() -> Self {
+        Self::Missing("providerSpec.credentialsSecret.name is not set".into())
+    }
 }
 
 /// Stores Machines, and reports what it can see. It holds no policy, and bounds each call in time.
@@ -58,10 +68,20 @@ pub trait Host: Send + Sync {
     /// One value of a Secret, as it was at most 10 seconds ago.
     async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError>;
 
-    /// The API key for a providerSpec whose `credentialsSecret` is `name`.
+    /// The API key for a providerSpec whose `credentialsSecret` is `name`: that in the first of its [`API_KEY_ENTRIES`].
     async fn api_key(&self, namespace: &str, name: Option<&str>) -> Result<SecretString, HostError> {
-        let name = name.ok_or_else(|| HostError::Missing("providerSpec.credentialsSecret.name is not set".into()))?;
-        self.secret(namespace, name, secret_key::API_KEY).await
+        let name = name.ok_or_else(HostError::no_credentials)?;
+        let mut first_lack = None;
+        for entry in API_KEY_ENTRIES {
+            match self.secret(namespace, name, entry).await {
+                Err(lack @ HostError::Missing(_)) => first_lack = first_lack.or(Some(lack)),
+                text => {
+                    let key = read_api_key(text?.expose_secret());
+                    return key.map_err(|fault| HostError::bad_secret_value(namespace, name, entry, fault));
+                }
+            }
+        }
+        Err(first_lack.unwrap_or_else(|| HostError::no_secret_key(namespace, name, secret_key::API_KEY)))
     }
 
     /// The endpoint overrides. A host that cannot tell must fail, not fall back to IBM's public endpoints.

@@ -1,5 +1,6 @@
 //! Machines and MachineSets as the Machine API stores them, and what this provider reads from and writes on them.
 
+mod api_key;
 mod duration;
 mod ignition;
 mod lenient;
@@ -14,6 +15,7 @@ mod spec_rules;
 mod status;
 mod verdict;
 
+pub use api_key::{API_KEY_ENTRIES, ApiKeyError, read_api_key};
 pub use duration::{DurationError, format_duration, parse_duration};
 pub use ignition::UserData;
 pub use lenient::Problem;

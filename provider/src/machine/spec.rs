@@ -1,7 +1,7 @@
 //! The providerSpec: what VSI a Machine should have. `docs/provider-spec.md` describes each field.
 #![allow(missing_docs, reason = "the fields are described in docs/provider-spec.md")]
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
@@ -147,11 +147,10 @@ impl ProviderSpec {
 
         let mut problems = findings.problems;
         // A field of the wrong type reads as unset, which should not be reported a second time.
-        let unread: Vec<String> = problems.iter().map(|problem| problem.field.clone()).collect();
+        let unread: HashSet<String> = problems.iter().map(|problem| problem.field.clone()).collect();
         let is_unread = |field: &str| {
-            let mut rests =
-                unread.iter().filter_map(|parent| field.strip_prefix(parent.as_str()).map(|rest| (parent, rest)));
-            rests.any(|(parent, rest)| parent.is_empty() || rest.is_empty() || rest.starts_with('.'))
+            let parents = field.match_indices('.').filter_map(|(end, _)| field.get(..end));
+            parents.chain(["", field]).any(|path| unread.contains(path))
         };
         problems.extend(spec_rules::problems(&spec).into_iter().filter(|problem| !is_unread(&problem.field)));
 
