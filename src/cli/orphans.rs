@@ -10,13 +10,14 @@ use chrono::{TimeDelta, Utc};
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::{Cloud, ErrorKind, Instance};
 use ibmcloud_provider::machine::names::label;
-use ibmcloud_provider::machine::{Machine, MachineSet, Phase, ProviderId, Settings};
+use ibmcloud_provider::machine::{Machine, MachineSet, Phase, ProviderId, Record, Settings};
 use serde::Serialize;
 
 use super::args::{Format, Output};
 use super::inspect::{Inspector, Place, Target, vsi_id};
 use super::output::{self, Table};
 use super::status::age;
+use crate::cluster::Parsed;
 use crate::standalone::BootCheck;
 
 const EXAMPLES: &str = "\
@@ -100,8 +101,8 @@ impl Args {
         let read = async || source.all_machines().await.context("a VSI may belong to a Machine that could not be read");
         let (before, mut sets) = (read().await?, source.sets().await?);
         sets.retain(|set| self.target.namespace.includes(&set.metadata.namespace));
-        let is_meant = |machine: &&Arc<Machine>| self.target.namespace.includes(&machine.metadata.namespace);
-        let meant: Vec<&Machine> = before.iter().filter(is_meant).map(|machine| &**machine).collect();
+        let mut meant: Vec<&Machine> = before.iter().map(|machine| &**machine.known()).collect();
+        meant.retain(|machine| self.target.namespace.includes(&machine.metadata.namespace));
         if meant.is_empty() && sets.is_empty() {
             bail!("there is no Machine or MachineSet to say which VPCs to look in");
         }
@@ -112,9 +113,11 @@ impl Args {
         // A Machine is stored before its VSI is created, and stays until that is gone. Between them, a reading from
         // before the listing and one from after it have the owner of every VSI that has one.
         let after = read().await?;
-        let expected: HashSet<String> = after.iter().filter_map(|machine| expected_vsi(machine)).collect();
+        let expected: HashSet<String> =
+            after.iter().filter_map(|machine| expected_vsi(machine.clone().whole().as_deref().ok()?)).collect();
         gone.retain(|gone| expected.contains(&gone.instance_id));
         let (claims, names) = (Claims::of(before.iter().chain(&after))?, Names::of(&meant, &sets));
+        claims.doubts.iter().for_each(output::warning);
 
         let mut orphans = Vec::new();
         for vpc in survey.vpcs.values() {
@@ -195,17 +198,26 @@ fn expected_vsi(machine: &Machine) -> Option<String> {
 struct Claims {
     ids: HashSet<String>,
     names: HashSet<String>,
+    /// What is to be said of the Machines that cannot be read whole.
+    doubts: BTreeSet<String>,
 }
 
 impl Claims {
-    fn of<'a>(machines: impl Iterator<Item = &'a Arc<Machine>>) -> anyhow::Result<Self> {
+    fn of<'a>(machines: impl Iterator<Item = &'a Parsed<Machine>>) -> anyhow::Result<Self> {
         let mut claims = Self::default();
-        for machine in machines {
-            let record = machine.record().with_context(|| format!("cannot read machine/{}", machine.name()))?;
+        for parsed in machines {
+            let (machine, name) = (parsed.known(), parsed.known().name());
+            let (record, doubt) = match machine.record() {
+                Ok(record) => (record, parsed.unreadable().map(|unreadable| format!("its {unreadable}"))),
+                Err(error) if vsi_id(machine).is_some() => (Record::default(), Some(error.to_string())),
+                // The record may be all that knows of a VSI.
+                Err(error) => return Err(error).with_context(|| format!("cannot read machine/{name}")),
+            };
             claims.ids.extend(vsi_id(machine));
             claims.ids.extend(ProviderId::instance_in(machine.spec.provider_id.as_deref()).map(String::from));
             claims.ids.extend(record.vsi.map(|vsi| vsi.id));
-            claims.names.extend(awaits_vsi(machine).then(|| machine.name().to_owned()));
+            claims.names.extend((doubt.is_some() || awaits_vsi(machine)).then(|| name.to_owned()));
+            claims.doubts.extend(doubt.map(|why| format!("any VSI of machine/{name}'s name counts as its own: {why}")));
         }
         Ok(claims)
     }

@@ -14,7 +14,9 @@ use ibmcloud_provider::machine::{Machine, MachineKey, Phase};
 use serde::Serialize;
 
 use super::args::{Cluster, Namespace, StateDir};
+use super::inspect::left_alone;
 use super::output::{self, Table};
+use crate::cluster::Unreadable;
 use crate::standalone::{Fleet, State};
 
 const EXAMPLES: &str = "\
@@ -58,6 +60,13 @@ enum Source {
     Cluster(crate::cluster::Cluster),
 }
 
+/// The Machines at one moment.
+struct Reading {
+    fleet: Fleet,
+    /// What some of the fleet's Machines lack.
+    unreadable: BTreeMap<MachineKey, Unreadable>,
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct List<'a> {
@@ -72,7 +81,8 @@ impl Args {
             Some(cluster) => Source::Cluster(cluster),
             None => Source::State(State::read_only(&self.state.dir)?),
         };
-        let mut fleet = self.read(&source, &Fleet::default()).await?;
+        let mut reading = self.read(&source, &Fleet::default()).await?;
+        let fleet = &reading.fleet;
         let known = |name: &&String| fleet.machines.values().any(|machine| is_called(machine, name));
         if let Some(name) = self.names.iter().find(|name| !known(name)).filter(|_| !self.watch) {
             bail!("there is no Machine called {name}, and none of a MachineSet of that name");
@@ -83,15 +93,15 @@ impl Args {
         if fleet.machines.is_empty() {
             output::note("there are no Machines");
         }
-        let mut printer = Printer::new(self.format, &fleet);
-        printer.print(&fleet, None)?;
+        let mut printer = Printer::new(self.format, fleet);
+        printer.print(&reading, None)?;
         while self.watch && !output::reader_left() {
             let pause = if matches!(source, Source::State(_)) { 1 } else { 5 };
             tokio::time::sleep(Duration::from_secs(pause)).await;
-            match self.read(&source, &fleet).await {
+            match self.read(&source, &reading.fleet).await {
                 Ok(later) => {
-                    printer.print(&later, Some(&fleet))?;
-                    fleet = later;
+                    printer.print(&later, Some(&reading))?;
+                    reading = later;
                 }
                 Err(error) if matches!(source, Source::Cluster(_)) => output::warning(format_args!("{error:#}")),
                 Err(error) => return Err(error),
@@ -100,22 +110,24 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn read(&self, source: &Source, earlier: &Fleet) -> anyhow::Result<Fleet> {
-        let mut fleet = match source {
-            Source::State(state) => state.fleet_after(earlier)?,
+    async fn read(&self, source: &Source, earlier: &Fleet) -> anyhow::Result<Reading> {
+        let (mut fleet, mut unreadable) = (Fleet::default(), BTreeMap::new());
+        match source {
+            Source::State(state) => fleet = state.fleet_after(earlier)?,
             Source::Cluster(cluster) => {
-                let machines = cluster.machines(Some(self.namespace.in_cluster())).await?.into_iter();
-                Fleet {
-                    machines: machines.map(|machine| (machine.key(), machine.into())).collect(),
-                    ..Fleet::default()
+                for parsed in cluster.machines(Some(self.namespace.in_cluster())).await? {
+                    let key = parsed.known().key();
+                    fleet.machines.insert(key.clone(), parsed.known().clone());
+                    unreadable.extend(parsed.whole().err().map(|fields| (key, fields)));
                 }
             }
-        };
+        }
         fleet.machines.retain(|key, machine| {
             self.namespace.includes(&key.namespace)
                 && (self.names.is_empty() || self.names.iter().any(|name| is_called(machine, name)))
         });
-        Ok(fleet)
+        unreadable.retain(|key, _| fleet.machines.contains_key(key));
+        Ok(Reading { fleet, unreadable })
     }
 }
 
@@ -138,11 +150,17 @@ impl Printer {
         Self { format, with_namespace, table: Table::default(), shown: BTreeMap::new() }
     }
 
-    /// Prints all of `fleet`, or what is new since `earlier`: the rows that differ, or the whole List again.
-    fn print(&mut self, fleet: &Fleet, earlier: Option<&Fleet>) -> anyhow::Result<()> {
+    /// Prints all of `reading`, or what is new since `earlier`: the rows that differ, or the whole List again.
+    fn print(&mut self, reading: &Reading, earlier: Option<&Reading>) -> anyhow::Result<()> {
+        for (key, unreadable) in &reading.unreadable {
+            if earlier.and_then(|earlier| earlier.unreadable.get(key)) != Some(unreadable) {
+                output::warning(format_args!("machine/{}: its {unreadable}, and is left out", key.name));
+            }
+        }
+        let (fleet, earlier) = (&reading.fleet, earlier.map(|earlier| &earlier.fleet));
         let list = List { api_version: "v1", kind: "List", items: fleet.machines.values().collect() };
         match (self.format, earlier) {
-            (Format::Table | Format::Wide, _) => self.print_rows(fleet, earlier),
+            (Format::Table | Format::Wide, _) => self.print_rows(reading, earlier),
             (_, Some(earlier)) if earlier.machines == fleet.machines => Ok(()),
             (Format::Json, _) => output::json(&list),
             (Format::Yaml, None) => output::yaml(&list),
@@ -150,17 +168,18 @@ impl Printer {
         }
     }
 
-    fn print_rows(&mut self, fleet: &Fleet, earlier: Option<&Fleet>) -> anyhow::Result<()> {
+    fn print_rows(&mut self, reading: &Reading, earlier: Option<&Fleet>) -> anyhow::Result<()> {
+        let fleet = &reading.fleet;
         let earlier = earlier.into_iter().flat_map(|earlier| earlier.machines.iter());
         let gone = earlier.filter(|(key, _)| !fleet.machines.contains_key(key));
         let mut rows: Vec<Vec<String>> = Vec::new();
         for (key, machine) in fleet.machines.iter().chain(gone) {
             let values = |columns: Vec<(&str, String)>| columns.into_iter().map(|(_, value)| value).collect::<Vec<_>>();
-            let columns = self.columns(fleet, machine, Utc::now());
+            let columns = self.columns(reading, machine, Utc::now());
             if self.shown.is_empty() {
                 rows.push(columns.iter().map(|(title, _)| (*title).into()).collect());
             }
-            let ageless = values(self.columns(fleet, machine, Time::MIN_UTC));
+            let ageless = values(self.columns(reading, machine, Time::MIN_UTC));
             if self.shown.insert(key.clone(), ageless.clone()) != Some(ageless) {
                 rows.push(values(columns));
             }
@@ -168,14 +187,15 @@ impl Printer {
         if rows.is_empty() { Ok(()) } else { output::line(self.table.render(rows)) }
     }
 
-    fn columns(&self, fleet: &Fleet, machine: &Machine, now: Time) -> Vec<(&'static str, String)> {
+    fn columns(&self, reading: &Reading, machine: &Machine, now: Time) -> Vec<(&'static str, String)> {
+        let (fleet, unreadable) = (&reading.fleet, reading.unreadable.get(&machine.key()).map(left_alone));
         let text = |value: Option<&str>| value.unwrap_or("-").to_owned();
         let (status, vsi) = (&machine.status, &machine.status.provider_status);
         let is_gone = !fleet.machines.contains_key(&machine.key());
         let phase = if machine.is_deleting() { Some(Phase::Deleting) } else { status.phase };
         let outdated =
             fleet.is_outdated(machine).then_some("Its set's template has changed since it was made: outdated.");
-        let message = machine.waiting_for().into_iter().chain(outdated).filter(|_| !is_gone);
+        let message = unreadable.as_deref().or(machine.waiting_for()).into_iter().chain(outdated).filter(|_| !is_gone);
         let spec = machine.spec.provider().spec;
         let (wide, always) = (self.format == Format::Wide, true);
         let columns = [

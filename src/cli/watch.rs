@@ -18,7 +18,9 @@ use tokio::sync::Notify;
 
 use super::args::{Cluster, Format, Namespace, Output, SettingFlags};
 use super::inspect::go::{self, Forecast};
-use super::inspect::{ClusterReader, Inspector, Leader, Look, Place, ReadOnlyConnector, SampleDir, Samples, vsi_id};
+use super::inspect::{
+    ClusterReader, Inspector, Leader, Look, Place, ReadOnlyConnector, SampleDir, Samples, left_alone, vsi_id,
+};
 use super::output;
 use super::reconcile::{interruption, positive_duration};
 use crate::metrics::{BindAddress, Metrics};
@@ -199,6 +201,10 @@ impl Watcher {
             }
             return Outcome::default();
         };
+        let stored = match stored.whole() {
+            Ok(stored) => stored,
+            Err(unreadable) => return self.tell_unreadable(&key, left_alone(&unreadable)),
+        };
         let is_gos = go::is_in_charge(&stored, self.leader.lock().as_ref());
         let look = if is_gos {
             let look = Look::take(&self.sampling, host, &host.recall(stored.clone())).await;
@@ -220,6 +226,17 @@ impl Watcher {
             outcome.again = poll.and_then(|poll| Utc::now().checked_add_signed(poll));
         }
         outcome
+    }
+
+    fn tell_unreadable(&self, key: &MachineKey, why: String) -> Outcome {
+        self.metrics.forget(key);
+        let standing = Some((None, why.clone()));
+        if std::mem::replace(&mut self.told.lock().entry(key.clone()).or_default().standing, standing.clone())
+            != standing
+        {
+            self.print(key, "verdict", None, &why);
+        }
+        Outcome::default()
     }
 
     async fn tell(&self, stored: &Machine, look: &Look, forecast: Option<Forecast>) {

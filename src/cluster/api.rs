@@ -185,8 +185,16 @@ impl Cluster {
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, collection: &Collection) -> Result<Vec<T>, ApiError> {
+        self.list_with(collection, |json| serde_json::from_str(json)).await
+    }
+
+    pub(super) async fn list_with<T>(
+        &self,
+        collection: &Collection,
+        read: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> Result<Vec<T>, ApiError> {
         let mut items = Vec::new();
-        self.scan(collection, |json| serde_json::from_str(json).map(|item| items.push(item))).await?;
+        self.scan(collection, |json| read(json).map(|item| items.push(item))).await?;
         Ok(items)
     }
 

@@ -20,7 +20,7 @@ use super::events::Recorder;
 use super::inputs::Inputs;
 use super::machines::{Machines, sets_in};
 use super::watch::Mirror;
-use super::{Cluster, Nodes, patch};
+use super::{Cluster, Nodes, Parsed, patch};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 /// A burst of evidence is pruned once in this time, not once for each piece.
@@ -73,9 +73,9 @@ impl ClusterHost {
         let mut watches = JoinSet::new();
         watches.spawn(machines.mirror.clone().run(cluster.clone(), clock.clone(), {
             let (machines, observer) = (machines.clone(), observer.clone());
-            move |change: Change<Machine>| match change {
-                (_, Some(new)) => machines.changed(new),
-                (old, None) => old.into_iter().for_each(|old| observer.removed(&old)),
+            move |change: Change<Parsed<Machine>>| match change {
+                (_, Some(new)) => machines.changed(new.known().clone()),
+                (old, None) => old.into_iter().for_each(|old| observer.removed(old.known())),
             }
         }));
         watches.spawn(sets.clone().run(cluster.clone(), clock.clone(), {
@@ -115,8 +115,18 @@ impl ClusterHost {
     }
 
     /// The cached Machine, which is at least as new as this host's last write to it.
-    pub fn machine(&self, key: &MachineKey) -> Option<Arc<Machine>> {
+    pub fn machine(&self, key: &MachineKey) -> Option<Parsed<Machine>> {
         self.machines.get(key)
+    }
+
+    /// `machine` if a pass may work on it. One that cannot be read whole gets a warning event that says why not.
+    pub fn whole_or_warn(&self, machine: Parsed<Machine>) -> Option<Arc<Machine>> {
+        if let Parsed::Partial(known, unreadable) = &machine {
+            let message = format!("Nothing is done for this Machine, its deletion included, while {unreadable}.");
+            tracing::error!(machine = %known.key(), "{message}");
+            self.events.record(("Machine", &known.metadata), "machine-controller", true, "Unreadable", &message);
+        }
+        machine.whole().ok()
     }
 
     /// The cached Machines, even while the watch is broken.
@@ -198,6 +208,10 @@ impl Host for ClusterHost {
 
     async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
         self.inputs.secret(namespace, name, key).await
+    }
+
+    async fn api_key(&self, namespace: &str, name: Option<&str>) -> Result<SecretString, HostError> {
+        self.inputs.api_key(namespace, name.ok_or_else(HostError::no_credentials)?).await
     }
 
     async fn endpoints(&self) -> Result<Endpoints, HostError> {

@@ -7,6 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use chrono::TimeDelta;
 use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::lifecycle::HostError;
+use ibmcloud_provider::machine::names::secret_key::API_KEY;
+use ibmcloud_provider::machine::{API_KEY_ENTRIES, read_api_key};
 use ibmcloud_provider::{Clock, Time};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret as _, SecretString};
@@ -43,6 +45,14 @@ impl Secret {
     pub(super) fn text(&self, key: &str) -> Option<String> {
         String::from_utf8(BASE64_STANDARD.decode(self.data.get(key)?.0.expose_secret()).ok()?).ok()
     }
+
+    fn value(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
+        if !self.data.contains_key(key) {
+            return Err(HostError::no_secret_key(namespace, name, key));
+        }
+        let binary = || HostError::bad_secret_value(namespace, name, key, "is not UTF-8 text");
+        self.text(key).map(SecretString::from).ok_or_else(binary)
+    }
 }
 
 impl Cluster {
@@ -78,7 +88,7 @@ impl<T> Recent<T> {
 pub(super) struct Inputs {
     cluster: Cluster,
     clock: Arc<dyn Clock>,
-    secrets: Recent<Secret>,
+    secrets: Recent<Arc<Secret>>,
     endpoints: Recent<Endpoints>,
 }
 
@@ -87,19 +97,25 @@ impl Inputs {
         Self { cluster, clock, secrets: Recent(Mutex::default()), endpoints: Recent(Mutex::default()) }
     }
 
-    pub(super) async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
+    async fn whole_secret(&self, namespace: &str, name: &str) -> Result<Arc<Secret>, HostError> {
         let fetch = || async {
             let found = self.cluster.get(&secrets_in(Some(namespace)), name).await;
             let found = found.map_err(|error| error.cannot(format_args!("read Secret {namespace}/{name}")))?;
             found.ok_or_else(|| HostError::no_secret(namespace, name))
         };
-        let answer = self.secrets.answer(format!("{namespace}/{name}"), self.clock.now());
-        let secret = answer.get_or_init(fetch).await.as_ref().map_err(Clone::clone)?;
-        if !secret.data.contains_key(key) {
-            return Err(HostError::no_secret_key(namespace, name, key));
-        }
-        let binary = || HostError::Missing(format!("key {key} of Secret {namespace}/{name} is not UTF-8 text"));
-        secret.text(key).map(SecretString::from).ok_or_else(binary)
+        self.secrets.answer(format!("{namespace}/{name}"), self.clock.now()).get_or_init(fetch).await.clone()
+    }
+
+    pub(super) async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
+        self.whole_secret(namespace, name).await?.value(namespace, name, key)
+    }
+
+    /// Unlike [`Host`](ibmcloud_provider::lifecycle::Host)'s own, this does not pass over an entry that is not text.
+    pub(super) async fn api_key(&self, namespace: &str, name: &str) -> Result<SecretString, HostError> {
+        let secret = self.whole_secret(namespace, name).await?;
+        let entry = API_KEY_ENTRIES.into_iter().find(|entry| secret.data.contains_key(*entry)).unwrap_or(API_KEY);
+        let key = read_api_key(secret.value(namespace, name, entry)?.expose_secret());
+        key.map_err(|fault| HostError::bad_secret_value(namespace, name, entry, fault))
     }
 
     pub(super) async fn endpoints(&self) -> Result<Endpoints, HostError> {

@@ -10,9 +10,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::api::{Cluster, Collection};
-use super::cache::{Cached, Head, Identity};
+use super::api::{ApiError, Cluster, Collection};
+use super::cache::{Cached, Identity};
 use super::guests::short_name;
+use super::parsed::Parsed;
 use super::watch::Mirror;
 
 pub(super) fn machines_in(namespace: Option<&str>) -> Collection {
@@ -29,53 +30,58 @@ fn strip(metadata: &mut Metadata) {
     metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
 }
 
-fn read_machine(json: &str) -> serde_json::Result<Machine> {
-    let mut machine: Machine = serde_json::from_str(json)?;
-    strip(&mut machine.metadata);
-    Ok(machine)
+fn read_machine(json: &str) -> serde_json::Result<Parsed<Machine>> {
+    Parsed::read(json, |machine: &mut Machine| strip(&mut machine.metadata))
 }
 
-impl Cached for Machine {
+fn read_set(json: &str) -> serde_json::Result<Parsed<MachineSet>> {
+    Parsed::read(json, |set: &mut MachineSet| strip(&mut set.metadata))
+}
+
+fn whole(machine: Parsed<Machine>) -> Result<Arc<Machine>, ApiError> {
+    machine.whole().map_err(|unreadable| ApiError::Unanswered(unreadable.to_string()))
+}
+
+impl Cached for Parsed<Machine> {
     fn read(json: &str) -> serde_json::Result<Option<Self>> {
         read_machine(json).map(Some)
     }
 
     fn aliases(&self) -> Vec<String> {
-        [short_name(self.name())].into_iter().chain(self.status.provider_status.instance_id.clone()).collect()
+        let machine = self.known();
+        [short_name(machine.name())].into_iter().chain(machine.status.provider_status.instance_id.clone()).collect()
     }
 }
 
 impl Cached for MachineSet {
     fn read(json: &str) -> serde_json::Result<Option<Self>> {
-        // Its annotations may forbid a replacement, so they must count even if the rest is unreadable.
-        let mut set = serde_json::from_str::<Self>(json).or_else(|_| {
-            let mut set = Self::default();
-            set.metadata = serde_json::from_str::<Head<Metadata>>(json)?.metadata;
-            serde_json::Result::Ok(set)
-        })?;
-        strip(&mut set.metadata);
-        Ok(Some(set))
+        // Its annotations may forbid a replacement, so they must count even if some other field is unreadable.
+        Ok(Some(MachineSet::clone(read_set(json)?.known())))
     }
 }
 
 impl Cluster {
-    /// Every Machine as it is now. An unreadable one is an error, because a caller may take absence for an answer.
-    pub async fn machines(&self, namespace: Option<&str>) -> Result<Vec<Machine>, HostError> {
-        let mut machines = Vec::new();
-        let keep = |json: &str| {
-            let name = Identity::of(json)?.key();
-            let named = |error| serde::de::Error::custom(format_args!("Machine {name}: {error}"));
-            read_machine(json).map(|machine| machines.push(machine)).map_err(named)
-        };
-        self.scan(&machines_in(namespace), keep).await.map_err(|error| error.cannot("list Machines"))?;
-        Ok(machines)
+    /// Every Machine as it is now.
+    pub async fn machines(&self, namespace: Option<&str>) -> Result<Vec<Parsed<Machine>>, HostError> {
+        self.list_with(&machines_in(namespace), read_machine).await.map_err(|error| error.cannot("list Machines"))
     }
 
-    /// One Machine as it is now.
-    pub async fn machine(&self, key: &MachineKey) -> Result<Option<Machine>, HostError> {
+    /// Every MachineSet as it is now.
+    pub async fn machine_sets(&self, namespace: Option<&str>) -> Result<Vec<Parsed<MachineSet>>, HostError> {
+        self.list_with(&sets_in(namespace), read_set).await.map_err(|error| error.cannot("list MachineSets"))
+    }
+
+    /// One Machine as it is now, as far as it can be read.
+    pub async fn parsed_machine(&self, key: &MachineKey) -> Result<Option<Parsed<Machine>>, HostError> {
         let found = self.get::<Box<RawValue>>(&machines_in(Some(&key.namespace)), &key.name).await;
         let machine = found.and_then(|found| Ok(found.map(|json| read_machine(json.get())).transpose()?));
         machine.map_err(|error| error.cannot(format_args!("read Machine {key}")))
+    }
+
+    /// One Machine as it is now. One that cannot be read whole is an error.
+    pub async fn machine(&self, key: &MachineKey) -> Result<Option<Machine>, HostError> {
+        let machine = self.parsed_machine(key).await?.map(|found| whole(found).map(Arc::unwrap_or_clone));
+        machine.transpose().map_err(|error| error.cannot(format_args!("use Machine {key}")))
     }
 }
 
@@ -85,7 +91,7 @@ fn exists(machine: &Machine) -> bool {
 }
 
 pub(super) struct Machines {
-    pub mirror: Arc<Mirror<Machine>>,
+    pub mirror: Arc<Mirror<Parsed<Machine>>>,
     queue: Arc<WorkQueue>,
     /// The Machines that are being written, each with the last version that the watch brought meanwhile.
     /// A write's echo can arrive before its reply, and only the reply tells it from another writer's change.
@@ -113,12 +119,13 @@ impl Machines {
         Self { mirror: Mirror::new(machines_in(namespace), None), queue, writing: Mutex::default() }
     }
 
-    pub(super) fn get(&self, key: &MachineKey) -> Option<Arc<Machine>> {
-        self.mirror.cache().get(key).filter(|machine| exists(machine)).cloned()
+    pub(super) fn get(&self, key: &MachineKey) -> Option<Parsed<Machine>> {
+        self.mirror.cache().get(key).filter(|machine| exists(machine.known())).map(|machine| Parsed::clone(machine))
     }
 
+    /// One that cannot be read whole is among them, as it still has its VSI and its place in a cohort.
     pub(super) fn all(&self) -> Vec<Arc<Machine>> {
-        self.mirror.cache().all().filter(|machine| exists(machine)).cloned().collect()
+        self.mirror.cache().all().map(|machine| machine.known()).filter(|machine| exists(machine)).cloned().collect()
     }
 
     pub(super) async fn write(
@@ -132,11 +139,11 @@ impl Machines {
         let MachineKey { namespace, name } = &write.key;
         let reply = cluster.patch(&machines_in(Some(namespace)), name, subresource, patch).await;
         let (identity, machine) = reply
-            .and_then(|json| Ok((Identity::of(&json)?, read_machine(&json)?)))
+            .and_then(|json| Ok((Identity::of(&json)?, whole(read_machine(&json)?)?)))
             .map_err(|error| error.cannot_write("the Machine"))?;
-        self.mirror.cache().written(&identity, Arc::new(machine.clone()));
+        self.mirror.cache().written(&identity, Arc::new(Parsed::Whole(machine.clone())));
         write.stored_as = Some(identity.resource_version);
-        Ok(machine)
+        Ok(Arc::unwrap_or_clone(machine))
     }
 
     fn begin_write(&self, key: MachineKey) -> Write<'_> {
@@ -155,7 +162,7 @@ impl Machines {
     /// A Node or a CSR with these aliases has appeared.
     pub(super) fn sighted(&self, aliases: &[String]) {
         let cache = self.mirror.cache();
-        aliases.iter().flat_map(|alias| cache.find(alias)).for_each(|machine| self.wake(machine));
+        aliases.iter().flat_map(|alias| cache.find(alias)).for_each(|machine| self.wake(machine.known()));
     }
 
     /// Wakes a set's Machines if its settings have changed.
@@ -166,7 +173,12 @@ impl Machines {
         }
         if let Some(MachineSet { metadata: set, .. }) = new.or(old).filter(|_| settings(old).ne(settings(new))) {
             let belongs = |m: &&Arc<Machine>| m.metadata.namespace == set.namespace && m.set_name() == Some(&set.name);
-            self.mirror.cache().all().filter(belongs).for_each(|machine| self.wake(machine));
+            self.mirror
+                .cache()
+                .all()
+                .map(|machine| machine.known())
+                .filter(belongs)
+                .for_each(|machine| self.wake(machine));
         }
     }
 

@@ -14,6 +14,7 @@ mod host;
 mod inputs;
 mod machines;
 mod nodes;
+mod parsed;
 mod patch;
 mod watch;
 
@@ -22,3 +23,4 @@ pub(crate) use api::Collection;
 pub use events::RecordedEvent;
 pub use host::{ClusterHost, Observer};
 pub use nodes::Nodes;
+pub use parsed::{Parsed, Unreadable};

@@ -51,7 +51,9 @@ pub(super) async fn run(
     let sets = Sets { cluster, host: &host, engine: &engine, clock: clock.as_ref(), namespace };
 
     let pass = async |key: MachineKey| {
-        let Some(machine) = host.machine(&key) else { return Outcome::default() };
+        let Some(machine) = host.machine(&key).and_then(|found| host.whole_or_warn(found)) else {
+            return Outcome::default();
+        };
         let outcome = metrics.reconcile(&engine, &host, &machine).await;
         // The reply to a write can come after the news of the Machine's end, and bring its series back.
         if host.machine(&key).is_none() {

@@ -33,7 +33,7 @@ impl Watched {
     }
 
     fn machine(&self, name: &str) -> Machine {
-        (*self.host.machine(&key(name)).unwrap()).clone()
+        (*self.host.machine(&key(name)).unwrap().whole().unwrap()).clone()
     }
 
     /// Waits for `name` to be woken, and returns all that were woken until then.
@@ -203,7 +203,7 @@ async fn a_reader_sees_machines_but_not_the_events_of_a_namesake_set_and_writes_
 
     let (watched, reader) = (Watched::start(&world, "reader").await, world.connect("reader"));
     let listed = reader.machines(None).await.unwrap();
-    assert_eq!(listed.iter().map(Machine::name).collect::<Vec<_>>(), names);
+    assert_eq!(listed.iter().map(|machine| machine.known().name()).collect::<Vec<_>>(), names);
     assert_eq!(watched.host.machines().await.unwrap().len(), names.len());
     assert_eq!(reader.machine(&key("m100")).await.unwrap(), Some(watched.machine("m100")));
     assert_eq!(reader.machine(&key("none")).await.unwrap(), None);
@@ -223,9 +223,9 @@ async fn an_unreadable_machine_stops_no_other_and_is_not_listed_as_absent() {
     world.add_machine("b").await;
 
     let watched = Watched::start(&world, "controller").await;
-    assert_eq!(watched.woken_with("b").await, ["b"]);
-    let refusal = world.connect("reader").machines(None).await.unwrap_err().to_string();
-    assert!(refusal.contains("Machine openshift-machine-api/a"), "{refusal}");
+    watched.woken_with("b").await;
+    let listed = world.connect("reader").machines(None).await.unwrap();
+    assert_eq!(listed.iter().map(|machine| machine.unreadable().is_some()).collect::<Vec<_>>(), [true, false]);
 
     world.api.patch_status(MACHINE, "a", json!({"lastUpdated": null})).await;
     watched.woken_with("a").await;

@@ -119,3 +119,28 @@ async fn a_machine_cannot_use_the_secrets_of_another_namespace() {
 
     assert_eq!(world.cloud.count(Route::CreateInstance), 1);
 }
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn the_key_is_found_in_ibms_download_and_in_ccoctls_file_and_a_broken_one_is_not_shown() {
+    let world = World::new().await;
+    let key = world.cloud.api_key();
+    let download = format!("{:#}", json!({"name": "ci", "apikey": key}));
+    let controller = world.start(&["--v=10"]);
+    for (name, entry, text) in [
+        ("download", "ibmcloud_api_key", &*download),
+        ("from-file", "apikey.json", &download),
+        ("ccoctl", "ibm-credentials.env", &format!("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY={key}")),
+        ("cut", "apikey.json", &format!(r#"{{"apikey": "{key}"#)),
+    ] {
+        world.put_secret(name, entry, text).await;
+        let spec = json!({"providerSpec": {"value": {"credentialsSecret": {"name": name}}}});
+        world.add_machine_with(name, json!({"spec": spec})).await;
+    }
+
+    for name in ["download", "from-file", "ccoctl"] {
+        world.machine_in(name, Phase::Provisioned).await;
+    }
+    let cut = showing(&world, "cut", "key apikey.json of Secret openshift-machine-api/cut is not valid JSON").await;
+    assert!(![cut, controller.log(), json!(world.api.list(EVENT).await).to_string()].concat().contains(key));
+}

@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::timeline::Entry;
 use crate::cli::args::Namespace;
 use crate::cli::inspect::{ClusterReader, Samples, go, stamp, vsi_id};
+use crate::cluster::Unreadable;
 use crate::standalone::State;
 
 /// Who looks after a Machine.
@@ -26,6 +27,8 @@ pub(super) enum Manager {
 pub(super) struct Dossier {
     pub key: MachineKey,
     pub machine: Option<Arc<Machine>>,
+    /// What `machine` lacks.
+    pub unreadable: Option<Unreadable>,
     pub manager: Manager,
     /// Why nothing is being done for any Machine.
     pub halt: Option<String>,
@@ -55,6 +58,7 @@ impl Dossier {
         let events = state.events(&key)?.into_iter();
         Ok(Self {
             machine: fleet.machines.remove(&key),
+            unreadable: None,
             manager: Manager::Standalone,
             halt: (!state.has_loop()).then(|| "no `vsictl reconcile` is running on this state".into()),
             events: events
@@ -75,31 +79,36 @@ impl Dossier {
         let key = MachineKey { namespace: reader.namespace.clone(), name: name.into() };
         let (machine, events, kept, leader) =
             tokio::join!(reader.machine(&key), reader.events(&key), reader.evidence(), reader.leader());
-        let (machine, mut gaps) = (machine?, Vec::new());
+        let (parsed, mut gaps) = (machine?, Vec::new());
+        let machine = parsed.as_ref().map(|parsed| parsed.known().clone());
         let events = or_gap(events, "Events", &mut gaps);
         let mut evidence = or_gap(kept, "The console samples in the cluster", &mut gaps);
         let samples = local.map_or(Ok(Vec::new()), |local| local.read());
         let samples = or_gap(samples, "The console samples of `vsictl watch`", &mut gaps);
 
-        let present = machine.as_ref().and_then(vsi_id);
+        let present = machine.as_deref().and_then(vsi_id);
         let watched = samples.iter().find(|sample| Some(&sample.evidence.instance_id) == present.as_ref());
         let watched_record = watched.and_then(|sample| sample.record.clone());
         evidence.extend(samples.into_iter().map(|sample| sample.evidence));
         evidence.retain(|kept| kept.namespace == key.namespace && kept.expires_at() > Utc::now());
         if machine.is_none() && events.is_empty() && evidence.iter().all(|kept| kept.machine != name) {
             let machines = reader.machines().await.unwrap_or_default();
-            let names = machines.iter().map(Machine::name).chain(evidence.iter().map(|kept| kept.machine.as_str()));
+            let names = machines
+                .iter()
+                .map(|machine| machine.known().name())
+                .chain(evidence.iter().map(|kept| kept.machine.as_str()));
             gaps.iter().for_each(crate::cli::output::warning);
             return Err(unknown(&format!("namespace {}", key.namespace), name, names));
         }
         evidence.retain(|kept| kept.machine == name);
         evidence.sort_by_key(|kept| kept.taken_at);
 
-        let is_gos = go::is_in_charge(machine.as_ref().unwrap_or(&Machine::default()), leader.as_ref());
+        let is_gos = go::is_in_charge(machine.as_deref().unwrap_or(&Machine::default()), leader.as_ref());
         let lapsed = leader.map(|leader| leader.until).filter(|until| *until < Utc::now());
         Ok(Self {
             key,
-            machine: machine.map(Arc::new),
+            machine,
+            unreadable: parsed.and_then(|parsed| parsed.whole().err()),
             manager: if is_gos { Manager::GoProvider } else { Manager::Controller },
             halt: lapsed.map(|until| format!("no controller has held the provider's lease since {}", stamp(until))),
             events: events

@@ -44,9 +44,10 @@ impl Live {
         }
         let boot_check = args.boot_check.clone().unwrap_or_default();
         let inspector = args.settings.settings().and_then(|given| args.target.inspector(source, &boot_check, given));
+        // Under another boot check than the loop's, a stuck machine could pass for one that has joined.
+        let may_judge = dossier.unreadable.is_none() && (!standalone || args.boot_check.is_some());
         match inspector {
-            // Under another boot check than the loop's, a stuck machine could pass for one that has joined.
-            Ok(inspector) => live.see(&inspector, machine, dossier, !standalone || args.boot_check.is_some()).await,
+            Ok(inspector) => live.see(&inspector, machine, dossier, may_judge).await,
             Err(error) => live.gaps.push(format!("The VSI as it is now: {error:#}")),
         }
         live

@@ -11,7 +11,9 @@ use super::advice::{Commands, Situation};
 use super::dossier::{Dossier, Manager};
 use super::live::Live;
 use super::timeline::{self, Entry};
-use crate::cli::inspect::{Look, stamp, vsi_id};
+use crate::cli::inspect::go::Forecast;
+use crate::cli::inspect::{Look, left_alone, stamp, vsi_id};
+use crate::cluster::Unreadable;
 
 /// With `-o json` this is public: a field may only be added.
 #[derive(Serialize)]
@@ -107,7 +109,7 @@ impl Report {
             Situation::Judged(Verdict::Replacing) if is_gos => "Replacing (its VSI is stuck)".into(),
             _ => situation.headline(),
         };
-        Self {
+        let report = Self {
             exists: dossier.machine.is_some(),
             managed_by: dossier.manager,
             phase: if stored.is_deleting() { Some(Phase::Deleting) } else { stored.status.phase },
@@ -123,6 +125,22 @@ impl Report {
             next,
             seen,
             unseen,
+        };
+        match &dossier.unreadable {
+            Some(unreadable) => report.of_unreadable(unreadable, live.go),
+            None => report,
+        }
+    }
+
+    /// What is stored still shows, but no pass follows from it.
+    fn of_unreadable(self, unreadable: &Unreadable, go: Option<Forecast>) -> Self {
+        let next = go.map(|go| Next { time: go.time(), message: go.to_string() });
+        Self {
+            headline: "it cannot be read whole".into(),
+            message: left_alone(unreadable),
+            advice: vec!["Correct or remove that value with `oc edit`; under status, add --subresource=status.".into()],
+            next: vec![next.unwrap_or_else(|| Next::untimed("Nothing until then, not even its deletion.".into()))],
+            ..self
         }
     }
 }

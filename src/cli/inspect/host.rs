@@ -13,8 +13,8 @@ use secrecy::SecretString;
 
 use super::Samples;
 use crate::cli::output;
-use crate::cluster::ClusterHost;
-use crate::manifests::{API_KEY_VARIABLE, Manifests, api_key_from_environment};
+use crate::cluster::{ClusterHost, Parsed};
+use crate::manifests::{API_KEY_VARIABLE, Manifests, api_key_from_environment, read_environment_key};
 use crate::standalone::{Fleet, Guests};
 
 enum Backing {
@@ -58,10 +58,10 @@ impl ReadOnlyHost {
     }
 
     /// The Machine as it is stored.
-    pub(in crate::cli) fn machine(&self, key: &MachineKey) -> Option<Arc<Machine>> {
+    pub(in crate::cli) fn machine(&self, key: &MachineKey) -> Option<Parsed<Machine>> {
         match &self.backing {
             Backing::Cluster(host) => host.machine(key),
-            Backing::Standalone { fleet, .. } => fleet.machines.get(key).cloned(),
+            Backing::Standalone { fleet, .. } => fleet.machines.get(key).cloned().map(Parsed::Whole),
         }
     }
 
@@ -149,7 +149,7 @@ impl Host for ReadOnlyHost {
             // A Secret that does not exist stops the provider too, which another key must not hide.
             Backing::Cluster(host) => match (host.api_key(namespace, name).await, &self.api_key) {
                 (Err(HostError::Unavailable(cause)), Some(key)) => {
-                    (key.clone(), Some(format!("using {API_KEY_VARIABLE}; {cause}")))
+                    (read_environment_key(key)?, Some(format!("using {API_KEY_VARIABLE}; {cause}")))
                 }
                 (Err(HostError::Unavailable(cause)), None) => {
                     return Err(HostError::Unavailable(format!("{API_KEY_VARIABLE} is not set, and vsictl {cause}")));

@@ -24,7 +24,7 @@ use ibmcloud_provider::{Clock, SystemClock, Time};
 pub(super) use cloud::ReadOnlyConnector;
 pub(super) use host::ReadOnlyHost;
 pub(super) use look::Look;
-pub(super) use reader::{ClusterReader, Leader, Source};
+pub(super) use reader::{ClusterReader, Leader, Source, left_alone};
 pub(super) use samples::{SampleDir, Samples};
 pub(super) use target::Target;
 

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::ReadOnlyHost;
-use crate::cluster::{Cluster, ClusterHost, Collection, RecordedEvent};
+use crate::cli::output;
+use crate::cluster::{Cluster, ClusterHost, Collection, Parsed, RecordedEvent, Unreadable};
 use crate::controller::LEASE;
 use crate::standalone::State;
 
@@ -22,20 +23,25 @@ pub(in crate::cli) enum Source {
 }
 
 impl Source {
-    /// The Machines of every namespace, or an error if any could not be read.
-    pub(in crate::cli) async fn all_machines(&self) -> anyhow::Result<Vec<Arc<Machine>>> {
+    /// The Machines of every namespace.
+    pub(in crate::cli) async fn all_machines(&self) -> anyhow::Result<Vec<Parsed<Machine>>> {
         Ok(match self {
-            Self::Cluster(reader) => reader.cluster.machines(None).await?.into_iter().map(Arc::new).collect(),
-            Self::State(state) => state.fleet()?.machines.into_values().collect(),
+            Self::Cluster(reader) => reader.cluster.machines(None).await?,
+            Self::State(state) => state.fleet()?.machines.into_values().map(Parsed::Whole).collect(),
         })
     }
 
     pub(in crate::cli) async fn sets(&self) -> anyhow::Result<Vec<Arc<MachineSet>>> {
         Ok(match self {
-            Self::Cluster(reader) => reader.list_machine_api("machinesets").await?,
+            Self::Cluster(reader) => reader.sets().await?,
             Self::State(state) => state.fleet()?.sets.into_values().collect(),
         })
     }
+}
+
+/// What to say of a Machine that cannot be read whole.
+pub(in crate::cli) fn left_alone(unreadable: &Unreadable) -> String {
+    format!("Its {unreadable}, so this provider does nothing for it.")
 }
 
 /// One namespace of a cluster.
@@ -63,12 +69,21 @@ impl ClusterReader {
         ReadOnlyHost::of_cluster(ClusterHost::start(&self.cluster, Some(&self.namespace), clock, queue, departures))
     }
 
-    pub(in crate::cli) async fn machines(&self) -> Result<Vec<Machine>, HostError> {
+    pub(in crate::cli) async fn machines(&self) -> Result<Vec<Parsed<Machine>>, HostError> {
         self.cluster.machines(Some(&self.namespace)).await
     }
 
-    pub(in crate::cli) async fn machine(&self, key: &MachineKey) -> Result<Option<Machine>, HostError> {
-        self.cluster.machine(key).await
+    pub(in crate::cli) async fn machine(&self, key: &MachineKey) -> Result<Option<Parsed<Machine>>, HostError> {
+        self.cluster.parsed_machine(key).await
+    }
+
+    /// The MachineSets as the controller uses them: without any field that cannot be read. It warns of those.
+    pub(in crate::cli) async fn sets(&self) -> Result<Vec<Arc<MachineSet>>, HostError> {
+        let sets = self.cluster.machine_sets(Some(&self.namespace)).await?;
+        for (set, unreadable) in sets.iter().filter_map(|set| Some((set.known(), set.unreadable()?))) {
+            output::warning(format_args!("machineset/{}: its {unreadable}, and is left out", set.metadata.name));
+        }
+        Ok(sets.iter().map(|set| set.known().clone()).collect())
     }
 
     pub(in crate::cli) async fn events(&self, key: &MachineKey) -> Result<Vec<RecordedEvent>, HostError> {

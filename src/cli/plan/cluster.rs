@@ -1,31 +1,40 @@
 //! What the controller would do to a live cluster's Machines, and what would weaken its boot watch there.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Context as _;
 use ibmcloud_provider::lifecycle::HostError;
-use ibmcloud_provider::machine::{Machine, MachineSet, Settings};
+use ibmcloud_provider::machine::Settings;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
 
-use super::step::Step;
+use super::step::{Step, Verb};
 use super::{Report, Weakness};
 use crate::cli::inspect::go::{self, Forecast};
-use crate::cli::inspect::{ClusterReader, stamp};
+use crate::cli::inspect::{ClusterReader, left_alone, stamp};
 use crate::cluster::Collection;
 use crate::controller::health_check::{self, HealthCheck};
+use crate::standalone;
 
 const ACCOUNT: &str = "machine-api-controllers";
 
 pub(super) async fn plan(reader: &ClusterReader, settings: Settings) -> anyhow::Result<Report> {
-    let machines: Vec<Arc<Machine>> = reader.machines().await?.into_iter().map(Arc::new).collect();
+    let listed = reader.machines().await?;
     let mut inspector = reader.inspector(settings.clone())?;
     inspector.host.check().await.context("cannot use the cluster")?;
     let (leader, sees_requests) = (reader.leader().await, controller_sees_requests(reader).await);
     inspector.host.hides_requests = sees_requests == Ok(false);
 
     let mut report = Report::default();
-    let machines: BTreeMap<_, _> = machines.into_iter().map(|machine| (machine.key(), machine)).collect();
+    let mut machines = BTreeMap::new();
+    for machine in &listed {
+        let key = machine.known().key();
+        match machine.unreadable() {
+            None => drop(machines.insert(key, machine.known().clone())),
+            Some(cause) => {
+                report.add(Some(Step::new(Verb::Unknown, standalone::Subject::machine(key), left_alone(cause))))
+            }
+        }
+    }
     let looks = inspector.look_at_all(machines.values().cloned()).await;
     for (machine, look) in machines.values().zip(&looks) {
         let mut step = Step::of(machine, look, None);
@@ -40,7 +49,7 @@ pub(super) async fn plan(reader: &ClusterReader, settings: Settings) -> anyhow::
     {
         report.notes.push("this user may not list CSRs, so a machine that waits for approval looks stuck here".into());
     }
-    report.notes.extend(machines.is_empty().then(|| format!("there are no Machines in {}", reader.namespace)));
+    report.notes.extend(listed.is_empty().then(|| format!("there are no Machines in {}", reader.namespace)));
     report.weaknesses.extend(csr_access(sees_requests));
     report.weaknesses.extend(console_role(reader).await);
     report.weaknesses.extend(health_checks(reader, &settings).await);
@@ -112,10 +121,7 @@ async fn console_role(reader: &ClusterReader) -> Option<Weakness> {
 
 async fn health_checks(reader: &ClusterReader, settings: &Settings) -> Vec<Weakness> {
     let weakness = |confirmed, message| Weakness { topic: "health-check", confirmed, message };
-    let read = tokio::try_join!(
-        reader.list_machine_api::<MachineSet>("machinesets"),
-        reader.list_machine_api::<HealthCheck>("machinehealthchecks")
-    );
+    let read = tokio::try_join!(reader.sets(), reader.list_machine_api::<HealthCheck>("machinehealthchecks"));
     match read {
         Ok((sets, checks)) => (sets.iter())
             .filter_map(|set| Some((&set.metadata.name, health_check::warning(set, &checks, settings)?)))
