@@ -8,4 +8,5 @@ pub mod metrics;
 
 pub mod cluster;
 pub mod manifests;
+pub mod spool;
 pub mod standalone;

@@ -1,6 +1,6 @@
 //! Logs on standard error, as text or as JSON.
 
-use std::io::{self, IsTerminal as _};
+use std::io::{self, IsTerminal as _, Write};
 use std::str::FromStr;
 
 use tracing::Level;
@@ -8,6 +8,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt as _;
 use tracing_subscriber::util::SubscriberInitExt as _;
 use tracing_subscriber::{Layer as _, fmt};
+
+use crate::spool;
 
 /// How a log line is written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -32,16 +34,31 @@ impl FromStr for Format {
     }
 }
 
-/// Starts logging, at `level` and above. Only a process's first call has an effect.
+/// Starts logging, at `level` and above. Only a process's first call has an effect. It ends with [`spool::flush`].
 pub fn init(level: Level, format: Format) {
-    // The complaint about a closed standard error would go to standard error, and panic.
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    // Its own complaints would go straight to standard error, and block or panic there.
+    let lines = fmt::layer().with_writer(|| Spooled).with_target(false).log_internal_errors(false);
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let lines = match format {
         Format::Text => lines.with_ansi(colour).boxed(),
         Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(only_ours(level)).try_init().ok();
+}
+
+/// Standard error, by way of its spool. The formatter writes each line in one piece.
+struct Spooled;
+
+impl Write for Spooled {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let copy = line.to_vec();
+        spool::ERR.send(move || drop(io::stderr().write_all(&copy)));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Dependencies stay silent at every level: even kube's warnings quote whole replies, which can be Secrets.

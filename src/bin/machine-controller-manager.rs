@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use ibmcloud_provider::SystemClock;
 use machine_api_provider_ibmcloud::controller::{self, Flags};
+use machine_api_provider_ibmcloud::spool;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -22,13 +23,11 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     flags.start_logging();
-    match run(flags) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!("{error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let result = run(flags).inspect_err(|error| tracing::error!("{error:#}"));
+    // The pod is to stop or to be restarted, whether or not its log is read.
+    spool::hurry();
+    spool::flush();
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn run(flags: Flags) -> anyhow::Result<()> {

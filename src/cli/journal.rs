@@ -8,7 +8,7 @@ use ibmcloud_provider::{Clock, Time};
 use serde::Serialize;
 
 use super::args::Format;
-use super::output;
+use super::{output, spooled};
 use crate::standalone::{Report, Reporter, Subject, standing};
 
 /// One line. With `-o json` this is public: a field may only be added.
@@ -43,8 +43,7 @@ pub(super) fn reporter(format: Format, clock: Arc<dyn Clock>) -> Reporter {
                     serde_json::to_string(&entry).unwrap_or_default()
                 }
             };
-            // The fleet is kept whether or not anyone can read about it.
-            let _ = output::line(line);
+            spooled::line(line);
         };
         match report {
             Report::Change(change) => print(&change.subject, change.action.verb(), &change.why, None),
@@ -59,9 +58,9 @@ pub(super) fn reporter(format: Format, clock: Arc<dyn Clock>) -> Reporter {
             Report::Removed(machine) => print(&Subject::machine(machine.key()), "gone", "it is deleted", None),
             // An event repeats what the write that caused it has shown.
             Report::Event(..) => {}
-            Report::Note(text) => output::note(text),
-            Report::Warning(text) => output::warning(text),
-            Report::Diagnostic(text) => output::remark(text),
+            Report::Note(text) => spooled::note(text),
+            Report::Warning(text) => spooled::warning(text),
+            Report::Diagnostic(text) => spooled::remark(text),
         }
     })
 }

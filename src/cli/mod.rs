@@ -18,17 +18,17 @@ mod orphans;
 pub mod output;
 mod plan;
 mod reconcile;
+mod spooled;
 mod status;
 mod validate;
 mod watch;
 
 use std::process::ExitCode;
 
-use anyhow::Context as _;
 use clap::{ArgAction, Parser, Subcommand};
 use tracing::Level;
 
-use crate::logging;
+use crate::{logging, spool};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -94,16 +94,20 @@ pub fn main() -> ExitCode {
     let usual = if matches!(cli.command, Command::Reconcile(_)) { Level::ERROR } else { Level::WARN };
     let level = [usual, Level::INFO, Level::DEBUG].get(usize::from(cli.verbose)).copied();
     logging::init(level.unwrap_or(Level::TRACE), logging::Format::Text);
-    run(cli.command).unwrap_or_else(|error| {
-        output::error(format_args!("{error:#}"));
-        ExitCode::FAILURE
-    })
-}
-
-fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-    let result = runtime.block_on(command.run());
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            output::error(format_args!("cannot start: {error}"));
+            return ExitCode::FAILURE;
+        }
+    };
+    let code = runtime.block_on(async {
+        let code = cli.command.run().await.inspect_err(|error| spooled::error(format_args!("{error:#}")));
+        // On another thread, so that this one still hears signals.
+        drop(tokio::task::spawn_blocking(spool::flush).await);
+        code.unwrap_or(ExitCode::FAILURE)
+    });
     // A name look-up that hangs would otherwise keep the process from ending.
     runtime.shutdown_background();
-    result
+    code
 }

@@ -4,14 +4,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
 use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::machine::{format_duration, parse_duration};
 use ibmcloud_provider::{Clock, SystemClock};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{Cluster, Files, Output, SettingFlags, StateDir};
-use super::{journal, output};
+use super::{journal, spooled};
 use crate::manifests::{Sources, api_key_from_environment};
 use crate::metrics::{BindAddress, Metrics};
 use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits, State};
@@ -96,9 +94,9 @@ impl Args {
             _server = counted.serve(address).await?;
             cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
         }
-        watch_note(&watch, self.boot_check.is_some()).into_iter().for_each(output::note);
+        watch_note(&watch, self.boot_check.is_some()).into_iter().for_each(spooled::note);
         if cluster.is_none() {
-            output::note("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it");
+            spooled::note("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it");
         }
 
         let reporter = journal::reporter(self.output.format, clock.clone());
@@ -114,7 +112,7 @@ impl Args {
         // Long enough for a VSI and its successor to use up their deadlines.
         let enough = fleet.options.settings.boot_deadline.saturating_mul(2).saturating_add(Duration::from_secs(900));
         let goal = if self.until_settled { Goal::Settled(self.timeout.unwrap_or(enough)) } else { Goal::Forever };
-        conclude(goal, &fleet.run(goal, interruption()?).await?)
+        conclude(goal, &fleet.run(goal, spooled::interruption()?).await?)
     }
 }
 
@@ -129,26 +127,14 @@ pub(super) fn watch_note(watch: &BootWatch, is_named: bool) -> Option<String> {
     }
 }
 
-/// Completes on SIGINT or SIGTERM.
-pub(super) fn interruption() -> anyhow::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for signals")?;
-    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
 fn conclude(goal: Goal, Ending { cause, fleet, wrong }: &Ending) -> anyhow::Result<ExitCode> {
     let headline = match (goal, cause) {
         (Goal::Forever, _) => {
-            output::note("stopped; the VSIs stay as they are");
+            spooled::note("stopped; the VSIs stay as they are");
             return Ok(ExitCode::SUCCESS);
         }
         (_, Cause::Settled) => {
-            output::note(format_args!("settled; Machines: {}", fleet.machines.len()));
+            spooled::note(format_args!("settled; Machines: {}", fleet.machines.len()));
             return Ok(ExitCode::SUCCESS);
         }
         (_, Cause::Hopeless) => "the fleet cannot settle without a person".into(),

@@ -21,9 +21,10 @@ use super::inspect::go::{self, Forecast};
 use super::inspect::{
     ClusterReader, Inspector, Leader, Look, Place, ReadOnlyConnector, SampleDir, Samples, left_alone, vsi_id,
 };
-use super::output;
-use super::reconcile::{interruption, positive_duration};
+use super::reconcile::positive_duration;
+use super::{output, spooled};
 use crate::metrics::{BindAddress, Metrics};
+use crate::spool;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -96,12 +97,12 @@ struct Watcher {
     format: Format,
     leader: Mutex<Option<Leader>>,
     told: Mutex<HashMap<MachineKey, Told>>,
-    unread: Notify,
+    unread: Arc<Notify>,
 }
 
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
-        let stop = interruption()?;
+        let stop = spooled::interruption()?;
         tokio::select! {
             () = stop => Ok(ExitCode::SUCCESS),
             ended = self.watch() => ended.map(|()| ExitCode::SUCCESS),
@@ -127,7 +128,7 @@ impl Args {
             Some(address) => metrics.serve(address).await?,
             None => None,
         };
-        output::note(format_args!(
+        spooled::note(format_args!(
             "watching {} in {}, and changing nothing; console samples go to {}",
             output::counted(machines.len(), "Machine"),
             reader.namespace,
@@ -144,7 +145,7 @@ impl Args {
             format: self.output.format,
             leader: reader.leader().await.into(),
             told: Mutex::default(),
-            unread: Notify::new(),
+            unread: Arc::default(),
         };
         tokio::select! {
             () = queue.run(WORKERS, |key| watcher.pass(key)) => {}
@@ -166,10 +167,10 @@ async fn check_access(inspector: &Inspector, machines: &[Arc<Machine>]) -> anyho
         };
         if account.is_none() {
             if let Some(Err(error)) = inspector.host.user_data(machine).await {
-                output::warning(format_args!("without the user data, no replacement can be foretold: {error}"));
+                spooled::warning(format_args!("without the user data, no replacement can be foretold: {error}"));
             }
             if inspector.sightings(machine, None).await.is_ok_and(|seen| seen.requests_forbidden) {
-                output::warning("this user may not list CSRs, so a machine that waits for approval looks stuck");
+                spooled::warning("this user may not list CSRs, so a machine that waits for approval looks stuck");
             }
             return Ok(());
         }
@@ -187,7 +188,7 @@ impl Watcher {
                     *self.leader.lock() = Some(leader);
                 }
             }
-            self.samples.prune().unwrap_or_else(|error| output::warning(format_args!("{error:#}")));
+            self.samples.prune().unwrap_or_else(|error| spooled::warning(format_args!("{error:#}")));
         }
     }
 
@@ -209,7 +210,7 @@ impl Watcher {
         let look = if is_gos {
             let look = Look::take(&self.sampling, host, &host.recall(stored.clone())).await;
             host.remember(&look.after);
-            self.samples.annotate(&look.after).unwrap_or_else(|error| output::warning(format_args!("{error:#}")));
+            self.samples.annotate(&look.after).unwrap_or_else(|error| spooled::warning(format_args!("{error:#}")));
             look
         } else {
             host.forget(&key);
@@ -300,8 +301,11 @@ impl Watcher {
                 Some(output::clean(format_args!("{time:?} machine/{name} {label}: {message}")))
             }
         };
-        if output::line(line.unwrap_or_default()).is_err() || output::reader_left() {
-            self.unread.notify_one();
-        }
+        let unread = self.unread.clone();
+        spool::OUT.send(move || {
+            if output::line(line.unwrap_or_default()).is_err() || output::reader_left() {
+                unread.notify_one();
+            }
+        });
     }
 }

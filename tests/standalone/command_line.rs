@@ -1,7 +1,11 @@
 //! Output formats, exit codes and pipes.
 
+use std::io::Write as _;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
+use ibmcloud_provider::machine::Verdict;
 use serde_json::Value;
 
 use crate::support::{Running, Site, machine, set};
@@ -75,6 +79,42 @@ fn a_closed_pipe_is_no_error_and_does_not_cut_the_loop_short() {
         assert!(output.status.success() && stderr.lines().all(|line| line.starts_with("note:")), "{line}: {stderr}");
     }
     assert_eq!(site.vsis(), ["bastion"]);
+}
+
+/// A stream that takes no more, and its other end, which nobody reads.
+fn full_stream() -> (OwnedFd, UnixStream) {
+    let (mut writer, reader) = UnixStream::pair().unwrap();
+    writer.set_nonblocking(true).unwrap();
+    while writer.write(&[0; 64]).is_ok() {}
+    writer.set_nonblocking(false).unwrap();
+    (writer.into(), reader)
+}
+
+#[test]
+fn streams_that_nobody_reads_stop_neither_the_loop_nor_a_signal() {
+    let site = Site::new([set("workers", 3)]);
+    let (full, _reader) = full_stream();
+    let mut command = site.command("reconcile -f files --poll-interval 1s -vv");
+    let mut running = Running::unlogged(command.stdout(full.try_clone().unwrap()).stderr(full));
+
+    running.until(|| site.count(Verdict::Joined) == 3);
+
+    running.stop().exits(0);
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_reader_and_the_lost_lines_are_counted() {
+    let site = Site::new([machine("bastion")]);
+    let (full, _reader) = full_stream();
+    let log = site.path("log");
+    let mut command = site.command("reconcile -f files --poll-interval 1s --until-settled");
+    let mut running = Running::unlogged(command.stdout(full).stderr(std::fs::File::create(&log).unwrap()));
+    let says = |text| std::fs::read_to_string(&log).unwrap().contains(text);
+    running.until(|| says("settled"));
+
+    running.stop().exits(0);
+
+    assert!(says("standard output was not being read; lines dropped: "));
 }
 
 #[test]

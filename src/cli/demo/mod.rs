@@ -28,6 +28,7 @@ use ibmcloud_provider::Clock as _;
 use ibmcloud_provider::cloud::IbmCloud;
 use mock_ibmcloud::MockCloud;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tracing::Level;
 use tracing::subscriber::{NoSubscriber, set_default};
 
@@ -42,8 +43,9 @@ use self::screen::Screen;
 use self::script::Script;
 use self::summary::Summary;
 use super::args::{Format, Output};
-use super::{output, reconcile};
+use super::{output, spooled};
 use crate::manifests::{Manifests, Sources};
+use crate::spool;
 use crate::standalone::{BootCheck, Goal, Loop, Reporter, State};
 
 const EXAMPLES: &str = "\
@@ -77,20 +79,26 @@ impl Args {
 
         // The log would tell the same story again, in other times. `-v` shows it.
         let _quiet = (!tracing::enabled!(Level::INFO)).then(|| set_default(NoSubscriber::new()));
-        let interruption = reconcile::interruption()?;
-        let screen = Screen::new(self.output.format);
-        let open_port = |cloud: &MockCloud| cloud.open_guest_port(0).ok();
-        let facts = tokio::select! {
-            facts = rehearse(self.incident, own, open_port, &screen) => facts?,
-            () = interruption => anyhow::bail!("the demo was interrupted"),
-        };
-        drop(screen);
-
-        let summary = Summary::of(&facts);
-        match self.output.format {
-            Format::Text => output::line(summary.text(output::wants_colour(&std::io::stdout())))?,
-            Format::Json => output::json(&summary)?,
+        tokio::select! {
+            biased;
+            () = spooled::interruption()? => anyhow::bail!("the demo was interrupted"),
+            code = self.show(own) => code,
         }
+    }
+
+    async fn show(&self, own: Option<Manifests>) -> anyhow::Result<ExitCode> {
+        let format = self.output.format;
+        let open_port = |cloud: &MockCloud| cloud.open_guest_port(0).ok();
+        let summary = Summary::of(&rehearse(self.incident, own, open_port, &Screen::new(format)).await?);
+
+        let text = match format {
+            Format::Text => summary.text(output::wants_colour(&std::io::stdout())),
+            Format::Json => serde_json::to_string_pretty(&summary)?,
+        };
+        // The summary is the result, so it waits for its reader.
+        let (done, printed) = oneshot::channel();
+        spool::OUT.send(move || drop(done.send(output::line(text))));
+        printed.await??;
         summary.conclude()
     }
 }

@@ -15,7 +15,7 @@ use super::incident::Incident;
 use super::script::Script;
 use super::wording::{minutes, shorten, wrap};
 use crate::cli::args::Format;
-use crate::cli::output;
+use crate::cli::{output, spooled};
 use crate::standalone::BootCheck;
 
 /// More Machines than this with the same news share a line.
@@ -96,7 +96,7 @@ impl Screen {
         let mut said: Vec<(String, Saying)> = Vec::new();
         for news in std::mem::take(&mut cast.news) {
             match news {
-                News::Warning(text) => self.aside(|| output::warning(&text)),
+                News::Warning(text) => self.aside(&text, output::warning, spooled::warning),
                 News::Machine(name, saying) => said.push((name, saying)),
             }
         }
@@ -176,14 +176,15 @@ impl Screen {
     fn print(&self, text: &str) {
         if self.format == Format::Text {
             // A failure to write is reported with the summary.
-            self.aside(|| drop(output::line(text)));
+            self.aside(text, |text| drop(output::line(text)), spooled::line);
         }
     }
 
-    fn aside(&self, print: impl FnOnce()) {
+    /// The board is drawn again at once, so on a terminal the line cannot wait in a spool.
+    fn aside(&self, text: &str, print: fn(String), spool: fn(String)) {
         match &self.board {
-            Some(board) => board.suspend(print),
-            None => print(),
+            Some(board) => board.suspend(|| print(text.into())),
+            None => spool(text.into()),
         }
     }
 }

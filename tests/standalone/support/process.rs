@@ -51,6 +51,13 @@ impl Running {
         Self { child: command.stdout(stdout).stderr(stderr).spawn().unwrap(), logs }
     }
 
+    /// Leaves the command's streams as they are, so that it seems to print nothing.
+    pub fn unlogged(command: &mut Command) -> Self {
+        let logs = TempDir::new().unwrap();
+        ["stdout", "stderr"].iter().for_each(|stream| fs::write(logs.path().join(stream), "").unwrap());
+        Self { child: command.spawn().unwrap(), logs }
+    }
+
     /// All that it has printed on either stream.
     pub fn output(&self) -> String {
         transcript(self.logs.path())
