@@ -1,11 +1,12 @@
-//! A state that is in use, damaged, newer or locked.
+//! A state that is in use, damaged, newer, locked or read-only.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt as _;
 
 use ibmcloud_provider::machine::Verdict;
 use rusqlite::Connection;
 
-use crate::support::{Site, machine, set};
+use crate::support::{Running, Site, machine, set};
 
 const DATABASE: &str = ".vsictl/state.db";
 
@@ -86,4 +87,55 @@ fn a_loop_whose_state_is_removed_creates_nothing_that_it_could_not_remember() {
     running.until_says(1, "the edited manifests are in force");
     running.stop().explains("was removed or replaced while in use");
     assert_eq!(site.vsis().len(), 1);
+}
+
+fn set_writable(site: &Site, writable: bool) {
+    let write = if writable { 0o200 } else { 0 };
+    for file in fs::read_dir(site.path(".vsictl")).unwrap() {
+        fs::set_permissions(file.unwrap().path(), Permissions::from_mode(0o400 | write)).unwrap();
+    }
+    fs::set_permissions(site.path(".vsictl"), Permissions::from_mode(0o500 | write)).unwrap();
+}
+
+#[test]
+fn a_read_only_state_is_read_whole_however_its_loop_ended_and_is_not_changed() {
+    for (crashes, keeps_index) in [(false, false), (true, true), (true, false)] {
+        let site = Site::new([machine("bastion")]);
+        let mut running = site.start("");
+        running.until_says(1, "Running");
+        if crashes {
+            running.crash()
+        } else {
+            drop(running.stop())
+        }
+        if crashes && !keeps_index {
+            fs::remove_file(site.path(".vsictl/state.db-shm")).unwrap();
+        }
+        set_writable(&site, false);
+        let run = |line| Running::spawn(&mut site.unprivileged(line)).finish();
+
+        run("status").exits(0).prints("Joined");
+        run("plan -f files").exits(0).prints("1 unchanged");
+        run("explain bastion").exits(0).prints("Joined");
+        run("orphans -f files").exits(0).prints("No Machine's VSI is gone");
+        run("delete machine bastion --dry-run").exits(0).prints("Joined");
+        for line in ["delete machine bastion", "hold bastion --for 1h", "reconcile -f files"] {
+            run(line).exits(1).explains("may lack the permission");
+        }
+        set_writable(&site, true);
+    }
+}
+
+#[test]
+fn a_watch_of_a_read_only_state_sees_what_is_written_later() {
+    let site = Site::new([machine("bastion")]);
+    site.settle("");
+    set_writable(&site, false);
+    let mut watch = Running::spawn(&mut site.unprivileged("status --watch"));
+    watch.until_says(1, "Running");
+
+    set_writable(&site, true);
+    site.run("delete machine bastion").exits(0);
+
+    watch.until_says(1, "Deleting");
 }

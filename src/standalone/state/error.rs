@@ -1,5 +1,6 @@
 //! Why the state cannot be used, in words that say what to do.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
@@ -32,6 +33,8 @@ pub enum Fault {
     Locked,
     #[error("cannot be written: its disk is full")]
     Full,
+    #[error("cannot be used ({0}): this user may lack the permission, or its disk may be read-only")]
+    Denied(String),
     #[error("was removed or replaced while in use")]
     Removed,
     #[error("cannot be used: {0}")]
@@ -49,6 +52,7 @@ impl From<rusqlite::Error> for Fault {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Locked,
             Some(ErrorCode::DiskFull) => Self::Full,
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Self::Denied(error.to_string()),
             // Our statements are fixed, so one that does not fit the file means that the file is wrong.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                 Self::Damaged(error.to_string())
@@ -66,6 +70,10 @@ impl From<serde_json::Error> for Fault {
 
 impl From<std::io::Error> for Fault {
     fn from(error: std::io::Error) -> Self {
-        if error.kind() == std::io::ErrorKind::StorageFull { Self::Full } else { Self::Other(error.to_string()) }
+        match error.kind() {
+            ErrorKind::StorageFull => Self::Full,
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => Self::Denied(error.to_string()),
+            _ => Self::Other(error.to_string()),
+        }
     }
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use ibmcloud_provider::Time;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use url::Url;
 
 pub use edit::Edit;
 pub(super) use edit::is_released;
@@ -30,12 +31,23 @@ const APPLICATION_ID: i64 = 0x7673_6963;
 const VERSION: i64 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How the database is opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Write,
+    Read,
+    /// Without locks, for a state that nobody has open in a directory that cannot be written. SQLite's readers
+    /// coordinate with writers through two files that only exist while it is open, and that they would have to make.
+    Snapshot,
+}
+
 /// An open state. Its calls block.
 #[derive(Debug)]
 pub struct State {
     connection: Connection,
     path: PathBuf,
     inode: u64,
+    access: Access,
     /// The kernel releases it with the process, so a crash leaves nothing to clean up.
     _lock: Option<File>,
 }
@@ -43,12 +55,15 @@ pub struct State {
 impl State {
     /// Opens the state in `dir` for reading alone. [`Fault::Absent`] if there is none.
     pub fn read_only(dir: &Path) -> Result<Self, StateError> {
-        Self::connect(dir, OpenFlags::SQLITE_OPEN_READ_ONLY, None)
+        match Self::connect(dir, Access::Read, None) {
+            Err(StateError { fault: Fault::Denied(_), .. }) => Self::connect(dir, Access::Snapshot, None),
+            state => state,
+        }
     }
 
     /// Opens the state in `dir` for a change beside the loop.
     pub fn open(dir: &Path) -> Result<Self, StateError> {
-        Self::connect(dir, OpenFlags::SQLITE_OPEN_READ_WRITE, None)
+        Self::connect(dir, Access::Write, None)
     }
 
     /// Opens the state in `dir` as its one loop, and makes it if there is none.
@@ -62,20 +77,20 @@ impl State {
             Ok(lock)
         };
         let lock = prepare().map_err(|fault: Fault| fault.at(&dir.join(DATABASE)))?;
-        Self::connect(dir, OpenFlags::SQLITE_OPEN_READ_WRITE, Some(lock))
+        Self::connect(dir, Access::Write, Some(lock))
     }
 
-    fn connect(dir: &Path, mode: OpenFlags, lock: Option<File>) -> Result<Self, StateError> {
+    fn connect(dir: &Path, access: Access, lock: Option<File>) -> Result<Self, StateError> {
         let path = dir.join(DATABASE);
         let connect = || {
             let inode = inode(dir)?;
             // Absolute, because SQLite takes a name that begins with `file:` for a URI.
-            let connection = Connection::open_with_flags(std::path::absolute(&path)?, mode)?;
+            let connection = open(&std::path::absolute(&path)?, access)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
             verify(&connection)?;
             // The intent to create must outlast a power cut, or the VSI could be left without an owner.
             connection.pragma_update(None, "synchronous", "FULL")?;
-            Ok(Self { connection, path: path.clone(), inode, _lock: lock })
+            Ok(Self { connection, path: path.clone(), inode, access, _lock: lock })
         };
         connect().map_err(|fault: Fault| fault.at(&path))
     }
@@ -102,9 +117,12 @@ impl State {
     }
 
     fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T, Fault>) -> Result<T, StateError> {
+        // A snapshot would never notice a loop that has started since.
+        let dir = self.path.parent().filter(|_| self.access == Access::Snapshot);
+        let reopened = dir.map(Self::read_only).transpose()?;
         let read = || {
             self.check_in_place()?;
-            work(&*self.connection.unchecked_transaction()?)
+            work(&*reopened.as_ref().unwrap_or(self).connection.unchecked_transaction()?)
         };
         read().map_err(|fault| fault.at(&self.path))
     }
@@ -127,13 +145,35 @@ impl State {
     }
 }
 
+fn open(path: &Path, access: Access) -> Result<Connection, Fault> {
+    let read = OpenFlags::SQLITE_OPEN_READ_ONLY;
+    Ok(match access {
+        Access::Write => Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?,
+        Access::Read => Connection::open_with_flags(path, read)?,
+        // `immutable` would ignore the log that a crash has left. In exclusive mode its index is kept in memory.
+        Access::Snapshot if has_log(path) => {
+            let connection = Connection::open_with_flags_and_vfs(path, read, "unix-none")?;
+            connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+            connection
+        }
+        Access::Snapshot => {
+            let uri = Url::from_file_path(path).map_err(|()| Fault::Other("its path cannot be a URI".into()))?;
+            Connection::open_with_flags(format!("{uri}?immutable=1"), read | OpenFlags::SQLITE_OPEN_URI)?
+        }
+    })
+}
+
+fn has_log(database: &Path) -> bool {
+    fs::metadata(database.with_file_name(format!("{DATABASE}-wal"))).is_ok_and(|log| log.len() > 0)
+}
+
 /// Looks at the file before SQLite does, which would take an empty one for a new database and discard its log.
 fn inode(dir: &Path) -> Result<u64, Fault> {
     match fs::metadata(dir.join(DATABASE)) {
         Ok(file) if file.len() == 0 => Err(Fault::Damaged("the file is empty".into())),
         Ok(file) => Ok(file.ino()),
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
-        Err(_) if fs::metadata(dir.join(format!("{DATABASE}-wal"))).is_ok_and(|log| log.len() > 0) => {
+        Err(_) if has_log(&dir.join(DATABASE)) => {
             Err(Fault::Damaged("the file is gone, and its write-ahead log is left".into()))
         }
         Err(_) => Err(Fault::Absent),

@@ -4,6 +4,7 @@ pub mod objects;
 mod process;
 
 use std::fs;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -80,7 +81,20 @@ impl Site {
 
     /// `vsictl` with the words of `line`, and nothing of the caller's environment.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_vsictl"));
+        self.prepare(Command::new(env!("CARGO_BIN_EXE_vsictl")), line)
+    }
+
+    /// The same, bound by the permissions of files even where the tests run as root.
+    pub fn unprivileged(&self, line: &str) -> Command {
+        if self.dir.path().metadata().unwrap().uid() != 0 {
+            return self.command(line);
+        }
+        let mut command = Command::new("setpriv");
+        command.args(["--inh-caps=-all", "--bounding-set=-all", env!("CARGO_BIN_EXE_vsictl")]);
+        self.prepare(command, line)
+    }
+
+    fn prepare(&self, mut command: Command, line: &str) -> Command {
         command.args(line.split_whitespace()).current_dir(self.dir.path()).env_clear().stdin(Stdio::null());
         // Should a fault ever fall back to IBM's endpoints, which are all HTTPS, the request ends at the mock.
         command.env("HTTPS_PROXY", &self.cloud.endpoints().iam);
