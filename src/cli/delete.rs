@@ -1,16 +1,18 @@
 //! `vsictl delete`.
 
+use std::io::{self, IsTerminal as _, Write as _};
 use std::process::ExitCode;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use chrono::Utc;
 use clap::CommandFactory as _;
-use ibmcloud_provider::machine::{LifecycleHooks, Machine};
+use ibmcloud_provider::machine::LifecycleHooks;
 
 use super::args::{Namespace, StateDir};
-use super::{Cli, lookup, output};
+use super::output::{self, Table};
+use super::{Cli, lookup};
 use crate::manifests::Kind;
-use crate::standalone::{Edit, Fault, Fleet, State, Subject, set_of};
+use crate::standalone::{Deletion, Fleet, Sequel, State, Target, standing};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,7 +24,10 @@ Examples:
   vsictl delete machine/bastion
 
   # Delete the VSI, and build a new one from the manifest
-  vsictl delete machine bastion --rebuild";
+  vsictl delete machine bastion --rebuild
+
+  # Only list what would go
+  vsictl delete machineset workers --dry-run";
 
 /// Delete Machines or MachineSets of a standalone state, and their VSIs
 #[derive(clap::Args)]
@@ -41,6 +46,12 @@ pub(super) struct Args {
     /// Remove the Machines' lifecycle hooks, which would hold up the deletion
     #[arg(long)]
     remove_hooks: bool,
+    /// Do not ask first, as it otherwise does on a terminal
+    #[arg(short, long)]
+    yes: bool,
+    /// List what would be deleted, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 fn kind(word: &str) -> Option<Kind> {
@@ -69,71 +80,85 @@ impl Args {
             let expected = "give machine or machineset and then names, or KIND/NAME";
             delete.error(clap::error::ErrorKind::InvalidValue, expected).exit();
         };
+        if self.dry_run {
+            let deletion = self.deletion(&State::read_only(&self.state.dir)?.fleet()?, &targets)?;
+            output::line(self.preview(&deletion))?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let mut state = State::open(&self.state.dir)?;
-        let lines = state.edit(Utc::now(), |edit| {
-            let fleet = edit.fleet_after(&Fleet::default())?;
-            // Every name is found before anything is deleted.
-            let found = targets.iter().map(|(kind, name)| lookup::find(&fleet, *kind, name, &self.namespace));
-            match found.collect::<anyhow::Result<Vec<_>>>() {
-                Ok(subjects) => {
-                    subjects.iter().map(|subject| self.delete(edit, &fleet, subject)).collect::<Result<_, _>>().map(Ok)
-                }
-                Err(error) => Ok(Err(error)),
-            }
-        })?;
-        let lines: Vec<String> = lines?;
-        lines.iter().try_for_each(|line| output::line(output::clean(line)))?;
+        // Outside the transaction, which would hold up a running loop for as long as the user thinks.
+        let asks = !self.yes && io::stdin().is_terminal() && io::stderr().is_terminal();
+        let confirmed = asks.then(|| self.confirm(self.deletion(&state.fleet()?, &targets)?)).transpose()?;
+
+        let deletion = state.edit(Utc::now(), |edit| {
+            let deletion = self.deletion(&edit.fleet_after(&Fleet::default())?, &targets).and_then(|deletion| {
+                let is_confirmed = confirmed.is_none_or(|shown| deletion.is_within(&shown));
+                ensure!(is_confirmed, "there are Machines now that were not in the list, so nothing is deleted");
+                Ok(deletion)
+            });
+            deletion.iter().try_for_each(|deletion| deletion.apply(edit, self.remove_hooks))?;
+            Ok(deletion)
+        })??;
+        deletion.targets.iter().try_for_each(|target| output::line(self.describe(target, "is being deleted")))?;
         if !state.has_loop() {
             output::note("no `vsictl reconcile` is running on this state; the VSIs stay until one does");
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Returns the line that says what will come of it.
-    fn delete(&self, edit: &Edit, earlier: &Fleet, subject: &Subject) -> Result<String, Fault> {
-        // Read again, as one Machine can be named twice, or along with its set.
-        let fleet = edit.fleet_after(earlier)?;
-        let is_meant = |machine: &Machine| match subject.kind {
-            Kind::Machine => machine.key() == subject.key,
-            Kind::MachineSet => set_of(machine).as_ref() == Some(&subject.key),
-        };
-        let machines: Vec<&Machine> =
-            fleet.machines.values().map(|machine| &**machine).filter(|m| is_meant(m)).collect();
-        let mut hooked = false;
-        for machine in &machines {
-            let mut machine = (*machine).clone();
-            if self.remove_hooks {
-                machine.spec.lifecycle_hooks = LifecycleHooks::default();
-            }
-            hooked |= machine.spec.lifecycle_hooks != LifecycleHooks::default();
-            edit.delete_machine(machine, &format!("vsictl delete {subject}"))?;
-        }
+    /// One wrong name fails the whole request.
+    fn deletion(&self, fleet: &Fleet, targets: &[(Kind, &str)]) -> anyhow::Result<Deletion> {
+        let found = targets.iter().map(|(kind, name)| lookup::find(fleet, *kind, name, &self.namespace));
+        Ok(Deletion::of(fleet, &found.collect::<anyhow::Result<Vec<_>>>()?, self.rebuild))
+    }
 
-        let mut line = match subject.kind {
-            _ if machines.is_empty() && !fleet.contains(subject) => format!("{subject} was deleted already"),
-            Kind::Machine => format!("{subject} is being deleted"),
-            Kind::MachineSet => format!("{subject} is being deleted (Machines: {})", machines.len()),
-        };
-        let owner = machines.first().filter(|_| subject.kind == Kind::Machine).and_then(|machine| set_of(machine));
-        match owner.map(Subject::set) {
-            Some(set) if fleet.contains(&set) => {
-                line += &format!("; {set} replaces it, unless its replicas are lowered")
-            }
-            Some(_) => {}
-            None => {
-                if subject.kind == Kind::MachineSet {
-                    edit.remove_set(&subject.key)?;
-                }
-                edit.keep_deleted(subject, !self.rebuild)?;
-                line += match self.rebuild {
-                    true => "; it is built again if the manifests hold it",
-                    false => "; it stays deleted even if the manifests hold it (--rebuild builds it again)",
-                };
-            }
+    fn confirm(&self, deletion: Deletion) -> anyhow::Result<Deletion> {
+        let count = deletion.machines().count();
+        if count > 0 {
+            let what = if count == 1 {
+                "this Machine and its VSI".into()
+            } else {
+                format!("these {count} Machines and their VSIs")
+            };
+            write!(io::stderr(), "{}\n\nDelete {what}? [y/N] ", self.preview(&deletion)).context("cannot ask")?;
+            let mut answer = String::new();
+            io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+            ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing is deleted");
         }
-        if hooked {
+        Ok(deletion)
+    }
+
+    fn preview(&self, deletion: &Deletion) -> String {
+        let mut lines: Vec<_> = deletion.targets.iter().map(|it| self.describe(it, "would be deleted")).collect();
+        let rows = deletion.machines().map(|(machine, _)| {
+            let (vsi, address) = (machine.status.provider_status.instance_id.as_deref(), machine.status.internal_ip());
+            [machine.name().into(), vsi.unwrap_or("-").into(), address.unwrap_or("-").into(), standing(machine)]
+        });
+        let rows: Vec<[String; 4]> = rows.collect();
+        if !rows.is_empty() {
+            let header = ["NAME", "ID", "ADDRESS", "STATUS"].map(String::from);
+            lines.extend([String::new(), Table::default().render([header].into_iter().chain(rows))]);
+        }
+        lines.join("\n")
+    }
+
+    fn describe(&self, Target { subject, exists, machines, sequel }: &Target, fate: &str) -> String {
+        let mut line = match subject.kind {
+            _ if !exists => format!("{subject} was deleted already"),
+            Kind::Machine => format!("{subject} {fate}"),
+            Kind::MachineSet => format!("{subject} {fate} (Machines: {})", machines.len()),
+        };
+        match sequel {
+            Sequel::ReplacedBy(set) => line += &format!("; {set} replaces it, unless its replicas are lowered"),
+            Sequel::Nothing => {}
+            Sequel::StaysDeleted => {
+                line += "; it stays deleted even if the manifests hold it (--rebuild builds it again)"
+            }
+            Sequel::Rebuilt => line += "; it is built again if the manifests hold it",
+        }
+        if !self.remove_hooks && machines.iter().any(|it| it.spec.lifecycle_hooks != LifecycleHooks::default()) {
             line += "; lifecycle hooks hold this up (--remove-hooks removes them)";
         }
-        Ok(line)
+        output::clean(line)
     }
 }

@@ -4,7 +4,7 @@ use ibmcloud_provider::machine::Verdict;
 use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Route};
 use serde_json::json;
 
-use crate::support::{Running, Site, machine, set, with};
+use crate::support::{Running, Site, Terminal, machine, set, with};
 
 #[test]
 fn a_sets_machine_that_is_deleted_beside_the_loop_is_replaced_by_a_new_one() {
@@ -47,6 +47,50 @@ fn a_rebuild_deletes_the_vsi_and_waits_for_the_new_one() {
     site.settle("");
 
     assert_eq!(site.created_and_deleted(), (2, 1));
+}
+
+#[test]
+fn on_a_terminal_delete_lists_the_machines_and_goes_on_only_after_a_yes() {
+    let site = Site::new([set("workers", 2), machine("bastion")]);
+    site.settle("");
+    let deleting = || site.machines().iter().filter(|machine| machine.is_deleting()).count();
+
+    // The third is the end of input.
+    for (keys, code, marked) in [("\n", 1, 0), ("no\n", 1, 0), ("\x04", 1, 0), ("y\n", 0, 2)] {
+        let mut terminal = Terminal::run(site.command("delete machineset workers"));
+        let shown = terminal.shown();
+        assert_eq!(site.cloud.instances().iter().filter(|vsi| shown.contains(&vsi.id)).count(), 2, "{shown}");
+        assert_eq!((terminal.answer(keys), deleting()), (Some(code), marked), "{keys:?}");
+    }
+    assert!(!Terminal::run(site.command("delete machine bastion --yes")).shown().contains("[y/N]"));
+    assert_eq!(deleting(), 3);
+}
+
+#[test]
+fn a_question_holds_up_no_loop_and_a_yes_covers_only_the_machines_that_were_listed() {
+    let site = Site::new([set("workers", 1)]);
+    site.settle("");
+    let mut terminal = Terminal::run(site.command("delete machineset workers"));
+    assert!(terminal.shown().contains("Delete this Machine"));
+
+    site.declare([set("workers", 2)]);
+    site.settle("");
+
+    assert_eq!(terminal.answer("y\n"), Some(1));
+    assert!(site.machines().iter().all(|machine| !machine.is_deleting()));
+}
+
+#[test]
+fn a_dry_run_lists_what_would_go_and_changes_nothing() {
+    let site = Site::new([set("workers", 1)]);
+    site.settle("");
+    let before = site.machines();
+
+    let dry_run = site.run("delete machineset workers --dry-run --yes").exits(0);
+
+    dry_run.prints("machineset/workers would be deleted (Machines: 1)").prints(&site.cloud.instances()[0].id);
+    site.settle("");
+    assert_eq!(site.machines(), before);
 }
 
 #[test]

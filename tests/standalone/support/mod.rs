@@ -2,6 +2,7 @@
 
 pub mod objects;
 mod process;
+mod terminal;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt as _;
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 
 pub use objects::{machine, set, with};
 pub use process::{Finished, Running};
+pub use terminal::Terminal;
 
 /// Past the default boot deadline.
 pub const OVERDUE: Duration = Duration::from_secs(16 * 60);
