@@ -75,6 +75,7 @@ impl Applier<'_> {
             Action::Retire | Action::Prune => {
                 self.fleet.machines.get(key).map_or(Ok(()), |machine| edit.delete_machine((**machine).clone(), why))
             }
+            Action::Displace => edit.note(key, "Forgotten", why).and_then(|()| edit.remove_machine(key)),
             Action::Forget => edit.keep_deleted(subject, false),
         }
     }

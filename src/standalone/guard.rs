@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, InstanceStatus};
-use ibmcloud_provider::machine::{Machine, MachineKey, ProviderId, ProviderSpec};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, ProviderId, ProviderSpec};
 use secrecy::SecretString;
 
 use super::replicas::is_believed_running;
+use super::room::{Present, Room};
 use super::strangers::{ByOwner, Names};
-use super::{Action, Change, Fleet, Subject, credentials};
-use crate::manifests::Manifests;
+use super::{Action, Change, Fleet, Subject, credentials, import};
+use crate::manifests::{Kind, Manifests};
 
 /// Read access to the cloud under the manifests' credentials.
 #[derive(Clone, Copy)]
@@ -27,6 +28,9 @@ pub struct Guard<'a> {
 pub struct Findings {
     /// What may be added, each with the names of the VSIs that it takes over, and what may be deleted.
     pub cleared: BTreeMap<Subject, Vec<String>>,
+    /// The Machines without a VSI that give way to those that are taken over. They are forgotten and not deleted, so
+    /// that a listing which missed a VSI cannot cost it.
+    pub displaced: Vec<MachineKey>,
     /// Why a person has to decide.
     pub objections: Vec<String>,
     /// What could not be found out.
@@ -39,7 +43,8 @@ pub struct Findings {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Additions,
-    /// Also those of the sets that do not grow, as a state from an old backup may lack some of their VSIs.
+    /// Also those of the sets that do not grow, as a state from an old backup may lack some of their VSIs. It is for
+    /// the start, when no pass can be creating a VSI, and so only here do Machines without one give way.
     AllSets,
 }
 
@@ -58,10 +63,10 @@ fn credential(namespace: &str, spec: &ProviderSpec) -> Credential {
     (namespace.into(), spec.credentials_secret.clone(), spec.region.clone())
 }
 
-/// What is about to be added in one VPC, each with the number of Machines that it has room for.
-struct Additions {
+/// Whose namesakes are looked for in one VPC.
+struct Search {
     spec: ProviderSpec,
-    room: BTreeMap<Subject, usize>,
+    subjects: BTreeSet<Subject>,
 }
 
 impl Guard<'_> {
@@ -109,6 +114,7 @@ impl Guard<'_> {
         }
         if !findings.objections.is_empty() {
             findings.cleared.clear();
+            findings.displaced.clear();
         }
     }
 
@@ -117,14 +123,27 @@ impl Guard<'_> {
         let names = Names::new(self.manifests, fleet, changes);
         let added: BTreeSet<&Subject> =
             changes.iter().filter(|change| change.action.adds()).map(|change| &change.subject).collect();
-        for ((credential, ..), Additions { spec, room }) in self.by_vpc(fleet, changes, scope) {
+        let merged = |set: &MachineSet| import::merged_set(set, fleet.sets.get(&set.metadata.key()).map(|it| &**it));
+        let sets: HashMap<_, _> = self.manifests.sets.iter().map(|set| (set.metadata.key(), set)).collect();
+        let members = fleet.members();
+        for ((credential, ..), Search { spec, subjects }) in self.by_vpc(fleet, changes, scope) {
             let listing = async {
                 let cloud = self.cloud(&credential)?;
-                cloud.instances(&cloud.find_vpc(&spec).await?, Duration::ZERO).await
+                let vpc_id = cloud.find_vpc(&spec).await?;
+                cloud.instances(&vpc_id, Duration::ZERO).await.map(|instances| (vpc_id, instances))
             };
-            let waiting: Vec<_> = room.keys().filter(|subject| added.contains(subject)).cloned().collect();
+            let waiting: Vec<_> = subjects.iter().filter(|subject| added.contains(subject)).cloned().collect();
             match listing.await {
-                Ok(instances) => findings.judge(&spec.vpc, room, &names.unknown(&instances), adopt),
+                Ok((vpc_id, instances)) => {
+                    let present = (scope == Scope::AllSets).then(|| Present::new(&vpc_id, &instances));
+                    let room = |Subject { kind, key }: &Subject| match (kind, sets.get(key)) {
+                        (Kind::MachineSet, Some(set)) => {
+                            Room::in_set(&merged(set), members.get(key).map_or(&[], Vec::as_slice), present.as_ref())
+                        }
+                        _ => Room::NEW_MACHINE,
+                    };
+                    findings.judge(&spec.vpc, subjects, room, &names.unknown(&instances), adopt);
+                }
                 Err(_) if waiting.is_empty() => {}
                 Err(error) => {
                     let task = format!("cannot look for existing VSIs of {}, so nothing is added", some(waiting));
@@ -139,23 +158,21 @@ impl Guard<'_> {
         fleet: &Fleet,
         changes: &[Change],
         scope: Scope,
-    ) -> BTreeMap<(Credential, String, String), Additions> {
+    ) -> BTreeMap<(Credential, String, String), Search> {
         let sets: HashMap<_, _> =
             self.manifests.sets.iter().map(|set| (set.metadata.key(), &set.spec.template.spec)).collect();
         let additions = changes.iter().filter_map(|Change { subject, action, .. }| match action {
-            Action::AddMachine(machine) | Action::MoveMachine(machine) => Some((subject.clone(), &machine.spec, 1)),
-            Action::AddSet(set) => Some((subject.clone(), &set.spec.template.spec, 0)),
-            Action::Grow(count) => Some((subject.clone(), *sets.get(&subject.key)?, *count)),
+            Action::AddMachine(machine) | Action::MoveMachine(machine) => Some((subject.clone(), &machine.spec)),
+            Action::AddSet(_) | Action::Grow(_) => Some((subject.clone(), *sets.get(&subject.key)?)),
             _ => None,
         });
         let stored = fleet.sets.keys().filter(|_| scope == Scope::AllSets);
-        let stored = stored.filter_map(|key| Some((Subject::set(key.clone()), *sets.get(key)?, 0)));
+        let stored = stored.filter_map(|key| Some((Subject::set(key.clone()), *sets.get(key)?)));
         let mut places = BTreeMap::new();
-        for (subject, spec, count) in additions.chain(stored) {
+        for (subject, spec) in additions.chain(stored) {
             let spec = spec.provider().spec;
             let place = (credential(&subject.key.namespace, &spec), spec.vpc.clone(), spec.network_group().to_owned());
-            let additions = places.entry(place).or_insert_with(|| Additions { spec, room: BTreeMap::new() });
-            *additions.room.entry(subject).or_default() += count;
+            places.entry(place).or_insert_with(|| Search { spec, subjects: BTreeSet::new() }).subjects.insert(subject);
         }
         places
     }
@@ -222,29 +239,37 @@ impl Guard<'_> {
 }
 
 impl Findings {
-    fn judge(&mut self, vpc: &str, room: BTreeMap<Subject, usize>, unknown: &ByOwner, adopt: bool) {
+    fn judge(
+        &mut self,
+        vpc: &str,
+        subjects: BTreeSet<Subject>,
+        room: impl Fn(&Subject) -> Room,
+        unknown: &ByOwner,
+        adopt: bool,
+    ) {
         let mut refused = Vec::new();
-        for (subject, room) in room {
+        for subject in subjects {
             let found = unknown.get(&(subject.kind, &subject.key.name)).cloned().unwrap_or_default();
-            if !adopt && !found.is_empty() {
-                refused.extend(found);
-            } else if found.len() > room {
+            match room(&subject).make(found.len()) {
+                _ if !adopt && !found.is_empty() => refused.extend(found),
                 // Taking them all over would at once delete some.
-                self.objections.push(format!(
-                    "{subject} has room for {room} of the {} VSIs that are named for it ({}). \
-                     Raise its replicas by {} to adopt them all, and scale it down afterwards.",
+                Err(lacking) => self.objections.push(format!(
+                    "{subject} has room for {} of the {} VSIs that are named for it ({}). \
+                     Raise its replicas by {lacking} to adopt them all, and scale it down afterwards.",
+                    found.len().saturating_sub(lacking),
                     found.len(),
                     some(&found),
-                    found.len() - room
-                ));
-            } else {
-                self.cleared.insert(subject, found);
+                )),
+                Ok(displaced) => {
+                    self.displaced.extend(displaced);
+                    self.cleared.insert(subject, found);
+                }
             }
         }
         if !refused.is_empty() {
             self.objections.push(format!(
                 "VPC {vpc} has VSIs that are named for these manifests and that this state does not know: {}. \
-                 Either the state was lost, or another vsictl or a cluster manages them. \
+                 Either the state was lost or is an old copy, or another vsictl or a cluster manages them. \
                  Name the right directory with --state or, if nothing else manages them, take them over with --adopt.",
                 some(&refused)
             ));

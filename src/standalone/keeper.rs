@@ -16,7 +16,9 @@ use super::host::StandaloneHost;
 use super::passes::Passes;
 use super::report::Standing;
 use super::steady::{QUIET, Steady};
-use super::{Change, Edit, Findings, Fleet, Guard, Permits, Plan, Report, Scope, Trouble, objections, plan};
+use super::{
+    Change, Edit, Findings, Fleet, Guard, Permits, Plan, Report, Scope, Trouble, objections, plan, plan_displacing,
+};
 use crate::manifests::{Fingerprint, Manifests, Sources};
 
 /// How soon the cloud is asked again after it gave no answer, or one that holds a change back.
@@ -266,13 +268,13 @@ impl<'a> Keeper<'a> {
         // The flag speaks of the VSIs that the user had in view, not of a second operator's next month.
         self.intake.permits.adopt &= changes.iter().any(|change| change.action.adds());
         // Manifests that keep the loop from starting may be the wrong ones, and must leave no trace.
-        if changes.is_empty() || (is_disputed && scope == Scope::AllSets) {
+        if (changes.is_empty() && found.displaced.is_empty()) || (is_disputed && scope == Scope::AllSets) {
             return;
         }
         drop(changes);
         // Planned again within the transaction: passes and other commands have written meanwhile.
         let work = move |edit: &Edit, fleet: &Fleet| {
-            let mut changes = plan(&manifests, fleet, prune).changes;
+            let mut changes = plan_displacing(&manifests, fleet, prune, &found.displaced).changes;
             changes.retain(|change| (statuses_are_current && !is_disputed) || !change.action.deletes());
             apply(edit, fleet, changes, &found.cleared)
         };

@@ -44,6 +44,8 @@ pub enum Action {
     Prune,
     /// What `vsictl delete` deleted has left the manifests, and may be added again.
     Forget,
+    /// The Machine has no VSI, and leaves the state to make room for one that is taken over.
+    Displace,
 }
 
 impl Action {
@@ -54,7 +56,7 @@ impl Action {
             Self::UpdateMachine(_) | Self::MoveMachine(_) | Self::UpdateSet(_) => "update",
             Self::Grow(_) => "scale",
             Self::Retire | Self::Prune => "delete",
-            Self::Forget => "forget",
+            Self::Forget | Self::Displace => "forget",
         }
     }
 
@@ -70,6 +72,17 @@ impl Action {
     pub fn deletes(&self) -> bool {
         matches!(self, Self::Retire | Self::Prune)
     }
+}
+
+/// The same as [`plan`], once the [`displaced`](super::Findings::displaced) Machines have left the fleet.
+pub fn plan_displacing(manifests: &Manifests, fleet: &Fleet, prune: bool, displaced: &[MachineKey]) -> Plan {
+    let (mut rest, why) = (fleet.clone(), "it has no VSI, and makes room for one that is adopted");
+    let gone = displaced.iter().filter(|key| rest.machines.remove(key).is_some());
+    let changes: Vec<_> = gone
+        .map(|key| Change { subject: Subject::machine(key.clone()), action: Action::Displace, why: why.into() })
+        .collect();
+    let plan = plan(manifests, &rest, prune);
+    Plan { changes: [changes, plan.changes].concat(), ..plan }
 }
 
 /// What `manifests` mean for `fleet`, given that there are no [`objections`](super::objections) to them.

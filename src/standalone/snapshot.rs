@@ -104,6 +104,7 @@ impl Rehearsal {
                     machine.metadata.deletion_timestamp.get_or_insert(now);
                     this.put(machine, why, 1, now);
                 }
+                Action::Displace => drop(this.fleet.machines.remove(key)),
                 Action::Forget => {}
             }
         }

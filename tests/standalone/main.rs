@@ -1,6 +1,7 @@
 //! The built `vsictl` against the mock cloud.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
+mod backups;
 mod boots;
 mod command_line;
 #[path = "../common/mod.rs"]

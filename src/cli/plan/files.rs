@@ -31,11 +31,11 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
         return Ok(report);
     }
 
-    let planned = standalone::plan(&manifests, &fleet, args.prune);
     let (connector, api_key) = (ReadOnlyConnector::new()?, api_key_from_environment());
     let guard = Guard { connector: &connector, manifests: &manifests, api_key: api_key.as_ref() };
     let mut found = guard.accounts(&fleet).await;
-    let (additions, deletions): (Vec<_>, Vec<_>) = planned.changes.into_iter().partition(|it| !it.action.deletes());
+    let mut additions = standalone::plan(&manifests, &fleet, args.prune).changes;
+    additions.retain(|change| !change.action.deletes());
     guard.clear(&fleet, &additions, args.adopt, Scope::AllSets, &mut found).await;
     let refuses = !found.objections.is_empty();
     report.stops = found.objections;
@@ -44,9 +44,13 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
         return Ok(report);
     }
 
+    let planned = standalone::plan_displacing(&manifests, &fleet, args.prune, &found.displaced);
+    let (additions, deletions): (Vec<_>, Vec<_>) = planned.changes.into_iter().partition(|it| !it.action.deletes());
     let changes = [standalone::permitted(additions, &found.cleared), deletions, planned.deferred].concat();
     report.steps.extend(changes.iter().filter_map(step_of_set));
     report.notes.extend(planned.notes);
+    let displaced = changes.iter().filter(|change| matches!(change.action, Action::Displace));
+    report.notes.extend(displaced.map(|change| format!("{} is forgotten: {}", change.subject, change.why)));
     report.notes.extend(watch_note(&watch, args.boot_check.is_some()));
 
     let Rehearsal { mut fleet, touched } = Rehearsal::of(&fleet, &changes, &found.cleared, Utc::now());

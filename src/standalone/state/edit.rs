@@ -51,13 +51,18 @@ impl<'a> Edit<'a> {
         self.identify(&mut machine.metadata);
         let Metadata { namespace, name, .. } = &machine.metadata;
         if is_released(&machine) {
-            self.execute("DELETE FROM machines WHERE namespace = ?1 AND name = ?2", [namespace, name])?;
-            self.execute("DELETE FROM holds WHERE namespace = ?1 AND name = ?2", [namespace, name])?;
+            self.remove_machine(&machine.key())?;
         } else {
             let row = [namespace, name, &version, &serde_json::to_string(&machine)?];
             self.execute("INSERT OR REPLACE INTO machines VALUES (?1, ?2, ?3, ?4)", row)?;
         }
         Ok(machine)
+    }
+
+    /// Removes a Machine at once, and does nothing about its VSI.
+    pub(in crate::standalone) fn remove_machine(&self, key: &MachineKey) -> Result<(), Fault> {
+        self.execute("DELETE FROM machines WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])?;
+        self.execute("DELETE FROM holds WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])
     }
 
     /// Asks for a Machine's deletion. It stays for as long as it has a finalizer.
