@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use chrono::TimeDelta;
 use futures::future::join_all;
 use ibmcloud_provider::Clock;
 use ibmcloud_provider::cloud::{CloudError, ErrorKind, Profile};
@@ -19,7 +18,7 @@ use super::health_check::{self, HealthCheck};
 use crate::cluster::{Cluster, ClusterHost, Collection};
 
 /// How often a failure is retried, and MachineHealthChecks are read.
-const PERIOD: TimeDelta = TimeDelta::seconds(30);
+const PERIOD: Duration = Duration::from_secs(30);
 /// A set's status changes with each of its Machines, and a look at all sets need not follow each change.
 const REST: Duration = Duration::from_millis(200);
 /// The Go provider's name for this part.
@@ -45,9 +44,9 @@ impl Sets<'_> {
     pub(super) async fn run(&self, changed: &Notify) -> Infallible {
         let mut lookups = HashMap::new();
         let (mut checks, mut unreadable) = (None, false);
-        let mut due = self.clock.now();
+        let mut due = self.clock.monotonic();
         loop {
-            let (now, mut sets) = (self.clock.now(), self.host.machine_sets());
+            let (now, mut sets) = (self.clock.monotonic(), self.host.machine_sets());
             let tick = now >= due;
             if tick {
                 due = now + PERIOD;
@@ -66,7 +65,7 @@ impl Sets<'_> {
             });
             lookups = join_all(looks).await.into_iter().collect();
             tokio::select! {
-                () = self.clock.sleep_until(due) => {}
+                () = self.clock.sleep(due.since(self.clock.monotonic())) => {}
                 () = changed.notified() => tokio::time::sleep(REST).await,
             }
         }

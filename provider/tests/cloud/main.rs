@@ -1,6 +1,7 @@
 //! The IBM Cloud client, against the mock cloud and against servers that misbehave. All of them are on loopback.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
+mod clock_steps;
 mod console;
 mod create;
 mod fleet;

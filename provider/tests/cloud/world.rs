@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::DateTime;
+use chrono::{DateTime, TimeDelta};
 use futures::{StreamExt, stream};
 use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, Endpoints, IbmCloud, Instance, NewInstance};
 use ibmcloud_provider::machine::ProviderSpec;
-use ibmcloud_provider::{Clock, Time};
+use ibmcloud_provider::{Clock, Monotonic, Time};
 use mock_ibmcloud::{ExistingInstance, Kind, MockCloud, Network};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -19,16 +20,36 @@ pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-pub struct HandClock(watch::Sender<Time>);
+pub struct HandClock {
+    /// The true time, which the mock has.
+    time: watch::Sender<Time>,
+    /// How far the client's wall clock is ahead of it.
+    ahead: Mutex<TimeDelta>,
+}
+
+impl HandClock {
+    pub fn step(&self, by: TimeDelta) {
+        *self.ahead.lock() += by;
+    }
+}
 
 #[async_trait]
 impl Clock for HandClock {
     fn now(&self) -> Time {
-        *self.0.borrow()
+        *self.time.borrow() + *self.ahead.lock()
+    }
+
+    fn monotonic(&self) -> Monotonic {
+        (*self.time.borrow() - Time::UNIX_EPOCH).to_std().unwrap().into()
     }
 
     async fn sleep_until(&self, time: Time) {
-        self.0.subscribe().wait_for(|now| *now >= time).await.unwrap();
+        self.time.subscribe().wait_for(|now| *now + *self.ahead.lock() >= time).await.unwrap();
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        let end = *self.time.borrow() + duration;
+        self.time.subscribe().wait_for(|now| *now >= end).await.unwrap();
     }
 }
 
@@ -42,9 +63,10 @@ pub struct World {
 
 impl World {
     pub fn new() -> Self {
-        let clock = Arc::new(HandClock(watch::Sender::new(DateTime::from_timestamp(1_800_000_000, 0).unwrap())));
+        let time = watch::Sender::new(DateTime::from_timestamp(1_800_000_000, 0).unwrap());
+        let clock = Arc::new(HandClock { time, ahead: Mutex::default() });
         let source = clock.clone();
-        let mock_clock = mock_ibmcloud::Clock::external(Arc::new(move || source.now()));
+        let mock_clock = mock_ibmcloud::Clock::external(Arc::new(move || *source.time.borrow()));
         let mock = MockCloud::builder().clock(mock_clock).start().unwrap();
         mock.stock(Network::new("rg", "vpc").subnet("workers", "us-south-1").security_group("nodes").image("rhcos"))
             .unwrap();
@@ -83,7 +105,7 @@ impl World {
     }
 
     pub fn advance(&self, by: Duration) {
-        self.clock.0.send_modify(|now| *now += by);
+        self.clock.time.send_modify(|now| *now += by);
     }
 
     /// Lets time pass until `work`, which waits on the clock, is done.

@@ -9,8 +9,8 @@ use tokio::sync::Notify;
 
 use super::pace::Pace;
 use super::shared::{Moment, within};
-use crate::clock::later;
-use crate::{Clock, Time};
+use crate::clock::sleep_to;
+use crate::{Clock, Monotonic};
 
 const MAX_IN_FLIGHT: usize = 32;
 /// Slow creates must leave room for a delete.
@@ -42,7 +42,7 @@ struct State {
     queue: BTreeMap<Ticket, Arc<Notify>>,
     in_flight: usize,
     /// How many calls of this burst had to queue, and when the last did.
-    queued: (usize, Time),
+    queued: (usize, Monotonic),
     pace: Pace,
 }
 
@@ -50,7 +50,7 @@ type Ticket = (Priority, Moment);
 
 enum Signal {
     Go,
-    WaitUntil(Time),
+    WaitUntil(Monotonic),
     GiveUp,
 }
 
@@ -61,19 +61,19 @@ impl Gate {
 
     /// Whether a pause has more than `duration` left to run.
     pub(super) fn is_closed_for(&self, duration: Duration) -> bool {
-        let now = self.clock.now();
-        self.state.lock().pace.next(now).is_some_and(|next| next > later(now, duration))
+        let now = self.clock.monotonic();
+        self.state.lock().pace.next(now).is_some_and(|next| next > now + duration)
     }
 
     /// Waits for a turn. `None` as soon as it is clear that none will come within `patience`.
     pub(super) async fn enter(&self, priority: Priority, patience: Duration) -> Option<Turn<'_>> {
         let (ticket, woken) = ((priority, Moment::now(&*self.clock)), Arc::new(Notify::new()));
-        let deadline = later(ticket.1.time, patience);
+        let deadline = ticket.1.time + patience;
         self.state.lock().queue.insert(ticket, woken.clone());
         let _place = Place { gate: self, ticket };
         let mut waited = false;
         loop {
-            let now = self.clock.now();
+            let now = self.clock.monotonic();
             let signal = self.state.lock().signal(ticket, now, deadline, waited);
             match signal {
                 Signal::Go => return Some(Turn { gate: self, sent: now }),
@@ -81,7 +81,7 @@ impl Gate {
                 Signal::WaitUntil(time) => tokio::select! {
                     biased;
                     () = woken.notified() => {}
-                    () = self.clock.sleep_until(time) => {}
+                    () = sleep_to(&*self.clock, time) => {}
                 },
             }
             waited = true;
@@ -90,7 +90,7 @@ impl Gate {
 }
 
 impl State {
-    fn signal(&mut self, ticket: Ticket, now: Time, deadline: Time, waited: bool) -> Signal {
+    fn signal(&mut self, ticket: Ticket, now: Monotonic, deadline: Monotonic, waited: bool) -> Signal {
         let (priority, arrived) = ticket;
         let paced = self.pace.next(now);
         if (waited && now >= deadline) || paced.is_some_and(|next| next > deadline) {
@@ -102,7 +102,7 @@ impl State {
         }
         let queued = if within(self.queued.1, now, BURST_OVER) { self.queued.0 } else { 0 };
         let window_is_full = self.in_flight >= FIRST_WINDOW + queued / CALLS_PER_WIDENING;
-        let start = paced.or(window_is_full.then(|| later(arrived.time, WINDOW_WAIT)));
+        let start = paced.or(window_is_full.then(|| arrived.time + WINDOW_WAIT));
         if let Some(start) = start.filter(|start| *start > now) {
             return Signal::WaitUntil(start.min(deadline));
         }
@@ -138,15 +138,15 @@ impl Drop for Place<'_> {
 /// The right to have one call in flight.
 pub(super) struct Turn<'a> {
     gate: &'a Gate,
-    pub(super) sent: Time,
+    sent: Monotonic,
 }
 
 impl Turn<'_> {
-    pub(super) fn accepted(self, now: Time) {
+    pub(super) fn accepted(self, now: Monotonic) {
         self.gate.state.lock().pace.accepted(now);
     }
 
-    pub(super) fn refused(self, now: Time, retry_after: Option<Duration>) {
+    pub(super) fn refused(self, now: Monotonic, retry_after: Option<Duration>) {
         self.gate.state.lock().pace.refused(self.sent, now, retry_after);
     }
 }
@@ -165,8 +165,7 @@ mod tests {
     use futures::{StreamExt, stream};
 
     use super::*;
-    use crate::ScaledClock;
-    use crate::clock::between;
+    use crate::{ScaledClock, Time};
 
     const LATENCY: Duration = Duration::from_millis(100);
     const PATIENCE: Duration = Duration::from_secs(30);
@@ -175,7 +174,7 @@ mod tests {
     struct Endpoint {
         gate: Gate,
         limit: u32,
-        busy_until: Mutex<Time>,
+        busy_until: Mutex<Monotonic>,
         refused: Mutex<usize>,
     }
 
@@ -188,9 +187,9 @@ mod tests {
         async fn call(&self, priority: Priority) -> bool {
             let Some(turn) = self.gate.enter(priority, PATIENCE).await else { return false };
             self.gate.clock.sleep(LATENCY).await;
-            let (now, mut busy_until) = (self.gate.clock.now(), self.busy_until.lock());
-            let after = later(now.max(*busy_until), Duration::from_secs(1) / self.limit);
-            if between(now, after) > Duration::from_secs(1) {
+            let (now, mut busy_until) = (self.gate.clock.monotonic(), self.busy_until.lock());
+            let after = now.max(*busy_until) + Duration::from_secs(1) / self.limit;
+            if after.since(now) > Duration::from_secs(1) {
                 *self.refused.lock() += 1;
                 turn.refused(now, None);
                 return false;
@@ -202,10 +201,10 @@ mod tests {
 
         /// The calls accepted per second, when 32 workers get `calls` of them through.
         async fn rate(&self, calls: usize) -> f64 {
-            let began = self.gate.clock.now();
+            let began = self.gate.clock.monotonic();
             let insist = |_| async { while !self.call(Priority::Normal).await {} };
             stream::iter(0..calls).for_each_concurrent(32, insist).await;
-            calls as f64 / between(began, self.gate.clock.now()).as_secs_f64()
+            calls as f64 / self.gate.clock.monotonic().since(began).as_secs_f64()
         }
     }
 
@@ -228,7 +227,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_urgent_call_overtakes_the_queue() {
         let (endpoint, order) = (&Endpoint::new(10), &Mutex::new(Vec::new()));
-        endpoint.gate.enter(Priority::Normal, PATIENCE).await.unwrap().refused(Time::UNIX_EPOCH, None);
+        endpoint.gate.enter(Priority::Normal, PATIENCE).await.unwrap().refused(endpoint.gate.clock.monotonic(), None);
         let priorities = [Priority::Normal; 20].into_iter().chain([Priority::Urgent]);
         join_all(priorities.map(|priority| async move {
             endpoint.call(priority).await;

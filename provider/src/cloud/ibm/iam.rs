@@ -11,8 +11,7 @@ use serde::Deserialize;
 
 use super::service::{Action, Call, Service};
 use super::shared::{Moment, within};
-use crate::Time;
-use crate::clock::later;
+use crate::Monotonic;
 use crate::cloud::{CloudError, ErrorKind};
 
 /// How long a refusal is believed, and how long after a failed early renewal the next is tried.
@@ -32,14 +31,15 @@ struct State {
     token: Option<Arc<Token>>,
     failure: Option<(CloudError, Moment)>,
     /// When a service last refused even a new token.
-    futile: Option<Time>,
+    futile: Option<Monotonic>,
 }
 
 pub(super) struct Token {
     pub(super) bearer: SecretString,
     pub(super) account: Option<String>,
-    renew: Time,
-    expires: Time,
+    /// Its lifetime counts from when we asked, on our clock, so that skew cannot stretch it.
+    asked: Moment,
+    lifetime: Duration,
 }
 
 impl Credential {
@@ -83,7 +83,7 @@ impl Credential {
     /// Drops a token that a service refused. False if a new one has just been tried in vain.
     pub(super) fn discard(&self, refused: &Arc<Token>) -> bool {
         let mut state = self.state.lock();
-        if state.futile.is_some_and(|futile| within(futile, self.iam.clock().now(), HOLD_OFF)) {
+        if state.futile.is_some_and(|futile| within(futile, self.iam.clock().monotonic(), HOLD_OFF)) {
             return false;
         }
         state.token.take_if(|current| Arc::ptr_eq(current, refused));
@@ -92,20 +92,20 @@ impl Credential {
 
     /// Notes that a new token was refused too, so that not every caller asks for yet another.
     pub(super) fn renewal_was_futile(&self) {
-        self.state.lock().futile = Some(self.iam.clock().now());
+        self.state.lock().futile = Some(self.iam.clock().monotonic());
     }
 
     pub(super) fn valid(&self) -> Option<Arc<Token>> {
-        self.state.lock().token.clone().filter(|token| self.iam.clock().now() < token.expires)
+        self.state.lock().token.clone().filter(|token| token.is_valid(self.iam.clock().monotonic()))
     }
 
     /// The answer, unless IAM must be asked.
     fn known(&self, asked: Moment) -> Option<Result<Arc<Token>, CloudError>> {
-        let (now, token) = (self.iam.clock().now(), self.valid());
+        let (now, token) = (Moment::now(self.iam.clock()), self.valid());
         let failure = self.state.lock().failure.clone();
-        let is_recent = |failed: &Moment| within(failed.time, now, HOLD_OFF);
+        let is_recent = |failed: &Moment| within(failed.time, now.time, HOLD_OFF);
         match (token, failure) {
-            (Some(token), _) if now < token.renew => Some(Ok(token)),
+            (Some(token), _) if !token.is_due(now) => Some(Ok(token)),
             (Some(token), Some((_, failed))) if is_recent(&failed) => Some(Ok(token)),
             (None, Some((error, failed))) if failed > asked => Some(Err(error)),
             (None, Some((error, failed))) if error.kind != ErrorKind::RetryLater && is_recent(&failed) => {
@@ -123,7 +123,7 @@ impl Credential {
             ("response_type", "cloud_iam"),
         ];
         let attempt = |patience| async move {
-            let asked = self.iam.clock().now();
+            let asked = Moment::now(self.iam.clock());
             let reply = self.iam.send(call, patience, |request| request.form(form)).await?;
             self.iam.interpret(call, &reply, &[self.key()], |body| Token::read(body, asked))
         };
@@ -132,8 +132,16 @@ impl Credential {
 }
 
 impl Token {
-    /// Its lifetime counts from when we asked, on our clock, so that skew cannot stretch it.
-    fn read(body: &[u8], asked: Time) -> Option<Self> {
+    fn is_due(&self, now: Moment) -> bool {
+        self.asked.age(now) >= self.lifetime * 4 / 5
+    }
+
+    /// It must outlast the wait for a turn.
+    fn is_valid(&self, now: Monotonic) -> bool {
+        now.since(self.asked.time) < self.lifetime - self.lifetime / 60
+    }
+
+    fn read(body: &[u8], asked: Moment) -> Option<Self> {
         #[derive(Deserialize)]
         struct Grant {
             access_token: String,
@@ -144,13 +152,7 @@ impl Token {
             return None;
         }
         let lifetime = Duration::from_secs(expires_in.unwrap_or(SHORTEST_LIFETIME).clamp(10, 86_400));
-        Some(Self {
-            account: account(&access_token),
-            bearer: access_token.into(),
-            renew: later(asked, lifetime * 4 / 5),
-            // It must outlast the wait for a turn.
-            expires: later(asked, lifetime - lifetime / 60),
-        })
+        Some(Self { account: account(&access_token), bearer: access_token.into(), asked, lifetime })
     }
 }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::session::PAGE_SIZE;
 use super::shared::{Moment, Need, within};
-use crate::Time;
-use crate::clock::{between, later};
+use crate::Monotonic;
 use crate::cloud::{Instance, InstanceStatus};
 
 /// How long a listing that omits a new instance, or shows an older state, is taken to be lagging.
@@ -21,14 +20,14 @@ pub(super) struct Inventory {
     /// Name and id. A name can have several ids, while an old holder is being deleted.
     names: BTreeSet<(String, String)>,
     /// When we deleted instances that had no entry. A lagging listing must not show them as they were before.
-    deleted_unseen: HashMap<String, Time>,
+    deleted_unseen: HashMap<String, Monotonic>,
     /// Names that a create may have taken or found taken, and when. An older listing does not show them to be free.
-    contested: HashMap<String, Time>,
+    contested: HashMap<String, Monotonic>,
     /// When each id or name was last asked for, and with what `max_age`.
-    askers: HashMap<u64, (Time, Duration)>,
+    askers: HashMap<u64, (Monotonic, Duration)>,
     /// How many calls a listing takes, once one has been begun.
     pub(super) pages: Option<usize>,
-    tidied: Time,
+    tidied: Monotonic,
 }
 
 struct Entry {
@@ -39,7 +38,7 @@ struct Entry {
     /// When it was last found to be still true.
     confirmed: Moment,
     /// Since when it is known to be deleting, and when it was last read by id since.
-    deleting: Option<(Time, Time)>,
+    deleting: Option<(Monotonic, Monotonic)>,
     doubted: bool,
 }
 
@@ -75,8 +74,8 @@ impl Entry {
     }
 
     /// A deleted instance can stay in listings for half an hour, so it is read by id too, at doubling intervals.
-    fn is_due_a_read(&self, now: Time) -> bool {
-        self.deleting.is_some_and(|(since, read)| now >= later(read, between(since, read).max(LAG)))
+    fn is_due_a_read(&self, now: Monotonic) -> bool {
+        self.deleting.is_some_and(|(since, read)| now >= read + read.since(since).max(LAG))
     }
 
     fn recall(&self, need: Need) -> Recall {
@@ -154,8 +153,9 @@ impl Inventory {
     /// Whether more callers are polling at least this often than a listing has pages.
     pub(super) fn is_worth_listing(&self, need: Need) -> bool {
         let period = need.max_age * 2 + Duration::from_secs(5);
-        let is_polling =
-            |(asked, max_age): &&(Time, Duration)| *max_age <= need.max_age && within(*asked, need.asked.time, period);
+        let is_polling = |(asked, max_age): &&(Monotonic, Duration)| {
+            *max_age <= need.max_age && within(*asked, need.asked.time, period)
+        };
         self.askers.values().filter(is_polling).nth(self.pages.unwrap_or(1)).is_some()
     }
 
@@ -170,7 +170,7 @@ impl Inventory {
         }
     }
 
-    pub(super) fn contest(&mut self, name: &str, now: Time) {
+    pub(super) fn contest(&mut self, name: &str, now: Monotonic) {
         self.contested.insert(name.to_owned(), now);
     }
 

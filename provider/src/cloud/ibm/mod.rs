@@ -42,7 +42,7 @@ use self::shared::within;
 use self::transport::Transport;
 use self::urls::Api;
 use super::{Access, Cloud, CloudError, Connector, Endpoints, ErrorKind};
-use crate::{Clock, Time};
+use crate::{Clock, Monotonic};
 
 /// A client that nobody asked for in this long is dropped, with its key, token and caches.
 const UNUSED: Duration = Duration::from_secs(3600);
@@ -66,10 +66,10 @@ pub struct IbmCloud {
 #[derive(Default)]
 struct Pool {
     /// By region, with when each was last asked for.
-    clients: HashMap<(Identity, String), (Arc<Client>, Time)>,
+    clients: HashMap<(Identity, String), (Arc<Client>, Monotonic)>,
     credentials: HashMap<Identity, Weak<Credential>>,
     gates: HashMap<(Api, Url), Weak<Gate>>,
-    swept: Time,
+    swept: Monotonic,
 }
 
 /// What callers must have in common to share anything that was read with a key.
@@ -155,7 +155,7 @@ impl Connector for IbmCloud {
             endpoints: access.endpoints.clone(),
         };
         let key = (identity, access.region.clone());
-        let now = self.transport.clock.now();
+        let now = self.transport.clock.monotonic();
         let mut pool = self.pool.lock();
         pool.sweep(now);
         if let Some((client, used)) = pool.clients.get_mut(&key) {
@@ -169,7 +169,7 @@ impl Connector for IbmCloud {
 }
 
 impl Pool {
-    fn sweep(&mut self, now: Time) {
+    fn sweep(&mut self, now: Monotonic) {
         if !within(self.swept, now, UNUSED / 10) {
             self.swept = now;
             self.clients.retain(|_, (_, used)| within(*used, now, UNUSED));

@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::shared::within;
-use crate::Time;
-use crate::clock::{between, later};
+use crate::Monotonic;
 
 const SECOND: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -19,43 +18,43 @@ const LEAST_RATE: f64 = 1.0;
 #[derive(Default)]
 pub(super) struct Pace {
     /// When the accepted calls of about the last second were answered.
-    accepted: VecDeque<Time>,
+    accepted: VecDeque<Monotonic>,
     limit: Option<Limit>,
 }
 
 struct Limit {
     /// Calls a second when the pause ends.
     rate: f64,
-    lowered: Time,
-    resumes: Time,
-    next: Time,
+    lowered: Monotonic,
+    resumes: Monotonic,
+    next: Monotonic,
     accepted: u32,
 }
 
 impl Limit {
     /// Slow at first, to stay near the rate that was refused; then fast, in case that was a passing trouble.
-    fn rate(&self, now: Time) -> f64 {
-        let seconds = between(self.resumes, now).as_secs_f64();
+    fn rate(&self, now: Monotonic) -> f64 {
+        let seconds = now.since(self.resumes).as_secs_f64();
         self.rate * (1.0 + seconds / 100.0 + (seconds / 30.0).powi(3))
     }
 }
 
 impl Pace {
     /// When the next call may start; `None` while calls are not paced.
-    pub(super) fn next(&mut self, now: Time) -> Option<Time> {
+    pub(super) fn next(&mut self, now: Monotonic) -> Option<Monotonic> {
         self.limit.take_if(|limit| !within(limit.resumes, now, FORGIVEN));
         self.limit.as_ref().map(|limit| limit.next)
     }
 
-    pub(super) fn started(&mut self, now: Time) {
+    pub(super) fn started(&mut self, now: Monotonic) {
         if let Some(limit) = &mut self.limit {
             let gap = SECOND.div_f64(limit.rate(now));
             // A timer that fired late is made up for, but idle time is not saved up for a burst.
-            limit.next = later(limit.next, gap).max(now);
+            limit.next = (limit.next + gap).max(now);
         }
     }
 
-    pub(super) fn accepted(&mut self, now: Time) {
+    pub(super) fn accepted(&mut self, now: Monotonic) {
         self.accepted.push_back(now);
         self.forget_old(now);
         if let Some(limit) = &mut self.limit {
@@ -63,8 +62,8 @@ impl Pace {
         }
     }
 
-    pub(super) fn refused(&mut self, sent: Time, now: Time, retry_after: Option<Duration>) {
-        let resumes = later(now, retry_after.unwrap_or_default().clamp(SECOND, LONGEST_PAUSE));
+    pub(super) fn refused(&mut self, sent: Monotonic, now: Monotonic, retry_after: Option<Duration>) {
+        let resumes = now + retry_after.unwrap_or_default().clamp(SECOND, LONGEST_PAUSE);
         // Calls that were in flight together are refused together, and that is one lesson.
         if let Some(limit) = self.limit.as_mut().filter(|limit| sent <= limit.lowered) {
             limit.resumes = limit.resumes.max(resumes);
@@ -81,7 +80,7 @@ impl Pace {
         self.limit = Some(Limit { rate: rate.max(LEAST_RATE), lowered: now, resumes, next: resumes, accepted: 0 });
     }
 
-    fn forget_old(&mut self, now: Time) {
+    fn forget_old(&mut self, now: Monotonic) {
         while self.accepted.len() > 1000 || self.accepted.front().is_some_and(|time| !within(*time, now, SECOND)) {
             self.accepted.pop_front();
         }

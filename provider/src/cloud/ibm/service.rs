@@ -14,6 +14,7 @@ use super::gate::{Gate, Priority};
 use super::shared::Need;
 use super::transport::{self, Break, Reply, Transport};
 use super::urls::Api;
+use crate::clock::Reading;
 use crate::cloud::{CloudError, ErrorKind};
 use crate::{Clock, Time};
 
@@ -190,8 +191,9 @@ impl Service {
         if let Some(body) = call.body {
             request = request.json(body);
         }
+        let sent = self.clock().now();
         let result = Box::pin(transport::exchange(request, call.action.timeout(self.transport.timeout))).await;
-        let received = self.clock().now();
+        let received = Reading::of(self.clock());
         self.report(
             call,
             result.as_ref().and_then(|reply| match &reply.body {
@@ -201,11 +203,11 @@ impl Service {
         );
         let reply = result.map_err(|why| self.silence(call, &why))?;
         if let Some(date) = reply.date() {
-            *self.skew.lock() = skew(date, turn.sent, received);
+            *self.skew.lock() = skew(date, sent, received.wall);
         }
         match reply.status {
-            StatusCode::TOO_MANY_REQUESTS => turn.refused(received, reply.retry_after(received)),
-            _ => turn.accepted(received),
+            StatusCode::TOO_MANY_REQUESTS => turn.refused(received.monotonic, reply.retry_after(received.wall)),
+            _ => turn.accepted(received.monotonic),
         }
         Ok(reply)
     }

@@ -9,24 +9,33 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use crate::cloud::CloudError;
-use crate::{Clock, Time};
+use crate::{Clock, Monotonic, Time};
 
-/// Whether two times are at most `limit` apart. A clock that is set back thus ages a cache too.
-pub(super) fn within(a: Time, b: Time, limit: Duration) -> bool {
-    (b - a).abs().to_std().is_ok_and(|gap| gap <= limit)
+/// Whether two times are at most `limit` apart.
+pub(super) fn within(a: Monotonic, b: Monotonic, limit: Duration) -> bool {
+    a.max(b).since(a.min(b)) <= limit
 }
 
-/// A time that can be put in order with others even when the clock stands still or is set back.
+/// A time that can be put in order with others even when the clock stands still.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Moment {
     order: u64,
-    pub(super) time: Time,
+    pub(super) time: Monotonic,
+    wall: Time,
 }
 
 impl Moment {
     pub(super) fn now(clock: &dyn Clock) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { order: NEXT.fetch_add(1, Ordering::Relaxed), time: clock.now() }
+        Self { order: NEXT.fetch_add(1, Ordering::Relaxed), time: clock.monotonic(), wall: clock.now() }
+    }
+
+    /// How old something that was learnt at this moment may be by `now`.
+    ///
+    /// A step of the wall clock counts too. Monotonic time stands still while the computer is suspended, and only a new
+    /// reply tells how far the cloud's clock is from the new time.
+    pub(super) fn age(self, now: Self) -> Duration {
+        now.time.since(self.time).max((now.wall - self.wall).abs().to_std().unwrap_or_default())
     }
 }
 
@@ -54,7 +63,7 @@ impl Need {
     /// An answer ages from its arrival. Counted from its first page, a long listing would be stale before anyone saw
     /// it, and each caller would start another.
     pub(super) fn accepts(self, arrived: Moment) -> bool {
-        arrived > self.asked || (!self.is_urgent() && within(arrived.time, self.asked.time, self.max_age))
+        arrived > self.asked || (!self.is_urgent() && arrived.age(self.asked) <= self.max_age)
     }
 }
 
@@ -123,9 +132,9 @@ impl<T: Clone> Shared<T> {
 }
 
 /// Shared values by key, each dropped when it has not been asked for in a while.
-pub(super) struct Slots<K, V>(Mutex<(LastUsed<K, V>, Time)>);
+pub(super) struct Slots<K, V>(Mutex<(LastUsed<K, V>, Monotonic)>);
 
-type LastUsed<K, V> = HashMap<K, (Arc<V>, Time)>;
+type LastUsed<K, V> = HashMap<K, (Arc<V>, Monotonic)>;
 
 impl<K, V> Default for Slots<K, V> {
     fn default() -> Self {
@@ -134,7 +143,7 @@ impl<K, V> Default for Slots<K, V> {
 }
 
 impl<K: Eq + Hash, V> Slots<K, V> {
-    pub(super) fn get(&self, key: K, now: Time, new: impl FnOnce() -> V) -> Arc<V> {
+    pub(super) fn get(&self, key: K, now: Monotonic, new: impl FnOnce() -> V) -> Arc<V> {
         const UNUSED: Duration = Duration::from_secs(1800);
         let (slots, swept) = &mut *self.0.lock();
         if !within(*swept, now, UNUSED) {
