@@ -35,14 +35,14 @@ fn mending_a_template_reaches_the_machines_that_it_kept_from_being_built() {
 }
 
 #[test]
-fn a_machine_that_failed_without_a_vsi_starts_afresh_once_its_manifest_is_fixed() {
+fn a_machine_with_an_unknown_profile_gets_its_vsi_once_its_manifest_is_fixed() {
     let site = Site::new([with(machine("bastion"), "profile", "no-such-profile")]);
-    site.try_settle("").exits(1).explains("machine/bastion: Failed").explains("no-such-profile");
-    assert_eq!(site.machine("bastion").status.phase, Some(Phase::Failed));
+    site.start("").until_says(1, "no-such-profile");
+    assert_eq!(site.machine("bastion").status.phase, Some(Phase::Provisioning));
 
     site.declare([with(machine("bastion"), "profile", "bx2-2x8")]);
 
-    site.settle("").prints("starts afresh");
+    site.settle("");
     assert_eq!(site.cloud.instance("bastion").unwrap().profile, "bx2-2x8");
 }
 

@@ -46,6 +46,8 @@ pub struct Settings {
     pub guests_reachable: bool,
     /// Whether a VSI that is `pending`, `starting`, `stopping` or `restarting` refuses deletion. Default: no.
     pub strict_delete: bool,
+    /// Whether the credential may read and change tags. If not, Global Tagging answers 401. Default: yes.
+    pub tagging_allowed: bool,
     /// The account id in tokens and CRNs. Change it before stocking.
     pub account: String,
 }
@@ -73,6 +75,7 @@ impl Default for Settings {
             reuse_addresses: false,
             guests_reachable: true,
             strict_delete: false,
+            tagging_allowed: true,
             account: "0123456789abcdef0123456789abcdef".into(),
         }
     }

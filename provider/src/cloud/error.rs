@@ -20,9 +20,9 @@ pub enum ErrorKind {
     Denied,
     /// Something that the spec names is not there, or not usable yet. It may come.
     Missing,
-    /// A person must look: a quota, a bad endpoint, or a code that we do not know.
+    /// A person must look: a quota, a refused create, a bad endpoint, or a code that we do not know.
     NeedsPerson,
-    /// The spec can never work.
+    /// The spec alone shows that it can never work. No answer of the cloud leads to this, as the cloud can change.
     FixSpec,
 }
 

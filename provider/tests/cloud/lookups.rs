@@ -1,4 +1,4 @@
-use ibmcloud_provider::cloud::ErrorKind::{self, FixSpec, Missing};
+use ibmcloud_provider::cloud::ErrorKind::{self, Missing, NeedsPerson};
 use mock_ibmcloud::{Fault, Kind, Network, Resource, Route};
 use serde_json::{Value, json};
 
@@ -50,21 +50,25 @@ async fn each_obstacle_names_its_field_and_its_cause() {
             r#"image: image "rhcso" was not found in us-south; the nearest name is "rhcos""#,
         ),
         (json!({"image": "new"}), Missing, r#"image: image "new" cannot be used while it is pending"#),
-        (json!({"image": "z"}), FixSpec, r#"image: image "z" is for s390x, but profile bx2-4x16 is amd64"#),
+        (json!({"image": "z"}), NeedsPerson, r#"image: image "z" is for s390x, but profile bx2-4x16 is amd64"#),
         (
             json!({"profile": "bx2-4x61"}),
-            FixSpec,
+            Missing,
             r#"profile: instance profile "bx2-4x61" was not found in this region; the"#,
         ),
-        (json!({"bootVolume": {"sizeGiB": 1}}), FixSpec, "bootVolume.sizeGiB: image \"rhcos\" needs at least"),
+        (json!({"bootVolume": {"sizeGiB": 1}}), NeedsPerson, "bootVolume.sizeGiB: image \"rhcos\" needs at least"),
         (json!({"resourceGroup": "nope"}), Missing, "resourceGroup: resource group \"nope\" was not found"),
         (json!({"vpc": "nope"}), Missing, "vpc: VPC \"nope\" was not found"),
         (json!({"vpc": "shared"}), Missing, r#"vpc: VPC "shared" is in resource group "net", not in "rg""#),
         (subnet("theirs"), Missing, r#"primaryNetworkInterface.subnet: subnet "theirs" was not found in VPC vpc"#),
-        (subnet("far"), FixSpec, r#"primaryNetworkInterface.subnet: subnet "far" is in zone us-south-2, not in"#),
+        (subnet("far"), NeedsPerson, r#"primaryNetworkInterface.subnet: subnet "far" is in zone us-south-2, not in"#),
         (subnet("full"), Missing, r#"primaryNetworkInterface.subnet: subnet "full" has no free address"#),
         (groups, Missing, r#"primaryNetworkInterface.securityGroups: security group "node" was not found"#),
-        (json!({"dedicatedHost": "host"}), FixSpec, r#"dedicatedHost: dedicated host "host" is in zone us-south-2"#),
+        (
+            json!({"dedicatedHost": "host"}),
+            NeedsPerson,
+            r#"dedicatedHost: dedicated host "host" is in zone us-south-2"#,
+        ),
         (json!({"placementGroup": "nope"}), Missing, "placementGroup: placement group \"nope\" was not found"),
         (json!({"sshKeys": ["nope"]}), Missing, "sshKeys: SSH key \"nope\" was not found"),
     ];
@@ -155,7 +159,8 @@ async fn a_profile_that_exists_is_never_called_unknown() {
     ] {
         let world = World::new();
         world.mock.inject(fault).unwrap();
-        assert_ne!(world.cloud().profile("bx2-4x16").await.unwrap_err().kind, FixSpec);
+        let error = world.cloud().profile("bx2-4x16").await.unwrap_err();
+        assert_ne!(error.kind, Missing, "{error}");
     }
 }
 

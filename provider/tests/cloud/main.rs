@@ -8,6 +8,7 @@ mod fleet;
 mod hostile;
 mod limits;
 mod lookups;
+mod refusals;
 mod secrets;
 mod server;
 mod tags;

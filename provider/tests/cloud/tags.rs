@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use ibmcloud_provider::cloud::ErrorKind;
 use mock_ibmcloud::{Change, Fault, Route};
 
-use crate::world::{World, assert_says};
+use crate::world::{World, assert_says, secs};
 
 fn set(tags: &[&str]) -> BTreeSet<String> {
     tags.iter().map(|tag| tag.to_string()).collect()
@@ -52,4 +52,31 @@ async fn a_bad_tagging_endpoint_stops_only_tagging() {
     world.access.endpoints.global_tagging = Some("not a URL".into());
     let crn = world.create("a").await.unwrap().crn;
     assert_says(&world.cloud().tags(&crn).await.unwrap_err(), "the GlobalTagging endpoint is not a URL");
+}
+
+#[tokio::test]
+async fn a_missing_permission_costs_one_token_however_often_it_is_met() {
+    let world = World::new();
+    let (cloud, crn) = (world.cloud(), world.create("a").await.unwrap().crn);
+    world.mock.configure(|settings| settings.tagging_allowed = false);
+    for _ in 0..40 {
+        let error = cloud.retag(&crn, &set(&["a"]), &set(&[])).await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Denied);
+        assert_says(&error, "lacks the permission. Tagging needs the Editor role on the VSI (GST605E)");
+        world.advance(secs(15));
+    }
+    assert_eq!((world.mock.count(Route::Token), world.mock.count(Route::AttachTags)), (2, 41));
+
+    world.mock.configure(|settings| settings.tagging_allowed = true);
+    cloud.retag(&crn, &set(&["a"]), &set(&[])).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_missing_permission_keeps_no_other_service_from_a_new_token() {
+    let world = World::new();
+    let crn = world.create("a").await.unwrap().crn;
+    world.mock.configure(|settings| settings.tagging_allowed = false);
+    world.cloud().tags(&crn).await.unwrap_err();
+    world.mock.expire_tokens();
+    world.cloud().read_vpc(&world.vpc).await.unwrap();
 }

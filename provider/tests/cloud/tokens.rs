@@ -69,6 +69,20 @@ async fn a_service_that_refuses_every_token_does_not_flood_iam() {
 }
 
 #[tokio::test]
+async fn a_401_for_a_missing_role_costs_one_token_and_an_expired_one_is_still_renewed() {
+    let world = World::new();
+    world.mock.inject(Fault::error(Route::CreateInstance, 401, "not_authorized", "no")).unwrap();
+    for _ in 0..10 {
+        assert_eq!(world.create("a").await.unwrap_err().kind, ErrorKind::Denied);
+        world.advance(secs(15));
+    }
+    assert_eq!(world.mock.count(Route::Token), 2);
+
+    world.mock.expire_tokens();
+    world.cloud().read_vpc(&world.vpc).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_bad_key_is_tried_once_for_everyone_and_again_a_little_later() {
     let mut world = World::new();
     world.access.api_key = "not-yet-a-key".into();

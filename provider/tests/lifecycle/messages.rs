@@ -70,7 +70,7 @@ async fn a_missing_vpc_is_one_failed_create_whose_condition_turns_when_the_vsi_i
 
 #[tokio::test]
 async fn a_spec_that_can_never_work_is_told_before_an_input_that_may_yet_come() {
-    for (field, value) in [("profile", "bx9-1x1"), ("zone", "us-south-2")] {
+    for (field, value) in [("profile", ""), ("zone", "eu-de-1")] {
         let mut world = World::new();
         world.cloud.remove(Kind::Image, "rhcos").unwrap();
         world.cloud.remove(Kind::SecurityGroup, "workers").unwrap();

@@ -1,5 +1,7 @@
 //! From a new Machine to a VSI that runs: exactly one, whatever goes wrong.
 
+mod refusals;
+
 use ibmcloud_provider::lifecycle::{Intention, Joining};
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Network, Resource, Route};
@@ -160,7 +162,7 @@ async fn a_quota_is_reported_once_in_the_clouds_words_and_tried_at_a_steady_pace
 #[tokio::test]
 async fn only_a_spec_that_can_never_work_fails_the_machine() {
     for (name, field, value, mention) in [
-        ("a", "profile", json!("bx9-1x1"), "bx9-1x1"),
+        ("a", "profile", json!(""), "is required"),
         ("a", "zone", json!("eu-de-1"), "is not in region us-south"),
         ("a", "bootVolume", json!({"iops": 3000}), "bootVolume.iops"),
         ("a.b", "image", json!("rhcos"), "as a VSI's name"),

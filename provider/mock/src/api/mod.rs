@@ -203,6 +203,9 @@ fn answer(state: &mut State, request: &Request, strike: Option<&Strike>) -> Answ
     if !matches!(request.route, Route::Token | Route::Console | Route::Unknown) {
         iam::authenticate(state, request)?;
     }
+    if service == Service::Tagging && !state.settings.tagging_allowed {
+        return Ok(tags::no_permission());
+    }
     if service == Service::Vpc {
         check_version(state, request)?;
     }

@@ -24,6 +24,15 @@ struct Target {
     resource_id: String,
 }
 
+/// Global Tagging gives 401 where other services give 403, however good the token.
+pub(super) fn no_permission() -> Reply {
+    let error = json!({
+        "code": "GST605E", "response": "INVALID_PERMISSIONS", "message": "The credential lacks the permission.",
+        "level": "error", "httpCode": 401, "more_info": "",
+    });
+    Reply::Json(401, json!({"errors": [error]}).to_string())
+}
+
 pub(super) fn change(state: &mut State, request: &Request, strike: Option<&Strike>) -> Answer {
     check_type(request)?;
     let body: Tagging = request.body()?;

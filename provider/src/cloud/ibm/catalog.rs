@@ -43,6 +43,7 @@ impl Catalog {
 
     pub(super) fn forget(&self) {
         self.lists.clear();
+        self.profiles.clear();
     }
 
     pub(super) async fn list(&self, query: Query, need: Need) -> Result<Arc<[Resource]>, CloudError> {

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use super::catalog::{Catalog, HIT};
 use super::fleet::Fleet;
 use super::inventory::MEMORY;
+use super::refusals::Refusals;
 use super::resolve::{self, Resolver};
 use super::service::{Action, Call};
 use super::session::Session;
@@ -25,12 +27,19 @@ pub(super) struct Client {
     tagging: Result<Session, CloudError>,
     catalog: Catalog,
     fleets: Slots<String, Fleet>,
+    refusals: Mutex<Refusals>,
 }
 
 impl Client {
     pub(super) fn new(vpc: Session, resource_manager: Session, tagging: Result<Session, CloudError>) -> Self {
         let vpc = Arc::new(vpc);
-        Self { catalog: Catalog::new(vpc.clone(), resource_manager), vpc, tagging, fleets: Slots::default() }
+        Self {
+            catalog: Catalog::new(vpc.clone(), resource_manager),
+            vpc,
+            tagging,
+            fleets: Slots::default(),
+            refusals: Mutex::default(),
+        }
     }
 
     fn now(&self) -> Moment {
@@ -43,6 +52,15 @@ impl Client {
 
     fn fleet(&self, vpc_id: &str) -> Arc<Fleet> {
         self.fleets.get(vpc_id.to_owned(), self.now().time, || Fleet::new(vpc_id))
+    }
+
+    fn note_refusal(&self, request: &serde_json::Value, error: &CloudError) {
+        let (mut refusals, now) = (self.refusals.lock(), self.now().time);
+        refusals.refused(request, error.clone(), now);
+        // Something may have changed since we looked it up, and its name may now have another id.
+        if refusals.take_turn_to_look_up(now) {
+            self.catalog.forget();
+        }
     }
 
     fn tagging(&self) -> Result<&Session, CloudError> {
@@ -97,19 +115,22 @@ impl Cloud for Client {
 
     async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError> {
         let resolver = Resolver::new(&self.catalog, new.spec, self.need(HIT));
-        let ids = resolver.all(Some(new.vpc_id)).await.map_err(gravest)?;
+        let ids = resolver.all(Some(new.vpc_id)).await.map_err(first)?;
         let user_data = new.user_data.map_or("", ExposeSecret::expose_secret);
         let body = blueprint::request(new.name, new.spec, &ids, user_data);
+        if let Some(error) = self.refusals.lock().standing(&body, self.now().time) {
+            return Err(error);
+        }
         let call =
             Call { secret: user_data, ..Call::new(Action::Create, "create_instance", &["instances"]).body(&body) };
         let WireInstance(instance) = self.vpc.json(&call).await.inspect_err(|error| match error.kind {
-            // Something was deleted since we looked it up, and its name may now have another id.
-            ErrorKind::Missing => self.catalog.forget(),
+            ErrorKind::Missing | ErrorKind::NeedsPerson | ErrorKind::Denied => self.note_refusal(&body, error),
             ErrorKind::NameTaken | ErrorKind::OutcomeUnknown => {
                 self.fleet(new.vpc_id).inventory.lock().contest(new.name, self.now().time);
             }
             _ => {}
         })?;
+        self.refusals.lock().accepted(&body);
         self.fleet(&instance.vpc_id).inventory.lock().created(instance.clone(), self.now());
         Ok(instance)
     }
@@ -143,8 +164,7 @@ impl Cloud for Client {
     }
 }
 
-/// What can never work comes first, since no other cause is worth waiting for then.
-fn gravest(obstacles: Vec<CloudError>) -> CloudError {
-    let gravest = obstacles.into_iter().min_by_key(|obstacle| obstacle.kind != ErrorKind::FixSpec);
-    gravest.unwrap_or_else(|| CloudError::new(ErrorKind::RetryLater, "the spec could not be resolved"))
+fn first(obstacles: Vec<CloudError>) -> CloudError {
+    let first = obstacles.into_iter().next();
+    first.unwrap_or_else(|| CloudError::new(ErrorKind::RetryLater, "the spec could not be resolved"))
 }

@@ -3,14 +3,16 @@
 use reqwest::StatusCode;
 use serde::Deserialize;
 
+use super::renewals::Unauthorized;
 use super::service::{Action, Call};
 use super::transport::{Break, Reply};
 use crate::cloud::CloudError;
 use crate::cloud::ErrorKind::{self, *};
 use crate::redact::redact;
 
-/// What IBM's codes mean when they refuse a create. Any other code is for a person, because the list is incomplete.
-const CREATE_CODES: [(&str, ErrorKind); 19] = [
+/// What IBM's codes mean when they refuse a create. Any other code is for a person. None is final: `bad_field` also
+/// covers a key that awaits its authorization, and a name that leads to the wrong resource can be given to another.
+const CREATE_CODES: [(&str, ErrorKind); 10] = [
     ("volume_name_duplicate", RetryLater),
     ("validation_unique_failed", NameTaken),
     ("instance_name_exists", NameTaken),
@@ -21,15 +23,6 @@ const CREATE_CODES: [(&str, ErrorKind); 19] = [
     ("not_authorized", Denied),
     ("account_disabled", Denied),
     ("not_found", Missing),
-    ("validation_required_field", FixSpec),
-    ("validation_enum", FixSpec),
-    ("validation_invalid_name", FixSpec),
-    ("instance_invalid_hostname", FixSpec),
-    ("zone_inconsistency", FixSpec),
-    ("security_group_not_in_vpc", FixSpec),
-    ("volume_profile_iops_invalid", FixSpec),
-    ("http_request_size_exceeded", FixSpec),
-    ("bad_field", FixSpec),
 ];
 
 /// The providerSpec field behind each part of a create request, most specific first.
@@ -139,6 +132,10 @@ pub(super) fn refusal(call: &Call<'_>, context: &str, reply: &Reply, secrets: &[
         None if reply.status.is_redirection() => format!("HTTP {status}, a redirect, which is never followed"),
         None => format!("HTTP {status}, without an error from IBM Cloud's API"),
     };
+    // IBM's words do not name the role, and its 401 would point at the key.
+    let hint =
+        if (call.action, kind) == (Action::Tag, Denied) { ". Tagging needs the Editor role on the VSI" } else { "" };
+    let words = format!("{}{hint}", words.trim_end_matches('.'));
     let target = complaint.as_ref().and_then(|complaint| complaint.target.as_deref()).unwrap_or_default();
     let field = FIELDS.iter().find(|(part, _)| call.action == Action::Create && target.starts_with(part));
     CloudError {
@@ -148,6 +145,17 @@ pub(super) fn refusal(call: &Call<'_>, context: &str, reply: &Reply, secrets: &[
         trace: trace.map(|trace| redact(trace, secrets, 80).replace(['[', ']'], "")),
         ..CloudError::new(kind, format!("{context}: {words}"))
     }
+}
+
+/// Why `reply` is a 401, if it is one. Global Tagging answers a missing permission so, and the VPC API may.
+pub(super) fn unauthorized(action: Action, reply: &Reply) -> Option<Unauthorized> {
+    (reply.status == StatusCode::UNAUTHORIZED).then(|| {
+        let code = reply.body.as_deref().ok().and_then(Complaint::read).map(|complaint| complaint.code);
+        match (action, code.as_deref()) {
+            (Action::Tag, _) | (_, Some("not_authorized")) => Unauthorized::Permission,
+            _ => Unauthorized::Token,
+        }
+    })
 }
 
 /// `code` is `None` unless IBM's API itself answered.

@@ -30,8 +30,6 @@ pub(super) struct Credential {
 struct State {
     token: Option<Arc<Token>>,
     failure: Option<(CloudError, Moment)>,
-    /// When a service last refused even a new token.
-    futile: Option<Monotonic>,
 }
 
 pub(super) struct Token {
@@ -80,19 +78,9 @@ impl Credential {
         }
     }
 
-    /// Drops a token that a service refused. False if a new one has just been tried in vain.
-    pub(super) fn discard(&self, refused: &Arc<Token>) -> bool {
-        let mut state = self.state.lock();
-        if state.futile.is_some_and(|futile| within(futile, self.iam.clock().monotonic(), HOLD_OFF)) {
-            return false;
-        }
-        state.token.take_if(|current| Arc::ptr_eq(current, refused));
-        true
-    }
-
-    /// Notes that a new token was refused too, so that not every caller asks for yet another.
-    pub(super) fn renewal_was_futile(&self) {
-        self.state.lock().futile = Some(self.iam.clock().monotonic());
+    /// Drops a token that a service refused, unless another caller has already replaced it.
+    pub(super) fn discard(&self, refused: &Arc<Token>) {
+        self.state.lock().token.take_if(|current| Arc::ptr_eq(current, refused));
     }
 
     pub(super) fn valid(&self) -> Option<Arc<Token>> {

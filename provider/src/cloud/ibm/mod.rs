@@ -13,6 +13,8 @@ mod gate;
 mod iam;
 mod inventory;
 mod pace;
+mod refusals;
+mod renewals;
 mod resolve;
 mod retry;
 mod service;

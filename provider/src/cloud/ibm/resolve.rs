@@ -1,4 +1,6 @@
 //! Turns the names in a spec into ids, and finds all that would make a create fail.
+//!
+//! No obstacle is final. A name can be given to another resource, and an account can be admitted to a profile.
 
 use std::sync::Arc;
 
@@ -9,7 +11,7 @@ use super::catalog::{Catalog, HIT, MISS, Query};
 use super::shared::Need;
 use super::wire::{Reference, Resource, WireProfile};
 use crate::cloud::CloudError;
-use crate::cloud::ErrorKind::{self, FixSpec, Missing, NeedsPerson};
+use crate::cloud::ErrorKind::{self, Missing, NeedsPerson};
 use crate::machine::ProviderSpec;
 use crate::text::nearest;
 
@@ -33,10 +35,10 @@ impl Wanted<'_> {
         CloudError::new(kind, format!("{} {:?} {predicate}", self.noun, self.reference)).about(self.field)
     }
 
-    fn not_among(self, kind: ErrorKind, others: &[Resource]) -> CloudError {
+    fn not_among(self, others: &[Resource]) -> CloudError {
         let near = nearest(self.reference, others.iter().map(|other| &*other.name));
         let hint = near.map(|near| format!("; the nearest name is {near:?}")).unwrap_or_default();
-        self.error(kind, &format!("was not found {}{hint}", self.place))
+        self.error(Missing, &format!("was not found {}{hint}", self.place))
     }
 
     fn pick(self, among: &[Resource]) -> Found<Option<Resource>> {
@@ -71,7 +73,7 @@ impl Wanted<'_> {
 
     fn require_zone(self, item: &Resource, zone: &str) -> Found<()> {
         let actual = &*item.zone.name;
-        self.require(actual.is_empty() || actual == zone, FixSpec, &format!("is in zone {actual}, not in {zone}"))
+        self.require(actual.is_empty() || actual == zone, NeedsPerson, &format!("is in zone {actual}, not in {zone}"))
     }
 }
 
@@ -100,11 +102,11 @@ pub(super) async fn profile(catalog: &Catalog, name: &str, need: Need) -> Found<
         if let Some(profile) = catalog.profile(name, need).await? {
             return Ok(profile);
         }
-        // This fails a Machine for good, so a 404 alone, which a wrong endpoint gives too, is not enough.
+        // A wrong endpoint gives a 404 too, and the list has the nearest name.
         let all = catalog.list(Query::Profiles, need).await?;
         let is_listed = all.iter().any(|profile| &*profile.name == name);
         wanted.require(!is_listed, ErrorKind::RetryLater, "is listed, but could not be read")?;
-        Err(wanted.not_among(FixSpec, &all))
+        Err(wanted.not_among(&all))
     })
     .await
 }
@@ -166,7 +168,7 @@ impl<'a> Resolver<'a> {
         let (query, check) = (&query, &check);
         doubting(self.need, |need| async move {
             let among = self.catalog.list(query.clone(), need).await?;
-            let found = wanted.pick(&among)?.ok_or_else(|| wanted.not_among(Missing, &among))?;
+            let found = wanted.pick(&among)?.ok_or_else(|| wanted.not_among(&among))?;
             check(&found).map(|()| found)
         })
         .await
@@ -249,11 +251,13 @@ impl<'a> Resolver<'a> {
         wanted.require(is_here, Missing, &format!("is not available in zone {} yet", spec.zone))?;
         let built_for = &*image.operating_system.architecture;
         if let Some(needed) = architecture.filter(|needed| !built_for.is_empty() && built_for != *needed) {
-            return Err(wanted.error(FixSpec, &format!("is for {built_for}, but profile {} is {needed}", spec.profile)));
+            return Err(
+                wanted.error(NeedsPerson, &format!("is for {built_for}, but profile {} is {needed}", spec.profile))
+            );
         }
         match (spec.boot_volume.size_gib, image.minimum_provisioned_size) {
             (Some(size), Some(least)) if size < least => Err(wanted
-                .error(FixSpec, &format!("needs at least {least} GiB, not {size}"))
+                .error(NeedsPerson, &format!("needs at least {least} GiB, not {size}"))
                 .about("bootVolume.sizeGiB")),
             _ => Ok(image),
         }
@@ -275,7 +279,7 @@ impl<'a> Resolver<'a> {
         // Only the hint comes from this list, so it may be old.
         let private = self.catalog.list(Query::PrivateImages, Need { max_age: HIT, ..need }).await?;
         let others: Vec<_> = private.iter().filter(|image| &*image.name != wanted.reference).cloned().collect();
-        Err(wanted.not_among(Missing, &others))
+        Err(wanted.not_among(&others))
     }
 
     async fn dedicated_host(&self, reference: &str) -> Found {

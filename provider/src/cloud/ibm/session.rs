@@ -9,10 +9,11 @@ use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 
 use super::iam::{Credential, Token};
+use super::renewals::Renewals;
 use super::service::{Action, Call, Service};
 use super::transport::{Break, Reply};
-use super::urls;
 use super::wire::Page;
+use super::{fault, urls};
 use crate::cloud::{CloudError, ErrorKind};
 use crate::redact::redact;
 
@@ -23,11 +24,12 @@ const MAX_ITEMS: usize = MAX_PAGES * PAGE_SIZE;
 pub(super) struct Session {
     pub(super) service: Service,
     credential: Arc<Credential>,
+    renewals: Renewals,
 }
 
 impl Session {
     pub(super) fn new(service: Service, credential: Arc<Credential>) -> Self {
-        Self { service, credential }
+        Self { service, credential, renewals: Renewals::default() }
     }
 
     pub(super) async fn account(&self) -> Result<String, CloudError> {
@@ -46,14 +48,17 @@ impl Session {
             };
             let mut reply = self.send(call, patience, &token).await?;
             // A 401 is given before anything is done, so even a write can be repeated.
-            if reply.status == StatusCode::UNAUTHORIZED && self.credential.discard(&token) {
+            if let Some(cause) = fault::unauthorized(call.action, &reply)
+                && self.renewals.may_help(cause, self.service.clock().monotonic())
+            {
+                self.credential.discard(&token);
                 token = match self.token(call).await {
                     Ok(token) => token,
                     Err(error) => return Ok(Err(error)),
                 };
                 reply = self.send(call, patience, &token).await?;
-                if reply.status == StatusCode::UNAUTHORIZED {
-                    self.credential.renewal_was_futile();
+                if let Some(cause) = fault::unauthorized(call.action, &reply) {
+                    self.renewals.was_futile(cause, self.service.clock().monotonic());
                 }
             }
             // So is a 429, which is how the limit is learnt, and should not fail a create. A delete is not sent again,
