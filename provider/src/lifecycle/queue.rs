@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::Outcome;
 use crate::clock::{Reading, between, sleep_to};
-use crate::machine::MachineKey;
+use crate::machine::{MachineKey, format_duration};
 use crate::{Clock, Monotonic, Time};
 
 /// A smaller step of the wall clock is not worth a line in the log.
@@ -60,16 +60,12 @@ fn due_at(again: Time, began: Reading, ended: Reading) -> Monotonic {
     ended.monotonic + between(ended.wall.max(began.wall_at(ended.monotonic)), again)
 }
 
-fn log_step(before: Reading, now: Reading) {
+/// Which way and how far the wall clock jumped between two readings.
+fn jump(before: Reading, now: Reading) -> Option<(&'static str, Duration)> {
     let expected = before.wall_at(now.monotonic);
     let (back, forward) = (between(now.wall, expected), between(expected, now.wall));
-    let (direction, step) = if back > forward { ("back", back) } else { ("forward", forward) };
-    if step >= NOTABLE_STEP {
-        let seconds = step.as_secs_f64().round();
-        tracing::warn!(
-            "the wall clock jumped {direction} by {seconds}s; passes go on, and stored deadlines follow the new time"
-        );
-    }
+    let (way, by) = if back > forward { ("back", back) } else { ("forward", forward) };
+    (by >= NOTABLE_STEP).then(|| (way, Duration::from_secs(by.as_secs_f64().round() as u64)))
 }
 
 impl Schedule {
@@ -141,7 +137,11 @@ impl WorkQueue {
         let mut now = Reading::of(&*self.clock);
         loop {
             let before = std::mem::replace(&mut now, Reading::of(&*self.clock));
-            log_step(before, now);
+            if let Some((way, by)) = jump(before, now) {
+                // An error, because it moves every deadline, and some hosts show no warnings.
+                let by = format_duration(by);
+                tracing::error!("the wall clock jumped {way} by {by}; passes go on, and deadlines follow the new time");
+            }
             let lanes: &[Priority] = match passes.len() {
                 busy if busy < shared => &[Priority::Urgent, Priority::Normal],
                 busy if busy < workers => &[Priority::Urgent],
@@ -167,5 +167,22 @@ impl WorkQueue {
                 },
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jump_is_what_monotonic_time_does_not_account_for() {
+        let at = |monotonic, wall| Reading {
+            monotonic: Duration::from_secs(monotonic).into(),
+            wall: Time::UNIX_EPOCH + Duration::from_secs(wall),
+        };
+        let hour = Duration::from_secs(3600);
+        assert_eq!(jump(at(0, 5000), at(30, 1430)), Some(("back", hour)));
+        assert_eq!(jump(at(0, 5000), at(30, 8630)), Some(("forward", hour)));
+        assert_eq!(jump(at(0, 5000), at(3600, 8601)), None);
     }
 }
