@@ -60,6 +60,8 @@ pub(super) struct NodeSpec {
 struct NodeStatus {
     addresses: Vec<Address>,
     conditions: Vec<NodeCondition>,
+    #[serde(rename = "volumesAttached")]
+    volumes_attached: Vec<serde::de::IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,7 +91,7 @@ impl Cached for KnownNode {
         let NodeObject { metadata, spec, status } = serde_json::from_str(json)?;
         let mut node = Node::default();
         (node.name, node.uid, node.created_at) = (metadata.name, metadata.uid, metadata.creation_timestamp);
-        node.provider_id = spec.provider_id;
+        (node.provider_id, node.has_volumes_attached) = (spec.provider_id, !status.volumes_attached.is_empty());
         let internal = status.addresses.into_iter().filter(|entry| entry.kind == "InternalIP");
         Ok(Some(Self { node, addresses: internal.map(|entry| entry.address).collect() }))
     }

@@ -83,9 +83,9 @@ impl Nodes {
         Ok(guests::sightings(query, &self.nodes.cache(), requests.as_deref()))
     }
 
-    /// Makes one attempt at draining a Node, without waiting for pods to go.
+    /// Takes the drain of a Node one step further, without waiting for pods to go.
     pub async fn drain(&self, node: &str) -> Result<Drain, HostError> {
-        self.drainer.attempt(node).await
+        self.drainer.step(node).await
     }
 
     /// Deletes a Node, unless another has taken its name.

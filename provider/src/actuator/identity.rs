@@ -22,6 +22,10 @@ impl Claim {
             // If the record differs, the Go provider has been in charge since it was written.
             (_, Some(id), Some(same)) if id == same => (id, true),
             (Some(recorded), ..) => (recorded.id.as_str(), true),
+            // An old export brings back the providerID of the VSI that was replaced.
+            (None, Some(old), Some(id)) if record.replacement.as_ref().is_some_and(|it| it.old_vsi == old) => {
+                (id, true)
+            }
             (None, Some(id), _) => (id, false),
             (None, None, id) => (id?, true),
         };
@@ -65,9 +69,9 @@ pub(crate) fn locatable(reading: &SpecReading) -> Result<(), CloudError> {
 pub(crate) enum Origin {
     /// We created it.
     Created,
-    /// The Go provider created it.
+    /// The Go provider created it, or we did and the record is lost.
     TakenOver,
-    /// It was there before the Machine.
+    /// This Machine is not known to have created it.
     Adopted,
 }
 

@@ -98,7 +98,7 @@ impl<'a> Change<'a> {
             }
         }
         if let Some(missing) =
-            self.changed(condition::INSTANCE_EXISTS).filter(|found| found.reason == "InstanceMissing")
+            self.changed(condition::INSTANCE_EXISTS).filter(|found| found.reason == condition::INSTANCE_MISSING)
         {
             self.warning(PROVIDER, &missing.reason, &missing.message);
         }
@@ -133,7 +133,8 @@ impl<'a> Change<'a> {
             self.normal(DRAIN, "DrainProceeds", "Node drain proceeds");
         }
         if drained.is_true() {
-            let node = status.node_ref.as_ref().map_or("", |node| &node.name);
+            let unlinked = || Some(self.after.record().ok()?.boot?.node);
+            let node = status.node_ref.as_ref().map(|node| node.name.clone()).or_else(unlinked).unwrap_or_default();
             self.normal(DRAIN, "Deleted", format!("Node {node:?} drained"));
             self.normal(DRAIN, "DrainSucceeded", "Node drain succeeded");
         } else if drained.severity == "Warning" {

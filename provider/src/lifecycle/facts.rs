@@ -135,8 +135,8 @@ pub(super) struct Facts {
     pub created: Option<Result<Instance, CloudError>>,
     pub deleted: Option<Result<(), CloudError>>,
     pub retagged: Option<Result<(), CloudError>>,
-    pub drained: Option<Result<Drain, HostError>>,
-    /// By the Node's name.
+    /// These two are by the Node's name.
+    pub drained: BTreeMap<String, Result<Drain, HostError>>,
     pub nodes_deleted: BTreeMap<String, Result<(), HostError>>,
     pub kept: Option<Result<(), HostError>>,
 }

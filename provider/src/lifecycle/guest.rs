@@ -50,6 +50,8 @@ pub struct Node {
     pub uid: String,
     /// Its `spec.providerID`.
     pub provider_id: Option<String>,
+    /// Its `status.volumesAttached` is not empty.
+    pub has_volumes_attached: bool,
     /// Its `creationTimestamp`.
     pub created_at: Time,
 }

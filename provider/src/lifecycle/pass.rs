@@ -204,7 +204,10 @@ impl<'a> Pass<'a> {
                 self.facts.retagged =
                     Some(async { self.cloud(&location).await?.retag(&crn, &attach, &detach).await }.await);
             }
-            Action::Drain(node) => self.facts.drained = Some(self.host.drain(&node).await),
+            Action::Drain(node) => {
+                let result = self.host.drain(&node).await;
+                self.facts.drained.insert(node, result);
+            }
             Action::DeleteNode(node) => {
                 let result = self.host.delete_node(&node).await;
                 self.facts.nodes_deleted.insert(node.name, result);

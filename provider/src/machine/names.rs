@@ -59,7 +59,15 @@ pub mod condition {
     pub const SETTINGS_VALID: &str = "SettingsValid";
     /// Present, and false, while tagging fails.
     pub const TAGS_APPLIED: &str = "TagsApplied";
+    /// Present, and false, while a VSI that has not joined is kept for good: it is [`ADOPTED`] or has [`BOOTED`].
+    pub const REPLACEABLE: &str = "Replaceable";
 
+    /// A reason of [`REPLACEABLE`]: this Machine is not known to have created its VSI.
+    pub const ADOPTED: &str = "Adopted";
+    /// A reason of [`REPLACEABLE`]: the VSI has shown a sign of boot.
+    pub const BOOTED: &str = "Booted";
+    /// The reason of [`INSTANCE_EXISTS`] once the VSI is known to be gone.
+    pub const INSTANCE_MISSING: &str = "InstanceMissing";
     /// The reason of [`INSTANCE_DELETED`] once a deletion has taken 10 minutes.
     pub const DELETION_OVERDUE: &str = "DeletionOverdue";
 }

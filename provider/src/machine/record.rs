@@ -97,7 +97,8 @@ pub struct RecordedVsi {
     /// How far the cloud's clock was ahead of ours when it was recorded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) clock_ahead_seconds: u32,
-    /// It is older than the Machine and was found by name. Such a VSI is never replaced.
+    /// This very Machine is not known to have created it: it is older, was found by name, or the Machine was restored from
+    /// a backup. Such a VSI is never replaced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
     /// It has been seen running.
@@ -127,7 +128,7 @@ impl RecordedVsi {
 pub struct BootSign {
     /// The id of the VSI that showed it.
     pub vsi: String,
-    /// Where it was seen: `node`, `csr` or `console`.
+    /// Where it was seen: `node`, `csr` or `console`, or `status` if only the Machine's status still showed it.
     pub source: String,
     /// The name of the Node, or the name that the kubelet asked for.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -151,6 +152,7 @@ impl BootSign {
     pub(crate) const NODE: &str = "node";
     pub(crate) const CSR: &str = "csr";
     pub(crate) const CONSOLE: &str = "console";
+    pub(crate) const STATUS: &str = "status";
 }
 
 /// A replacement, under way or done.
@@ -238,12 +240,17 @@ impl Machine {
         if version > VERSION {
             return Err(RecordError { cause: format!("has format {version}, and this release reads {VERSION}") });
         }
-        let stored: Envelope<Record> = serde_json::from_str(text).map_err(damaged)?;
+        let Envelope::<Record> { machine, uid, mut record, .. } = serde_json::from_str(text).map_err(damaged)?;
         // Under a new uid, a Machine with its providerID was restored from a backup, and one without was made anew.
-        let made_anew = stored.uid.is_some()
-            && stored.uid != self.metadata.uid
-            && self.spec.provider_id.as_ref().is_none_or(String::is_empty);
-        Ok(if stored.machine == self.key().to_string() && !made_anew { stored.record } else { Record::default() })
+        let recreated = uid.is_some() && uid != self.metadata.uid;
+        if machine != self.key().to_string()
+            || (recreated && self.spec.provider_id.as_ref().is_none_or(String::is_empty))
+        {
+            return Ok(Record::default());
+        }
+        // Its VSI may have booted since the backup, and the signs of that be gone.
+        record.vsi.iter_mut().for_each(|vsi| vsi.adopted |= recreated);
+        Ok(record)
     }
 
     pub(crate) fn set_record(&mut self, record: &Record) {

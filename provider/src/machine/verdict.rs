@@ -55,6 +55,12 @@ impl Verdict {
         Self::ReplacementBlocked,
     ];
 
+    /// Whether it rests on a sign of boot short of a join.
+    pub(crate) fn shows_boot(self) -> bool {
+        use Verdict::{AwaitingCertificateApproval, IgnitedButNotJoined, NodeNameMismatch, NodeNotLinked};
+        matches!(self, NodeNotLinked | AwaitingCertificateApproval | NodeNameMismatch | IgnitedButNotJoined)
+    }
+
     pub(crate) fn from_reason(reason: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|verdict| verdict.to_string() == reason)
     }

@@ -197,18 +197,6 @@ async fn of_the_nodes_without_a_provider_id_only_the_linked_one_is_drained_and_d
 }
 
 #[tokio::test]
-async fn a_node_that_nobody_has_linked_is_drained_only_where_there_is_no_nodelink() {
-    for (joining, drains) in [(Joining::NodeLink, 0), (Joining::Probe, 1)] {
-        let mut world = World::with(|options| options.joining = joining).and_first_guest(Guest::Stuck).await;
-        world.register("a", world.node("a", Some(&world.vsis("a")[0].id)));
-        world.delete("a");
-        world.run_for(minutes(1)).await;
-
-        assert_eq!((world.exists("a"), drained(&world).len(), world.nodes("a").len()), (false, drains, 0));
-    }
-}
-
-#[tokio::test]
 async fn a_link_outlasts_the_sight_of_its_node_and_a_hook_holds_a_machine_that_has_none() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.push(Hook::default()));

@@ -14,9 +14,11 @@ pub fn provider_id(id: &str) -> Option<String> {
 }
 
 impl World {
-    /// Adds `a` with the finalizer and no record.
+    /// Adds `a` with the finalizer and no record. It is as old as the first VSI of its name, if there is one yet.
     pub fn add_from_go(&mut self, provider_id: Option<String>, status: Value) {
+        let created = self.vsis("a").first().map(|vsi| vsi.created_at);
         self.add_with("a", |machine| {
+            machine.metadata.creation_timestamp = created;
             machine.metadata.finalizers.push("machine.machine.openshift.io".into());
             (machine.spec.provider_id, machine.status) = (provider_id, serde_json::from_value(status).unwrap());
         });

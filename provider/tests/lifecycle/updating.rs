@@ -1,7 +1,7 @@
 //! Edits to the spec of a Machine that has its VSI.
 
 use ibmcloud_provider::machine::{Phase, Verdict};
-use mock_ibmcloud::{Change, Fault, Guest, Route};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Route};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -170,4 +170,22 @@ async fn no_tagging_call_begins_just_before_the_deadline_of_a_machine_that_has_n
 
         assert_eq!(world.cloud.count(Route::AttachTags), calls, "at {at}");
     }
+}
+
+#[tokio::test]
+async fn a_misspelt_protection_holds_up_the_create_and_the_replacement_until_it_is_put_right() {
+    let interface = |key: &str| json!({"subnet": "subnet-1", key: ["workers"]});
+    let mut world = World::new();
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).first_of_each_name());
+    world.add("a");
+    for (run, vsis) in [(minutes(1), 0), (minutes(16), 1)] {
+        world.edit_spec("a", "primaryNetworkInterface", interface("securityGroup"));
+        world.run_for(run).await;
+        assert_mentions(&world.waiting_for("a"), &["securityGroup:", "did you mean securityGroups?"]);
+        assert_eq!((world.vsis("a").len(), world.cloud.count(Route::DeleteInstance)), (vsis, 0));
+
+        world.edit_spec("a", "primaryNetworkInterface", interface("securityGroups"));
+        world.run_for(minutes(1)).await;
+    }
+    world.assert_replaced_and_joined("a");
 }

@@ -39,6 +39,18 @@ impl World {
         self.machine_in(name, Phase::Running).await
     }
 
+    /// Removes a Machine behind a stopped controller's back, and creates it anew without its status, as Velero would.
+    pub async fn restore(&self, name: &str) {
+        self.restore_from(self.api.get(MACHINE, name).await.unwrap()).await;
+    }
+
+    pub async fn restore_from(&self, backup: Value) {
+        self.api.patch(MACHINE, name_of(&backup), json!({"metadata": {"finalizers": null}})).await;
+        self.api.delete(MACHINE, name_of(&backup)).await;
+        let assigned = json!({"metadata": {"uid": null, "resourceVersion": null}, "status": null});
+        self.api.create(MACHINE, merged(backup, assigned)).await;
+    }
+
     /// Asks for a Node's first certificate, as a kubelet that has just booted does.
     pub async fn request_certificate(&self, node: &str) -> Value {
         self.request_certificate_as("system:serviceaccount:openshift-machine-config-operator:node-bootstrapper", node)

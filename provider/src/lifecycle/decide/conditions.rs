@@ -10,7 +10,8 @@ use crate::text::printable;
 const MESSAGE_CHARS: usize = 1500;
 
 /// The conditions that the Go provider does not have.
-const OURS: [&str; 5] = [
+const OURS: [&str; 6] = [
+    condition::REPLACEABLE,
     condition::NODE_JOINED,
     condition::INSTANCE_DELETED,
     condition::SPEC_APPLIED,
@@ -70,14 +71,25 @@ fn same_message(a: &str, b: &str) -> bool {
 }
 
 impl Draft<'_> {
-    pub(super) fn set(&mut self, kind: &str, State(new): State) {
+    pub(super) fn set(&mut self, kind: &str, state: State) {
+        let State(new) = &state;
         let unchanged = self.seen.machine.status.condition(kind).filter(|old| {
             (&old.status, &old.reason, &old.severity) == (&new.status, &new.reason, &new.severity)
                 && same_message(&old.message, &new.message)
         });
-        let stamped = Condition { kind: kind.into(), last_transition_time: Some(self.timestamp()), ..new };
+        match unchanged {
+            Some(old) => self.put(kind, old.clone()),
+            None => self.renew(kind, state),
+        }
+    }
+
+    /// Sets a condition as of now, even if it says the same as before.
+    pub(super) fn renew(&mut self, kind: &str, State(new): State) {
+        self.put(kind, Condition { kind: kind.into(), last_transition_time: Some(self.timestamp()), ..new });
+    }
+
+    fn put(&mut self, kind: &str, entry: Condition) {
         let conditions = &mut self.machine.status.conditions;
-        let entry = unchanged.cloned().unwrap_or(stamped);
         match conditions.iter_mut().find(|condition| condition.kind == kind) {
             Some(place) => *place = entry,
             None => conditions.push(entry),

@@ -32,8 +32,7 @@ fn summarise(sample: &Result<Transcript, CloudError>) -> String {
 impl<'a> Draft<'a> {
     /// `None` where no sample is wanted.
     fn sampling(&self, id: &str) -> Result<Option<&'a Sampling>, Need> {
-        let booted = self.record.boot.as_ref().is_some_and(|sign| sign.vsi == id);
-        if booted || self.machine.has_joined(&self.record) || !self.seen.options.sample_consoles {
+        if self.has_sign(id) || self.machine.has_joined(&self.record) || !self.seen.options.sample_consoles {
             return Ok(None);
         }
         let sampling = self.seen.facts.console.as_ref().ok_or_else(|| Need::Console(id.into()))?;
@@ -62,6 +61,7 @@ impl<'a> Draft<'a> {
 
     /// The signs of a VSI that cannot be read. A finished sample is among them, as it would not outlive this process.
     pub(super) fn signs_while_unseen(&mut self) -> Result<Signs, Need> {
+        self.note_signs_without_record()?;
         if let Some(id) = self.record.vsi.as_ref().map(|vsi| vsi.id.clone())
             && let Some(Sampling::Taken(sample)) = self.sampling(&id)?
         {

@@ -6,8 +6,11 @@
 mod asking;
 mod conditions;
 mod deletion;
+mod drain;
 mod evidence;
+mod nodes;
 mod provision;
+mod recover;
 mod replace;
 mod signs;
 mod tags;
@@ -57,7 +60,7 @@ pub(super) fn decide(seen: Observed<'_>) -> Step {
     };
     let decided = match (draft.pause(), &stored) {
         (Some(then), _) => Ok(then),
-        (None, Ok(_)) => draft.life(),
+        (None, Ok(_)) => draft.life().inspect(|_| draft.show_protection()),
         (None, Err(error)) => Ok(draft.stop_for_record(&error.to_string())),
     };
     match decided {
@@ -91,11 +94,14 @@ impl Draft<'_> {
             self.machine.metadata.finalizers.push(FINALIZER.into());
             self.record.from_birth |= self.machine.status.phase.is_none();
         }
+        self.note_lost_history();
         if self.machine.status.phase == Some(Phase::Failed) {
             return Ok(Then::Rest);
         }
         self.machine.status.phase.get_or_insert(Phase::Provisioning);
         self.clear(condition::SPEC_APPLIED);
+        // A status that was restored from the time of a deletion would skip the next drain.
+        self.clear(condition::DRAINED);
         self.show_hooks();
         self.read_settings()?;
         self.keep_alive()

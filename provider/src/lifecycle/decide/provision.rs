@@ -12,7 +12,7 @@ use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
 use crate::lifecycle::HostError;
 use crate::lifecycle::facts::{Action, Need, Then};
 use crate::machine::names::{condition, provider_condition};
-use crate::machine::{Intent, Location, vsi_name_problem};
+use crate::machine::{Intent, Location, Problem, vsi_name_problem};
 
 /// A scale-up shares one listing and one set of look-ups. The cloud itself refuses a name or an id that they got wrong.
 const SHARED: Duration = Duration::from_secs(30);
@@ -74,20 +74,16 @@ impl Draft<'_> {
     }
 
     /// Counts a VSI that has turned up as the answer to one request, if any is open, and says whose it is.
-    pub(super) fn account_for(&mut self, vsi: &Instance) -> Origin {
+    pub(super) fn account_for(&mut self) -> Origin {
         let intent = self.record.creating.take().filter(|intent| intent.unanswered > 0);
         let Some(intent) = intent else {
-            let foreign = self.record.replacement.is_none() && (self.record.from_birth || self.predates_machine(vsi));
+            let foreign = self.record.replacement.is_none() && self.record.from_birth;
             return if foreign { Origin::Adopted } else { Origin::TakenOver };
         };
         // Another request may still be on its way, and could land once this VSI is gone.
         let rest = Intent { unanswered: intent.unanswered - 1, absent_since: None, ..intent };
         self.record.creating = (rest.unanswered > 0).then_some(rest);
         Origin::Created
-    }
-
-    pub(super) fn predates_machine(&self, vsi: &Instance) -> bool {
-        self.machine.metadata.creation_timestamp.is_none_or(|created| self.earliest(vsi.created_at) < created)
     }
 
     /// Until when the name, just seen absent, must stay so before the open requests are given up.
@@ -100,7 +96,7 @@ impl Draft<'_> {
     }
 
     fn take(&mut self, vsi: &Instance, location: Location) -> Decided {
-        let origin = self.account_for(vsi);
+        let origin = self.account_for();
         self.tend(vsi, location, origin)
     }
 
@@ -161,6 +157,12 @@ impl Draft<'_> {
         }
         if let Err(error) = identity::refuse(&self.seen.reading.problems) {
             return Ok(Some(error));
+        }
+        let misspelt = &self.seen.reading.misspelt_protections;
+        if !misspelt.is_empty() {
+            let cause =
+                format!("the VSI would lack a protection that the providerSpec asks for: {}", Problem::join(misspelt));
+            return Ok(Some(CloudError::new(ErrorKind::NeedsPerson, cause)));
         }
         let secret = self.seen.reading.spec.user_data_secret.as_deref().unwrap_or_default();
         let of_user_data = match self.user_data()? {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::nodes::Owner;
 use super::signs::Signs;
 use super::timing::{FRESH, IN_DOUBT, RECENT};
 use super::watch::Objection;
@@ -10,56 +11,15 @@ use crate::Time;
 use crate::actuator::identity::{self, Origin};
 use crate::clock::{later, stamp};
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::Joining;
 use crate::lifecycle::facts::{Action, Need, Then};
+use crate::lifecycle::{Joining, Node};
 use crate::machine::names::condition;
 use crate::machine::names::provider_condition::{COMPLETED, IN_PROGRESS, REPLACEMENT, REQUESTED};
-use crate::machine::{Deletion, Location, Phase, ProviderId, Replacement, Verdict};
+use crate::machine::{Location, Replacement, Verdict};
 
 impl Draft<'_> {
-    /// Makes the record agree with the condition: they are written apart, and the Go provider writes only the condition.
-    pub(super) fn recover_replacement(&mut self) {
-        let machine = self.seen.machine;
-        let stored = &machine.status.provider_status;
-        match (&self.record.replacement, stored.condition(REPLACEMENT), &stored.instance_id) {
-            // The request was never stored or has been withdrawn, and nothing was done for it.
-            (Some(replacement), None, _) if self.record.deletion.is_none() && self.is_claimed(&replacement.old_vsi) => {
-                self.record.replacement = None;
-            }
-            (None, Some(stage), Some(id)) if stage.reason != COMPLETED => {
-                let published = ProviderId::instance_in(machine.spec.provider_id.as_deref()) == Some(id);
-                if published && stage.reason != REQUESTED {
-                    return; // The id is the successor's already.
-                }
-                let now = self.timestamp();
-                let since = stage.last_transition_time.map_or(now, |time| time.min(now));
-                self.open_replacement(id, since, true);
-                // The Go provider sends its delete before it stores the request.
-                let sent_at = stage.last_probe_time.map_or(now, |time| time.min(now));
-                self.record.deletion = self.is_claimed(id).then_some(Deletion { since, sent_at, failure: None });
-            }
-            _ => {}
-        }
-    }
-
-    /// The Go provider clears the providerID and deletes the VSI before it records anything.
-    pub(super) fn resume_unrecorded_replacement(&mut self, id: &str, found: Option<&Instance>) -> bool {
-        let machine = self.seen.machine;
-        let unrecorded = machine.status.phase == Some(Phase::Provisioned)
-            && machine.spec.provider_id.as_ref().is_none_or(String::is_empty)
-            && self.record.replacement.is_none()
-            && self.replacement_stage().is_none()
-            && found.is_none_or(|vsi| vsi.status == InstanceStatus::Deleting);
-        if unrecorded {
-            let now = self.timestamp();
-            self.open_replacement(id, now, true);
-            self.record.deletion = Some(Deletion { since: now, sent_at: now, failure: None });
-        }
-        unrecorded
-    }
-
-    fn is_claimed(&self, id: &str) -> bool {
-        self.claim().is_some_and(|claim| claim.id == id)
+    pub(super) fn replacement_is_unspent(&self) -> bool {
+        self.record.replacement.is_none() && self.replacement_stage().is_none()
     }
 
     pub(super) fn is_replacing(&self, id: &str) -> bool {
@@ -70,7 +30,7 @@ impl Draft<'_> {
         self.is_replacing(id) && self.replacement_stage() == Some(IN_PROGRESS)
     }
 
-    fn open_replacement(&mut self, id: &str, at: crate::Time, trial: bool) {
+    pub(super) fn open_replacement(&mut self, id: &str, at: Time, trial: bool) {
         let old_created_at = self.record.vsi.as_ref().filter(|vsi| vsi.id == id).map(|vsi| vsi.created_at);
         self.record.replacement = Some(Replacement { old_vsi: id.into(), old_created_at, at, trial });
     }
@@ -203,14 +163,16 @@ impl Draft<'_> {
         // A failure holds nothing up: each later pass tries again.
         let mut nodes = self.sightings(None, false)?.iter().flat_map(|sightings| &sightings.nodes);
         let untried = |name| !self.seen.facts.nodes_deleted.contains_key(name);
-        let old = nodes.find(|node| node.instance_id() == Some(&replacement.old_vsi) && untried(&node.name));
+        // Until the successor is recorded, a Node without a providerID may be its own.
+        let is_old =
+            |node: &Node| self.owner_of(node) == Owner::Predecessor || node.instance_id() == Some(&replacement.old_vsi);
+        let old = nodes.find(|node| is_old(node) && untried(&node.name));
         Ok(old.map(|node| Then::Act(Action::DeleteNode(node.clone()))))
     }
 
     /// The Go provider never adds addresses after `Completed`, so that waits for them.
     pub(super) fn complete_replacement(&mut self, successor: &Instance) {
-        let begun = self.record.replacement.is_some() || self.replacement_stage().is_some();
-        if begun && successor.address.is_some() {
+        if !self.replacement_is_unspent() && successor.address.is_some() {
             self.set_replacement(
                 COMPLETED,
                 &format!("The successor is VSI {}; NodeJoined says whether it has joined", successor.id),

@@ -2,13 +2,15 @@
 
 use super::Draft;
 use super::conditions::State;
+use super::nodes::{Owner, same_name};
+use crate::Time;
 use crate::actuator::identity::dns_names;
 use crate::clock::stamp;
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::facts::Need;
-use crate::lifecycle::{Joining, Node, Probe, Sightings};
+use crate::lifecycle::{Joining, Probe, Sightings};
 use crate::machine::names::{annotation, condition};
-use crate::machine::{BootSign, NodeRef, ProviderId, RecordedVsi, Verdict};
+use crate::machine::{BootSign, NodeRef, RecordedVsi, Verdict};
 
 /// What is known of a guest. For the first two the verdict has been set.
 pub(super) enum Signs {
@@ -18,21 +20,6 @@ pub(super) enum Signs {
     None(Vec<String>),
     /// A source that should answer does not.
     Unavailable(String),
-}
-
-impl Node {
-    pub(super) fn instance_id(&self) -> Option<&str> {
-        ProviderId::instance_in(self.provider_id.as_deref())
-    }
-
-    fn may_be_of(&self, vsi: &RecordedVsi) -> bool {
-        self.instance_id().is_none_or(|id| id == vsi.id)
-    }
-}
-
-/// As the approver compares them.
-fn same_name(a: &str, b: &str) -> bool {
-    a.trim_end_matches('.').eq_ignore_ascii_case(b.trim_end_matches('.'))
 }
 
 /// One that is stopped for no reason of the cloud's was stopped by a person, while we were not looking.
@@ -49,6 +36,10 @@ impl Draft<'_> {
             || (ran && self.seen.options.joining == Joining::Unwatched)
     }
 
+    pub(super) fn has_sign(&self, id: &str) -> bool {
+        self.record.boot.as_ref().is_some_and(|sign| sign.vsi == id)
+    }
+
     /// Reads the signs of the recorded VSI, and stores the best.
     pub(super) fn signs(&mut self, vsi: Option<&Instance>, fresh: bool) -> Result<Signs, Need> {
         let Some(recorded) = self.record.vsi.clone() else { return Ok(Signs::None(Vec::new())) };
@@ -59,17 +50,20 @@ impl Draft<'_> {
             _ => self.sightings(vsi.and_then(|vsi| vsi.address), fresh)?,
         };
         if let Ok(sightings) = sightings {
-            self.note_sightings(&recorded, sightings);
+            self.note_sightings(&recorded.id, self.earliest_birth(&recorded), sightings);
             self.note_join(&recorded, vsi, sightings);
         }
         if self.machine.has_joined(&self.record) {
             self.show_joined(&recorded, sightings.as_ref().ok());
             return Ok(Signs::Joined);
         }
-        let stale = sightings.as_ref().map(|sightings| self.stale_nodes(&recorded, sightings)).unwrap_or_default();
+        let stale = sightings.as_ref().map(|sightings| self.stale_nodes(sightings)).unwrap_or_default();
         if let Some(sign) = self.record.boot.clone().filter(|sign| sign.vsi == recorded.id) {
             let (verdict, message) = self.explain_sign(&sign);
-            self.judge(verdict, format!("{message} {}", stale.join(" ")));
+            // The verdict that a sign was recovered from says more than that sign.
+            if sign.source != BootSign::STATUS || !self.machine.verdict().is_some_and(Verdict::shows_boot) {
+                self.judge(verdict, format!("{message} {}", stale.join(" ")));
+            }
             return Ok(Signs::Booted);
         }
         Ok(match sightings {
@@ -85,34 +79,17 @@ impl Draft<'_> {
         })
     }
 
-    fn is_named_like_machine(&self, name: &str) -> bool {
-        same_name(name.split('.').next().unwrap_or_default(), self.machine.name())
-    }
-
-    fn is_node_of(&self, vsi: &RecordedVsi, node: &Node) -> bool {
-        match node.instance_id() {
-            Some(id) if id == vsi.id => true,
-            // The predecessor's Node has the right name, and by another clock it may look newer than the successor.
-            Some(id) if self.is_replacing(id) => false,
-            _ => self.is_named_like_machine(&node.name) && node.created_at >= self.earliest_birth(vsi),
-        }
-    }
-
-    pub(super) fn node_to_link<'s>(&self, vsi: &RecordedVsi, sightings: &'s Sightings) -> Option<&'s Node> {
-        sightings.nodes.iter().find(|node| node.may_be_of(vsi) && self.is_node_of(vsi, node))
-    }
-
-    fn note_sightings(&mut self, vsi: &RecordedVsi, sightings: &Sightings) {
-        let sign = |source: &str, node: &str, at| BootSign {
-            vsi: vsi.id.clone(),
-            source: source.into(),
-            node: node.into(),
-            at,
-        };
-        let nodes = sightings.nodes.iter().filter(|node| self.is_node_of(vsi, node));
-        let requests = sightings.requests.iter().filter(|request| {
-            self.is_named_like_machine(&request.node) && request.created_at >= self.earliest_birth(vsi)
+    /// Notes the best sign of VSI `id`, which was not created before `born`.
+    pub(super) fn note_sightings(&mut self, id: &str, born: Time, sightings: &Sightings) {
+        let sign =
+            |source: &str, node: &str, at| BootSign { vsi: id.into(), source: source.into(), node: node.into(), at };
+        let fits = |name: &str, created_at| self.is_named_like_machine(name) && created_at >= born;
+        let nodes = sightings.nodes.iter().filter(|node| match self.owner_of(node) {
+            Owner::Present | Owner::Disputed => true,
+            Owner::Unknown => fits(&node.name, node.created_at),
+            Owner::Predecessor | Owner::Other => false,
         });
+        let requests = sightings.requests.iter().filter(|request| fits(&request.node, request.created_at));
         let mut signs: Vec<BootSign> = nodes.map(|node| sign(BootSign::NODE, &node.name, node.created_at)).collect();
         signs.extend(requests.map(|request| sign(BootSign::CSR, &request.node, request.created_at)));
         signs.sort_by_key(|sign| sign.at);
@@ -132,10 +109,10 @@ impl Draft<'_> {
         let joined_at = match self.seen.options.joining {
             Joining::NodeLink => {
                 let linked = self.machine.status.node_ref.as_ref();
-                let mut own = sightings.nodes.iter().filter(|node| node.may_be_of(recorded));
+                let mut own = self.own_nodes(sightings).into_iter();
                 own.find(|node| linked.is_some_and(|linked| linked.name == node.name)).map(|node| node.created_at)
             }
-            Joining::NodeAppears => self.node_to_link(recorded, sightings).map(|node| {
+            Joining::NodeAppears => self.own_nodes(sightings).first().map(|node| {
                 self.machine.status.node_ref.get_or_insert_with(|| NodeRef::new(&node.name));
                 node.created_at
             }),
@@ -163,16 +140,19 @@ impl Draft<'_> {
             return self.judge(Verdict::Joined, message);
         };
         let node = sightings.and_then(|sightings| sightings.nodes.iter().find(|node| node.name == name));
-        match node.map(|node| node.instance_id().filter(|id| *id != vsi.id)) {
-            Some(Some(other)) => self.set(
+        match node {
+            Some(node) if self.owner_of(node) == Owner::Present => {
+                self.judge(Verdict::Joined, format!("Node {name} has joined."));
+            }
+            Some(node) => self.set(
                 condition::NODE_JOINED,
                 State::joined_with_warning(format!(
-                    "The Machine refers to Node {name}, but that Node belongs to VSI {other} and not to {}. \
+                    "The Machine refers to Node {name}, but that Node belongs to {} and not to {}. \
                      If that VSI is gone, delete the Node and this Machine.",
+                    node.describe_owner(),
                     vsi.id
                 )),
             ),
-            Some(None) => self.judge(Verdict::Joined, format!("Node {name} has joined.")),
             None if told => {}
             None => self.judge(Verdict::Joined, format!("The Machine refers to Node {name}.")),
         }
@@ -205,6 +185,13 @@ impl Draft<'_> {
                     annotation::PREFIX
                 ),
             ),
+            BootSign::STATUS => (
+                Verdict::IgnitedButNotJoined,
+                format!(
+                    "The status showed a sign of boot at {at}, and no node has joined. The VSI is kept, as a new one \
+                     would do the same. Look at the kubelet's log on the guest, and at its way to the API server."
+                ),
+            ),
             _ => (
                 Verdict::IgnitedButNotJoined,
                 format!(
@@ -215,12 +202,11 @@ impl Draft<'_> {
         }
     }
 
-    fn stale_nodes(&self, vsi: &RecordedVsi, sightings: &Sightings) -> Vec<String> {
+    fn stale_nodes(&self, sightings: &Sightings) -> Vec<String> {
         let mut stale: Vec<String> = (sightings.nodes.iter())
-            .filter(|node| !self.is_node_of(vsi, node))
-            .filter(|node| node.instance_id().is_some() || node.created_at < self.earliest_birth(vsi))
+            .filter(|node| matches!(self.owner_of(node), Owner::Predecessor | Owner::Other))
             .map(|node| {
-                let owner = node.instance_id().map_or("an earlier machine".into(), |id| format!("VSI {id}"));
+                let owner = node.describe_owner();
                 format!(
                     "Node {} has this VSI's name or address but belongs to {owner}: delete it if it is stale.",
                     node.name

@@ -8,7 +8,7 @@ use super::provision::advise;
 use super::signs::Signs;
 use super::timing::{FRESH, IN_DOUBT, RECENT};
 use super::{Decided, Draft};
-use crate::actuator::identity::{self, Claim, Origin};
+use crate::actuator::identity::{self, Origin};
 use crate::clock::{between, later, stamp};
 use crate::cloud::{CloudError, Instance, InstanceStatus};
 use crate::lifecycle::Joining;
@@ -24,7 +24,7 @@ pub(super) struct Doubt {
 
 impl Draft<'_> {
     pub(super) fn keep_alive(&mut self) -> Decided {
-        self.recover_replacement();
+        self.recover_record();
         let Some(claim) = self.claim() else { return self.provision() };
         self.note_running(&claim.id);
         let location = match self.vsi_location()? {
@@ -38,33 +38,36 @@ impl Draft<'_> {
         if let Some(Err(error)) = found.map(|vsi| claim.check(&self.machine, &location.vpc_id, vsi)) {
             return Ok(self.cannot_look(&error));
         }
-        let replacing = self.is_replacing(&claim.id) || self.resume_unrecorded_replacement(&claim.id, found);
-        match found {
-            Some(vsi) if replacing => self.carry_on(vsi, location),
-            Some(vsi) => self.tend(vsi, location, self.origin_of(&claim, vsi)),
-            None => match self.doubt_absence(&location, &claim.id, replacing)? {
-                Some(doubt) => {
-                    self.set(condition::INSTANCE_EXISTS, State::unchecked(doubt.why));
-                    // The VSI may well be there, and its signs of boot may not last until it shows again.
-                    if matches!(self.signs_while_unseen()?, Signs::Joined | Signs::Booted) && replacing {
-                        self.show_replacing(&claim.id);
-                    }
-                    Ok(self.wait_urgently(doubt.wait))
-                }
-                None if replacing => self.succeed(&claim.id),
-                None => {
-                    self.set(
-                        condition::INSTANCE_EXISTS,
-                        State::warning("InstanceMissing", "Instance not found on provider"),
-                    );
-                    Ok(self.fail(None, "can't find created instance".into()))
-                }
-            },
+        let Some(vsi) = found else { return self.not_found(&claim.id, location) };
+        let going = vsi.status == InstanceStatus::Deleting;
+        if self.is_replacing(&vsi.id) || (going && self.resume_unrecorded_replacement(&vsi.id)) {
+            return self.carry_on(vsi, location);
         }
+        self.tend(vsi, location, Origin::TakenOver)
     }
 
-    pub(super) fn origin_of(&self, claim: &Claim, vsi: &Instance) -> Origin {
-        if !claim.vouched && self.predates_machine(vsi) { Origin::Adopted } else { Origin::TakenOver }
+    fn not_found(&mut self, id: &str, location: Location) -> Decided {
+        let replacing = self.is_replacing(id);
+        if let Some(doubt) = self.doubt_absence(&location, id, replacing)? {
+            self.set(condition::INSTANCE_EXISTS, State::unchecked(doubt.why));
+            // The VSI may well be there, and its signs of boot may not last until it shows again.
+            if matches!(self.signs_while_unseen()?, Signs::Joined | Signs::Booted) && replacing {
+                self.show_replacing(id);
+            }
+            return Ok(self.wait_urgently(doubt.wait));
+        }
+        if replacing || self.resume_unrecorded_replacement(id) {
+            return self.succeed(id);
+        }
+        match self.successor_since_backup(&location, id)? {
+            Ok(Some(vsi)) => self.tend(vsi, location, Origin::Adopted),
+            Err(error) => Ok(self.cannot_look(&error)),
+            Ok(None) => {
+                let missing = State::warning(condition::INSTANCE_MISSING, "Instance not found on provider");
+                self.set(condition::INSTANCE_EXISTS, missing);
+                Ok(self.fail(None, "can't find created instance".into()))
+            }
+        }
     }
 
     /// What the status shows of VSI `id`. It is written after the record, and may still speak of a predecessor.
@@ -106,7 +109,10 @@ impl Draft<'_> {
             self.clear(condition::TAGS_APPLIED);
             self.record.deletion = None;
         }
+        let unknown = self.shows_adoption() || self.may_predate_machine(vsi);
+        let origin = if origin == Origin::TakenOver && unknown { Origin::Adopted } else { origin };
         identity::remember(&mut self.record, vsi, location, origin, self.seen.reading, self.seen.facts.skew);
+        self.recover_protection();
         self.note_running(&vsi.id);
         self.set(condition::INSTANCE_EXISTS, State::holds(""));
     }
@@ -142,8 +148,8 @@ impl Draft<'_> {
     /// Signs of boot do not last, so they are noted even while the cloud is away.
     fn unreadable(&mut self, error: &CloudError) -> Decided {
         let then = self.cannot_look(error);
-        let Some(recorded) = self.record.vsi.clone() else { return Ok(then) };
         let signs = self.signs_while_unseen()?;
+        let Some(recorded) = self.record.vsi.clone() else { return Ok(then) };
         if self.is_replacing(&recorded.id) {
             self.judge(
                 Verdict::Replacing,

@@ -130,6 +130,11 @@ impl Draft<'_> {
             && self.unreadable_settings.is_none()
             && self.hold().is_none()
             && !self.machine.is_control_plane()
+            && !self.is_adopted()
+    }
+
+    fn is_adopted(&self) -> bool {
+        self.record.vsi.as_ref().is_some_and(|vsi| vsi.adopted)
     }
 
     /// The rows for a VSI that is overdue and has shown nothing.
@@ -165,15 +170,16 @@ impl Draft<'_> {
     fn exhausted(&self) -> Option<Objection> {
         let why = "It is already the replacement, and there is no second one, so a person must act. \
                    Find the cause with `vsictl explain` and the serial console, put it right, and delete the Machine.";
-        (self.record.replacement.is_some() || self.replacement_stage().is_some())
-            .then(|| Objection::new(Verdict::ReplacementExhausted, why))
+        (!self.replacement_is_unspent()).then(|| Objection::new(Verdict::ReplacementExhausted, why))
     }
 
     pub(super) fn disabled(&self) -> Option<Objection> {
         let why = if self.machine.is_control_plane() {
             "A control-plane Machine is never replaced.".into()
-        } else if self.record.vsi.as_ref().is_some_and(|vsi| vsi.adopted) {
-            "An adopted VSI is never replaced.".into()
+        } else if self.is_adopted() {
+            "An adopted VSI is never replaced, and this one was there before the Machine was created or restored, \
+             or was found by its name."
+                .into()
         } else if let Some(cause) = &self.unreadable_settings {
             format!("Replacement is suspended: {cause}.")
         } else if self.settings.replacement == ReplacementMode::Disabled {

@@ -1,0 +1,124 @@
+//! The one rule for whose a Node is. The verdict, the drain and a Node's deletion all go by it.
+
+use super::Draft;
+use crate::Time;
+use crate::lifecycle::{Node, Sightings};
+use crate::machine::names::condition;
+use crate::machine::{BootSign, ProviderId};
+
+/// Whose a Node is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// The Machine's present VSI.
+    Present,
+    /// The VSI that the present one replaced.
+    Predecessor,
+    /// Its name and age fit the present VSI, and its providerID does not. It keeps that VSI, and is never touched.
+    Disputed,
+    /// Nothing says whose it is: it shares only an address, or the VSI has not been read yet.
+    Unknown,
+    /// Another VSI, or an earlier or later machine.
+    Other,
+}
+
+impl Node {
+    pub(super) fn instance_id(&self) -> Option<&str> {
+        ProviderId::instance_in(self.provider_id.as_deref())
+    }
+
+    /// A kubelet on IBM Cloud registers without one, and the cloud controller adds it later.
+    pub(super) fn has_provider_id(&self) -> bool {
+        self.provider_id.as_ref().is_some_and(|id| !id.is_empty())
+    }
+
+    /// For a message about a Node that is not ours.
+    pub(super) fn describe_owner(&self) -> String {
+        match self.instance_id() {
+            Some(id) => format!("VSI {id}"),
+            None if self.has_provider_id() => "a machine of another platform".into(),
+            None => "an earlier machine".into(),
+        }
+    }
+}
+
+/// As the approver compares them.
+pub(super) fn same_name(a: &str, b: &str) -> bool {
+    a.trim_end_matches('.').eq_ignore_ascii_case(b.trim_end_matches('.'))
+}
+
+impl Draft<'_> {
+    pub(super) fn is_named_like_machine(&self, name: &str) -> bool {
+        same_name(name.split('.').next().unwrap_or_default(), self.machine.name())
+    }
+
+    pub(super) fn owner_of(&self, node: &Node) -> Owner {
+        if node.has_provider_id() { self.owner_by_id(node) } else { self.owner_by_name(node) }
+    }
+
+    /// The present VSI's Nodes.
+    pub(super) fn own_nodes<'s>(&self, sightings: &'s Sightings) -> Vec<&'s Node> {
+        sightings.nodes.iter().filter(|node| self.owner_of(node) == Owner::Present).collect()
+    }
+
+    fn owner_by_id(&self, node: &Node) -> Owner {
+        let named = self.is_named_like_machine(&node.name);
+        // A providerID that nobody has confirmed may have come with a copy of another Machine, which has another name.
+        let claimed = self.claim().filter(|claim| claim.vouched || named).map(|claim| claim.id);
+        let present = self.record.vsi.as_ref().map(|vsi| vsi.id.clone()).or(claimed);
+        match node.instance_id() {
+            Some(id) if present.as_deref() == Some(id) => Owner::Present,
+            Some(id) if self.is_replacing(id) => Owner::Predecessor,
+            _ if named && self.registered_in_lifetime(node) == Some(true) => Owner::Disputed,
+            _ => Owner::Other,
+        }
+    }
+
+    /// Names and addresses are both used again, and a link rests on the address. So it takes two of name, link and age.
+    fn owner_by_name(&self, node: &Node) -> Owner {
+        let (named, linked) = (self.is_named_like_machine(&node.name), self.is_linked(node));
+        match self.registered_in_lifetime(node) {
+            _ if self.gone_since().is_some_and(|gone| gone < node.created_at) => Owner::Other,
+            _ if named && linked => Owner::Present,
+            Some(true) if named || linked => Owner::Present,
+            Some(false) if named && self.registered_for_predecessor(node) => Owner::Predecessor,
+            Some(false) => Owner::Other,
+            // There is no VSI left to compare it with.
+            None if linked => Owner::Present,
+            Some(true) | None => Owner::Unknown,
+        }
+    }
+
+    /// Whether `nodeRef` is to this very Node, or was before the status was lost.
+    fn is_linked(&self, node: &Node) -> bool {
+        match &self.machine.status.node_ref {
+            Some(link) => {
+                let uid = link.other.get("uid").and_then(|uid| uid.as_str());
+                link.name == node.name && uid.is_none_or(|uid| uid == node.uid)
+            }
+            None => self.record.boot.as_ref().is_some_and(|sign| {
+                let of_present = self.record.vsi.as_ref().is_some_and(|vsi| vsi.id == sign.vsi);
+                of_present
+                    && sign.source == BootSign::NODE
+                    && sign.node == node.name
+                    && !self.is_named_like_machine(&node.name)
+            }),
+        }
+    }
+
+    /// `None` until the VSI has been read.
+    fn registered_in_lifetime(&self, node: &Node) -> Option<bool> {
+        let born = self.earliest_birth(self.record.vsi.as_ref()?);
+        Some(born <= node.created_at && self.gone_since().is_none_or(|gone| node.created_at <= gone))
+    }
+
+    fn registered_for_predecessor(&self, node: &Node) -> bool {
+        let born = self.record.replacement.as_ref().and_then(|replacement| replacement.old_created_at);
+        born.is_some_and(|born| self.earliest(born) <= node.created_at)
+    }
+
+    /// When the Machine's VSI was found to be gone for good.
+    fn gone_since(&self) -> Option<Time> {
+        let exists = self.machine.status.condition(condition::INSTANCE_EXISTS)?;
+        exists.last_transition_time.filter(|_| exists.reason == condition::INSTANCE_MISSING)
+    }
+}

@@ -1,0 +1,318 @@
+//! Metadata that is lost, or comes back from a backup, never costs a VSI.
+
+use ibmcloud_provider::machine::names::annotation::RECORD;
+use ibmcloud_provider::machine::{Machine, MachineStatus, Phase, Verdict};
+use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Route};
+use serde_json::json;
+
+use crate::takeover::{ID, provider_id};
+use crate::world::*;
+
+type Mishap = fn(&mut Machine);
+
+fn remove_record(stored: &mut Machine) {
+    stored.metadata.annotations.remove(RECORD);
+}
+
+/// `kubectl replace` with the manifest that the Machine was created from.
+fn replace_manifest(stored: &mut Machine) {
+    let manifest = machine("a");
+    (stored.metadata.annotations, stored.metadata.labels) = (manifest.metadata.annotations, manifest.metadata.labels);
+    (stored.metadata.finalizers, stored.spec) = (manifest.metadata.finalizers, manifest.spec);
+}
+
+const LOSSES: [Mishap; 2] = [remove_record, replace_manifest];
+
+impl World {
+    /// A world with one Machine, `a`, that has a uid, and whose first VSI is stuck.
+    async fn stuck_for(time: std::time::Duration) -> Self {
+        let mut world = Self::new();
+        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).first_of_each_name());
+        world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
+        world.run_for(time).await;
+        world
+    }
+
+    /// Creates `backup` anew, as Velero does.
+    pub async fn restore(&mut self, mut backup: Machine) {
+        (backup.metadata.uid, backup.metadata.creation_timestamp) = (Some("restored".into()), None);
+        backup.status = MachineStatus::default();
+        self.host.memory.insert(backup);
+        self.restart().await;
+    }
+
+    /// Puts back the metadata and the spec of `export`, and leaves the status.
+    fn apply(&mut self, export: &Machine) {
+        self.edit("a", |stored| (stored.metadata, stored.spec) = (export.metadata.clone(), export.spec.clone()));
+    }
+
+    fn live_ids(&self) -> Vec<String> {
+        self.cloud.instances().into_iter().map(|vsi| vsi.id).collect()
+    }
+}
+
+#[tokio::test]
+async fn an_adopted_vsi_is_kept_without_its_record_whether_it_is_older_than_the_machine_or_newer() {
+    for (lose, older) in LOSSES.into_iter().flat_map(|lose| [(lose, true), (lose, false)]) {
+        let mut world = World::new();
+        let created = if older { world.now() - minutes(30 * 24 * 60) } else { world.now() + seconds(1) };
+        world.add("a");
+        world.skip(seconds(1)).await;
+        world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck).created_at(created)).unwrap();
+        world.run_for(minutes(1)).await;
+        world.edit("a", lose);
+        world.run_for(minutes(16)).await;
+
+        world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+        assert_eq!(world.condition("a", "Replaceable").unwrap().reason, "Adopted");
+    }
+}
+
+#[tokio::test]
+async fn a_sign_of_boot_that_only_the_status_still_shows_keeps_its_vsi_and_its_verdict() {
+    for (lose, asks_as) in LOSSES.into_iter().zip(["a", "a.corp.test"]) {
+        let mut world = World::stuck_for(minutes(1)).await;
+        world.ask_for_certificate("a", asks_as);
+        world.run_for(seconds(1)).await;
+        let verdict = world.condition("a", "NodeJoined");
+        world.sight("a", |sightings| sightings.requests.clear());
+        world.edit("a", lose);
+        world.run_for(minutes(16)).await;
+
+        assert_eq!((world.condition("a", "NodeJoined"), world.cloud.count(Route::DeleteInstance)), (verdict, 0));
+        world.assert_quiet_for(minutes(1)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_sign_that_comes_and_goes_while_there_is_neither_a_record_nor_a_cloud_keeps_the_vsi() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
+    world.edit("a", remove_record);
+    world.restart().await;
+    world.ask_for_certificate("a", "a");
+    world.run_for(minutes(1)).await;
+    world.sight("a", |sightings| sightings.requests.clear());
+    world.cloud.clear_faults();
+    world.run_for(minutes(15)).await;
+
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+}
+
+#[tokio::test]
+async fn a_verdict_alone_is_enough_and_the_sign_then_outlasts_the_status_too() {
+    let mut world = World::new();
+    world.cloud.add_instance(ExistingInstance::new("a").id(ID).guest(Guest::Stuck)).unwrap();
+    let mut status = world.go_status(None);
+    status["conditions"] = json!([{"type": "NodeJoined", "status": "False", "reason": "IgnitedButNotJoined"}]);
+    world.add_from_go(provider_id(ID), status);
+    world.run_for(minutes(1)).await;
+    world.edit("a", |machine| machine.status = MachineStatus::default());
+    world.run_for(minutes(16)).await;
+
+    world.assert_kept("a", Verdict::IgnitedButNotJoined, &["The status showed a sign of boot"]);
+}
+
+#[tokio::test]
+async fn a_sign_that_calls_a_replacement_off_outlasts_the_record() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.run_for(minutes(15)).await;
+    world.ask_for_certificate("a", "a");
+    world.run_for(seconds(1)).await;
+    world.cloud.clear_faults();
+    world.sight("a", |sightings| sightings.requests.clear());
+    world.edit("a", remove_record);
+    world.run_for(minutes(10)).await;
+
+    world.assert_kept("a", Verdict::IgnitedButNotJoined, &[]);
+}
+
+#[tokio::test]
+async fn a_stuck_machine_that_keeps_losing_its_record_is_replaced_exactly_once() {
+    for lose in LOSSES {
+        let mut world = World::new();
+        world.cloud.configure(|settings| settings.deletion = seconds(20));
+        world.cloud.add_guest_rule(GuestRule::new(Guest::StaysPending));
+        world.add("a");
+        world.run_for(minutes(14) + seconds(50)).await;
+        for step in [seconds(7); 10].into_iter().chain([minutes(8); 2]) {
+            world.edit("a", lose);
+            world.run_for(step).await;
+        }
+
+        assert_eq!(world.vsis("a").iter().map(|vsi| vsi.gone_at.is_some()).collect::<Vec<_>>(), [true, false]);
+        assert_eq!(world.verdict("a"), Some(Verdict::ReplacementExhausted));
+    }
+}
+
+#[tokio::test]
+async fn a_machine_that_loses_both_its_record_and_its_status_keeps_its_vsi() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
+    world.edit("a", remove_record);
+    world.edit("a", |machine| machine.status = MachineStatus::default());
+    world.restart().await;
+    world.run_for(minutes(1)).await;
+    world.cloud.clear_faults();
+    world.run_for(minutes(15)).await;
+
+    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+}
+
+#[tokio::test]
+async fn a_replaced_manifest_and_a_false_404_are_no_replacement_by_the_go_provider() {
+    let mut world = World::stuck_for(minutes(2)).await;
+    world.edit("a", replace_manifest);
+    world.restart().await;
+    for route in [Route::GetInstance, Route::ListInstances] {
+        world.cloud.inject(Fault::status(route, 404)).unwrap();
+    }
+    world.pass("a").await;
+    world.cloud.clear_faults();
+    world.run_for(minutes(1)).await;
+
+    world.assert_kept("a", Verdict::Booting, &[]);
+}
+
+#[tokio::test]
+async fn a_machine_that_is_restored_never_replaces_its_vsi_and_is_not_given_up() {
+    let unchanged: Mishap = |_| {};
+    for change in [unchanged, remove_record] {
+        let mut world = World::stuck_for(minutes(1)).await;
+        let mut backup = world.machine("a");
+        change(&mut backup);
+        world.skip(minutes(24 * 60)).await;
+        world.restore(backup).await;
+        world.run_for(minutes(1)).await;
+
+        world.assert_kept("a", Verdict::ReplacementDisabled, &["restored"]);
+    }
+
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.guests_join = false;
+    world.set("a", "on-exhausted", "fail");
+    world.run_for(minutes(16)).await;
+    world.restore(world.machine("a")).await;
+    world.run_for(minutes(16)).await;
+    assert_eq!((world.phase("a"), world.verdict("a")), (Some(Phase::Provisioned), Some(Verdict::ReplacementExhausted)));
+}
+
+#[tokio::test]
+async fn a_go_providers_stuck_vsi_is_kept_if_it_is_older_than_its_machine() {
+    let mut world = World::new();
+    world.add_from_go(provider_id(ID), world.go_status(None));
+    let older = ExistingInstance::new("a").id(ID).guest(Guest::Stuck).created_at(world.now() - minutes(16));
+    world.cloud.add_instance(older).unwrap();
+    world.run_for(minutes(1)).await;
+
+    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+}
+
+#[tokio::test]
+async fn a_backup_from_before_a_replacement_adopts_the_successor_and_takes_it_along() {
+    for (new_uid, deleted_at_once) in [(true, false), (true, true), (false, false), (false, true)] {
+        let mut world = World::stuck_for(minutes(1)).await;
+        let backup = world.machine("a");
+        world.run_for(minutes(16)).await;
+        world.assert_replaced_and_joined("a");
+        world.guests_join = false;
+        match new_uid {
+            true => world.restore(backup).await,
+            false => world.edit("a", |machine| *machine = backup),
+        }
+        if !deleted_at_once {
+            world.run_for(minutes(1)).await;
+            world.link("a", "a");
+            world.run_for(seconds(1)).await;
+            let vsi = world.machine("a").record().unwrap().vsi.unwrap();
+            assert_eq!((world.phase("a"), vec![vsi.id], vsi.adopted), (Some(Phase::Running), world.live_ids(), true));
+        }
+        world.delete("a");
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.live_ids(), world.nodes("a")), (false, vec![], vec![]));
+        assert_eq!((world.vsis("a").len(), world.host.script.lock().drained.clone()), (2, vec!["a".into()]));
+    }
+}
+
+#[tokio::test]
+async fn a_backup_of_a_joined_machine_adopts_the_vsi_that_was_rebuilt_since() {
+    let mut world = World::new();
+    world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
+    world.run_for(minutes(1)).await;
+    let backup = world.machine("a");
+    world.delete("a");
+    world.run_for(minutes(1)).await;
+    world.add("a");
+    world.run_for(minutes(1)).await;
+    world.restore(backup).await;
+    world.run_for(minutes(1)).await;
+
+    assert_eq!(world.phase("a"), Some(Phase::Running));
+    assert_eq!(vec![world.machine("a").record().unwrap().vsi.unwrap().id], world.live_ids());
+}
+
+#[tokio::test]
+async fn a_failure_to_look_for_the_successor_fails_no_machine() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    let backup = world.machine("a");
+    world.run_for(minutes(16)).await;
+    world.restore(backup).await;
+    world.cloud.inject(Fault::error(Route::ListInstances, 403, "forbidden", "No listing for you")).unwrap();
+    world.run_for(minutes(1)).await;
+    assert_mentions(&world.waiting_for("a"), &["No listing for you"]);
+
+    world.cloud.clear_faults();
+    world.run_for(minutes(1)).await;
+    assert_eq!(world.phase("a"), Some(Phase::Running));
+}
+
+#[tokio::test]
+async fn a_namesake_is_no_successor_of_a_vsi_that_had_joined_or_was_missed_before_it_came() {
+    for joined in [true, false] {
+        let mut world = if joined { World::joined().await } else { World::stuck_for(minutes(1)).await };
+        world.cloud.change("a", Change::Vanish).unwrap();
+        world.run_for(minutes(if joined { 0 } else { 3 })).await;
+        let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
+        world.run_for(minutes(5)).await;
+        assert_eq!(world.phase("a"), Some(Phase::Failed));
+        world.delete("a");
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
+    }
+}
+
+#[tokio::test]
+async fn an_old_export_does_not_bring_back_the_replacement_or_the_old_vsi() {
+    for exported_after in [minutes(1), minutes(15) + seconds(5)] {
+        let mut world = World::new();
+        world.cloud.configure(|settings| settings.deletion = seconds(20));
+        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+        world.add("a");
+        world.run_for(exported_after).await;
+        let export = world.machine("a");
+        world.run_for(minutes(17) - exported_after).await;
+        let successor = world.live_ids();
+        world.cloud.change("a", Change::Rename("renamed".into())).unwrap();
+        world.apply(&export);
+        world.run_for(minutes(16)).await;
+
+        assert_eq!((world.verdict("a"), world.live_ids()), (Some(Verdict::ReplacementExhausted), successor));
+    }
+}
+
+#[tokio::test]
+async fn a_verdict_on_a_vsi_that_the_go_provider_has_replaced_does_not_speak_for_its_successor() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.ask_for_certificate("a", "a");
+    world.run_for(minutes(1)).await;
+    world.cloud.change("a", Change::Vanish).unwrap();
+    world.cloud.add_instance(ExistingInstance::new("a").id(ID).guest(Guest::Stuck)).unwrap();
+    let stored = serde_json::from_value(world.go_status(Some("Completed"))["providerStatus"].clone()).unwrap();
+    world.edit("a", |machine| (machine.spec.provider_id, machine.status.provider_status) = (provider_id(ID), stored));
+    world.run_for(minutes(16)).await;
+
+    assert_eq!((world.verdict("a"), world.condition("a", "Replaceable")), (Some(Verdict::ReplacementExhausted), None));
+}
