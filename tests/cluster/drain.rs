@@ -1,5 +1,7 @@
 //! Draining a deleted Machine's Node, and the hooks around it.
 
+use std::time::Duration;
+
 use futures::future::try_join_all;
 use ibmcloud_provider::lifecycle::Drain;
 use ibmcloud_provider::machine::Machine;
@@ -169,4 +171,82 @@ async fn each_hook_holds_its_step_until_it_is_removed() {
     world.api.patch(MACHINE, "a", hooks(json!({"preTerminate": null}))).await;
     world.gone(MACHINE, "a").await;
     assert_eq!(world.cloud.instances(), []);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_pod_that_comes_back_and_a_finished_one_with_a_finalizer_hold_no_drain() {
+    let world = World::new().await;
+    let _controller = world.start(&[]);
+    add_running(&world, "a").await;
+    let finalizers = |list| json!({"metadata": {"finalizers": list}});
+    let finished = objects::merged(finalizers(json!(["example.test/job"])), json!({"status": {"phase": "Succeeded"}}));
+    world.add_pod("job", "a", finished).await;
+    world.add_pod("tolerant-1", "a", json!({})).await;
+
+    world.api.delete(MACHINE, "a").await;
+    held_by(&world, "a", "waiting for pod openshift-machine-api/tolerant-1 to stop").await;
+    world.add_pod("tolerant-2", "a", json!({})).await;
+    world.stop_once_evicted("tolerant-1").await;
+
+    world.gone(MACHINE, "a").await;
+    assert!(world.is_evicted("job").await && !world.is_evicted("tolerant-2").await);
+    world.api.patch(POD, "job", finalizers(json!(null))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn while_a_budget_blocks_a_drain_a_new_pod_is_left_until_the_pause_is_over() {
+    let world = World::new().await;
+    world.add_node("a", json!({})).await;
+    world.add_pod("database", "a", json!({})).await;
+    world.protect("database", "quorum").await;
+    let nodes = Nodes::start(&world.connect("controller"), world.clock.clone(), |_| {});
+    let step_after = async |seconds| {
+        world.clock.jump(Duration::from_secs(seconds));
+        nodes.drain("a").await.unwrap()
+    };
+    // The next pause is 320 seconds.
+    for pause in [0, 5, 10, 20, 40, 80, 160] {
+        assert!(matches!(step_after(pause).await, Drain::Blocked(_)));
+    }
+
+    world.add_pod("installer", "a", json!({})).await;
+    step_after(200).await;
+    assert!(!world.is_evicted("installer").await);
+    step_after(120).await;
+    assert!(world.is_evicted("installer").await);
+
+    world.api.delete(POD, "installer").await;
+    world.api.delete(BUDGET, "quorum").await;
+    step_after(0).await;
+    assert!(world.is_evicted("database").await, "a pod that is listed does not wait for the pause");
+    world.api.delete(POD, "database").await;
+    assert_eq!(step_after(0).await, Drain::Done);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_machine_that_lost_its_status_has_its_node_drained_and_its_volumes_detached() {
+    let world = World::new().await;
+    let controller = world.start(&[]);
+    add_running(&world, "a").await;
+    drop(controller);
+    world.add_pod("database", "a", json!({})).await;
+    world.protect("database", "quorum").await;
+    let volumes = json!([{"name": "kubernetes.io/csi/block^1", "devicePath": ""}]);
+    world.api.patch_status(NODE, "a", json!({"volumesAttached": volumes})).await;
+    world.restore("a").await;
+    world.api.delete(MACHINE, "a").await;
+
+    let _controller = world.start(&[]);
+    held_by(&world, "a", "disruption budget quorum").await;
+    world.api.delete(BUDGET, "quorum").await;
+    world.stop_once_evicted("database").await;
+    held_by(&world, "a", "Node a still has volumes attached").await;
+    assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
+
+    world.api.patch_status(NODE, "a", json!({"volumesAttached": null})).await;
+    world.gone(MACHINE, "a").await;
+    assert_eq!((world.api.get(NODE, "a").await, world.cloud.instances()), (None, vec![]));
 }

@@ -1,62 +1,29 @@
-//! kubectl's drain, as one attempt that waits for nothing.
+//! kubectl's drain, in steps that wait for nothing.
 
-use std::collections::BTreeMap;
+mod attempt;
+mod pod;
+
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt as _, stream};
+use ibmcloud_provider::Clock;
 use ibmcloud_provider::lifecycle::{Drain, HostError};
-use ibmcloud_provider::machine::OwnerReference;
-use ibmcloud_provider::{Clock, Time};
 use kube::api::PostParams;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use self::attempt::Attempt;
+use self::pod::{Pod, PodMetadata, Treatment, UNREACHABLE_GRACE_SECONDS};
 use super::api::{ApiError, CALL_LIMIT, Cluster, Collection};
 use super::guests::{NodeObject, all_nodes};
 
 const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
-const MIRROR: &str = "kubernetes.io/config.mirror";
-/// No kubelet will confirm that the pods of an unreachable Node have stopped, so they get one second and no more waiting.
-const UNREACHABLE_GRACE_SECONDS: i64 = 1;
 const PODS_AT_ONCE: usize = 8;
 const NAMES_SHOWN: usize = 5;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pod {
-    metadata: PodMetadata,
-    status: PodStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodMetadata {
-    name: String,
-    namespace: String,
-    uid: String,
-    annotations: BTreeMap<String, IgnoredAny>,
-    owner_references: Vec<OwnerReference>,
-    deletion_timestamp: Option<Time>,
-    deletion_grace_period_seconds: Option<i64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodStatus {
-    phase: String,
-}
-
-/// What a drain does about a pod.
-#[derive(Debug, PartialEq)]
-enum Treatment {
-    Skip,
-    Await,
-    Evict,
-}
-
-/// Where a pod stands after an attempt.
+/// Where a pod stands after a step.
 enum Standing {
     OutOfTheWay,
     Stopping,
@@ -64,43 +31,21 @@ enum Standing {
     Held(String),
 }
 
-impl Pod {
-    fn daemon_set(&self) -> Option<&str> {
-        let controller = self.metadata.owner_references.iter().find(|owner| owner.controller == Some(true))?;
-        let finished = matches!(self.status.phase.as_str(), "Succeeded" | "Failed");
-        (controller.kind == "DaemonSet" && controller.api_version == "apps/v1" && !finished).then_some(&controller.name)
-    }
-
-    /// For a pod that no DaemonSet keeps.
-    fn treatment(&self, unreachable: bool, now: Time) -> Treatment {
-        let has_long_grace = self.metadata.deletion_grace_period_seconds > Some(UNREACHABLE_GRACE_SECONDS);
-        match self.metadata.deletion_timestamp {
-            _ if self.metadata.annotations.contains_key(MIRROR) => Treatment::Skip,
-            Some(due) if unreachable && (now - due).num_seconds() > UNREACHABLE_GRACE_SECONDS => Treatment::Skip,
-            // Evicting it again would be a write on each attempt, and can only help by shortening its grace.
-            Some(_) if !(unreachable && has_long_grace) => Treatment::Await,
-            _ => Treatment::Evict,
-        }
-    }
-
-    fn full_name(&self) -> String {
-        format!("{}/{}", self.metadata.namespace, self.metadata.name)
-    }
-}
-
 pub(super) struct Drainer {
     cluster: Cluster,
     clock: Arc<dyn Clock>,
     /// Held from looking at the other control-plane Nodes until the cordon, or two passes could both find none cordoned.
     control_plane_turn: Mutex<()>,
+    /// By the Node's uid. One that is lost only starts again.
+    attempts: parking_lot::Mutex<HashMap<String, Attempt>>,
 }
 
 impl Drainer {
     pub(super) fn new(cluster: Cluster, clock: Arc<dyn Clock>) -> Self {
-        Self { cluster, clock, control_plane_turn: Mutex::default() }
+        Self { cluster, clock, control_plane_turn: Mutex::default(), attempts: Default::default() }
     }
 
-    pub(super) async fn attempt(&self, name: &str) -> Result<Drain, HostError> {
+    pub(super) async fn step(&self, name: &str) -> Result<Drain, HostError> {
         let late = |_| HostError::Unavailable(format!("the API server is too slow to drain Node {name}"));
         tokio::time::timeout(2 * CALL_LIMIT, self.drain(name)).await.map_err(late)?
     }
@@ -119,10 +64,32 @@ impl Drainer {
         let pods = Collection::new("v1", "pods", None).with_fields(&format!("spec.nodeName={name}"));
         let pods = self.cluster.list::<Pod>(&pods).await;
         let pods = pods.map_err(|error| error.cannot(format_args!("list the pods of Node {name}")))?;
-        let unreachable = node.is_unreachable();
-        let attempts =
-            stream::iter(pods).map(|pod| async move { (pod.full_name(), self.clear(&pod, unreachable).await) });
-        progress(attempts.buffer_unordered(PODS_AT_ONCE).collect().await)
+
+        let mut attempt = self.attempt_for(&node);
+        loop {
+            let listed = attempt.select(&pods, self.clock.monotonic());
+            let standings = self.clear_all(listed, node.is_unreachable()).await;
+            let left = standings.iter().filter(|(_, standing)| !matches!(standing, Ok(Standing::OutOfTheWay)));
+            let refused = left.clone().any(|(_, standing)| !matches!(standing, Ok(Standing::Stopping)));
+            attempt.note(left.map(|(pod, _)| *pod), refused, self.clock.monotonic());
+            if !attempt.wants_last_listing() {
+                self.attempts.lock().insert(node.metadata.uid, attempt);
+                return progress(standings.into_iter().map(|(pod, standing)| (pod.full_name(), standing)).collect());
+            }
+        }
+    }
+
+    fn attempt_for(&self, node: &NodeObject) -> Attempt {
+        let (mut attempts, now) = (self.attempts.lock(), self.clock.monotonic());
+        attempts.retain(|_, attempt| !attempt.is_abandoned(now));
+        // Anything may have come to a Node that was uncordoned.
+        attempts.get(&node.metadata.uid).filter(|_| node.spec.unschedulable).cloned().unwrap_or_default()
+    }
+
+    async fn clear_all<'p>(&self, pods: Vec<&'p Pod>, unreachable: bool) -> Vec<(&'p Pod, Result<Standing, ApiError>)> {
+        let clear = |pod| async move { (pod, self.clear(pod, unreachable).await) };
+        let steps: Vec<_> = pods.into_iter().map(clear).collect();
+        stream::iter(steps).buffer_unordered(PODS_AT_ONCE).collect().await
     }
 
     /// Cordons the Node, or returns the control-plane Node that it has to wait for.
@@ -144,13 +111,18 @@ impl Drainer {
     }
 
     async fn clear(&self, pod: &Pod, unreachable: bool) -> Result<Standing, ApiError> {
-        let treatment = pod.treatment(unreachable, self.clock.now());
-        if treatment == Treatment::Skip || self.has_daemon_set(pod).await? {
-            Ok(Standing::OutOfTheWay)
-        } else if treatment == Treatment::Await {
-            Ok(Standing::Stopping)
-        } else {
-            self.evict(pod, unreachable).await.map_or_else(standing_after, |()| Ok(Standing::Stopping))
+        match pod.treatment(unreachable, self.clock.now()) {
+            Treatment::Skip => Ok(Standing::OutOfTheWay),
+            Treatment::Discard => {
+                // If this fails, the pod goes with its Node.
+                let _ = self.evict(pod, unreachable).await;
+                Ok(Standing::OutOfTheWay)
+            }
+            _ if self.has_daemon_set(pod).await? => Ok(Standing::OutOfTheWay),
+            Treatment::Await => Ok(Standing::Stopping),
+            Treatment::Evict => {
+                self.evict(pod, unreachable).await.map_or_else(standing_after, |()| Ok(Standing::Stopping))
+            }
         }
     }
 
@@ -191,7 +163,7 @@ fn standing_after(error: ApiError) -> Result<Standing, ApiError> {
     match status.code {
         404 if error.is_absent() => Ok(Standing::OutOfTheWay),
         403 if cause("NamespaceTerminating").is_some() => Ok(Standing::Stopping),
-        // The pod has been replaced, or the budget was being written. The next attempt's listing tells which.
+        // The pod has been replaced, or the budget was being written. The next step's listing tells which.
         409 => Ok(Standing::Stopping),
         429 => Ok(Standing::Held(status.message.clone())),
         _ => Err(error),
@@ -225,22 +197,6 @@ fn some_of(pods: &[String]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_terminating_pod_is_given_up_on_only_where_no_kubelet_answers() {
-        let now = Time::default();
-        for (seconds_past, grace, unreachable, expected) in [
-            (600, 30, false, Treatment::Await),
-            (2, 1, true, Treatment::Skip),
-            (1, 1, true, Treatment::Await),
-            (-3000, 3600, true, Treatment::Evict),
-        ] {
-            let mut pod = Pod::default();
-            pod.metadata.deletion_timestamp = Some(now - chrono::TimeDelta::seconds(seconds_past));
-            pod.metadata.deletion_grace_period_seconds = Some(grace);
-            assert_eq!(pod.treatment(unreachable, now), expected, "{seconds_past}s past a grace of {grace}s");
-        }
-    }
 
     #[test]
     fn a_crowded_node_gives_a_short_message() {
