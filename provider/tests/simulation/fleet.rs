@@ -47,6 +47,10 @@ pub struct Vsi {
     pub registered: bool,
     pub tagged: bool,
     pub preexisting: bool,
+    /// Its Machine has since been restored, or has lost both its record and its status.
+    pub inherited: bool,
+    /// It was gone by then, and what came back knows of no replacement of it.
+    pub forgotten: bool,
     pub had_false_404: bool,
     /// When its id was first stored on its Machine.
     pub recorded_at: Option<Moment>,
@@ -118,6 +122,8 @@ impl World {
             registered: false,
             tagged: false,
             preexisting: false,
+            inherited: false,
+            forgotten: false,
             had_false_404: false,
             recorded_at: None,
             shown: false,

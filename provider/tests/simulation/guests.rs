@@ -22,6 +22,10 @@ pub struct Sign {
     pub cached_from: Moment,
     /// Set once it is removed.
     pub cached_until: Option<Moment>,
+    /// A Node registers without one.
+    pub has_provider_id: bool,
+    pub drained: bool,
+    pub volumes_attached: bool,
 }
 
 impl Sign {
@@ -37,7 +41,9 @@ impl Sign {
         let instance = &self.vsi.map_or("stranger".into(), |v| format!("v{v}"));
         let mut node = Node::default();
         (node.name, node.uid, node.created_at) = (self.name.clone(), uid.to_string(), self.created_at);
-        node.provider_id = Some(ProviderId { account: "account", cluster: "cluster", instance }.to_string());
+        let id = ProviderId { account: "account", cluster: "cluster", instance };
+        (node.provider_id, node.has_volumes_attached) =
+            (self.has_provider_id.then(|| id.to_string()), self.volumes_attached);
         node
     }
 }
@@ -109,7 +115,43 @@ impl World {
         if self.has_nodes() {
             self.note(m, format_args!("{} {name} of {vsi:?} appears", if is_node { "Node" } else { "CSR" }));
             let (cached_from, created_at) = (self.reaches_cache(m), self.stamp());
-            self.signs.push(Sign { machine: m, vsi, is_node, name, created_at, cached_from, cached_until: None });
+            let by_chance = is_node && self.plan.script.is_none();
+            let (has_provider_id, volumes_attached) =
+                (!by_chance || self.rng.bool(), by_chance && self.rng.u8(..4) == 0);
+            self.count_if(!has_provider_id, Seen::NodeWithoutProviderId);
+            if !has_provider_id && vsi.is_some() {
+                let (s, delay) = (self.signs.len(), self.takes(1, 200));
+                self.after(delay, move |w| {
+                    w.signs[s].has_provider_id = true;
+                    w.lives[m].wake.notify_one();
+                });
+            }
+            self.signs.push(Sign {
+                machine: m,
+                vsi,
+                is_node,
+                name,
+                created_at,
+                cached_from,
+                cached_until: None,
+                has_provider_id,
+                drained: false,
+                volumes_attached,
+            });
+        }
+    }
+
+    /// Most volumes are detached soon after the drain.
+    pub fn drain_node(&mut self, name: &str) {
+        for s in 0..self.signs.len() {
+            let node = &mut self.signs[s];
+            if node.is_node && node.name == name && node.exists() {
+                node.drained = true;
+                if node.volumes_attached && self.rng.u8(..4) > 0 {
+                    let delay = self.takes(1, 60);
+                    self.after(delay, move |w| w.signs[s].volumes_attached = false);
+                }
+            }
         }
     }
 

@@ -173,10 +173,17 @@ impl Host for Wire {
         .await
     }
 
-    async fn drain(&self, _: &str) -> Result<Drain, HostError> {
+    async fn drain(&self, node: &str) -> Result<Drain, HostError> {
+        let name = node.to_owned();
         let send = |w: &mut World, m| {
-            w.drain_sent(m);
-            |w: &mut World| Ok(if w.is_out(Outage::Evictions) { Drain::Blocked(INJECTED.into()) } else { Drain::Done })
+            w.drain_sent(m, &name);
+            move |w: &mut World| {
+                if w.is_out(Outage::Evictions) {
+                    return Ok(Drain::Blocked(INJECTED.into()));
+                }
+                w.drain_node(&name);
+                Ok(Drain::Done)
+            }
         };
         self.request(send).await
     }

@@ -8,6 +8,7 @@ mod guests;
 mod host;
 mod incidents;
 mod leader;
+mod mishaps;
 mod outside;
 mod plan;
 mod promises;

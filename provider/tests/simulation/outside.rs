@@ -127,6 +127,9 @@ impl World {
 
     /// One thing that someone else does to a Machine or to its VSI.
     pub fn meddle(&mut self, m: usize) {
+        if self.chance(self.plan.trouble.mishaps) {
+            return self.mishap(m);
+        }
         let vsi = self.live_vsis(m).pop().filter(|v| !self.vsis[*v].is(InstanceStatus::Deleting));
         match (self.rng.u8(..20), vsi) {
             (0 | 1, _) => self.delete_machine(m),

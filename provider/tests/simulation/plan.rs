@@ -49,6 +49,8 @@ pub struct Trouble {
     pub meddling: f64,
     /// That a stuck guest comes alive just as its replacement is stored, or its DELETE is sent.
     pub racing: f64,
+    /// That what someone does to a Machine is to lose, restore or edit it.
+    pub mishaps: f64,
     pub stuck: f64,
     pub odd_machine: f64,
     pub cached_reads: f64,
@@ -98,6 +100,7 @@ impl Plan {
             outages: sometimes(8.0) as usize,
             cache_lag: secs(sometimes(30.0) as u64),
             list_lag: secs(sometimes(60.0) as u64),
+            mishaps: (sometimes(1.2) - 0.3).max(0.0),
         };
         let deadline = secs(if rng.u8(..20) == 0 { 900 } else { rng.u64(60..=150) });
         Self {

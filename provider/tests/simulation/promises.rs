@@ -12,6 +12,7 @@ use ibmcloud_provider::machine::names::{annotation, condition};
 use ibmcloud_provider::machine::{Machine, Phase, ProviderId, Record, Verdict};
 use serde_json::Value;
 
+use crate::guests::Sign;
 use crate::reach::Seen;
 use crate::store::{Kind, replacement_stage};
 use crate::world::{Moment, World, moment, secs};
@@ -19,6 +20,8 @@ use crate::world::{Moment, World, moment, secs};
 /// How long after its intent was stamped a request is allowed for.
 const IN_DOUBT: Duration = secs(5 * 60);
 pub const GOES_ON_WITHIN: Duration = secs(30);
+/// From a look at the Nodes to the last write of the same pass.
+const LONGEST_PASS: Duration = secs(30);
 const NEVER_JOINED: &str = "JoinClusterTimeoutError";
 
 /// A create or a delete on its way.
@@ -105,6 +108,7 @@ impl World {
         if known.is_deleting() {
             let drained = known.status.condition(condition::DRAINED).is_some_and(|drained| drained.is_true());
             self.require(drained, m, "2 no live node: a DELETE was sent before the drain");
+            self.check_drain(m, v, &known);
         } else {
             self.condemn(m, v, &known);
             self.cue(m, "DELETE");
@@ -112,6 +116,19 @@ impl World {
         }
         let stamped = deletion.map_or(Moment::ZERO, |deletion| moment(deletion.sent_at));
         Request { machine: m, term: self.term, sent: self.now(), stamped, for_replacement: !known.is_deleting() }
+    }
+
+    /// A Node of the VSI that the provider could see before it called the drain finished was drained, and its volumes waited for.
+    fn check_drain(&mut self, m: usize, v: usize, known: &Machine) {
+        let drained = known.status.condition(condition::DRAINED).and_then(|drained| drained.last_transition_time);
+        let Some(drained) = drained.map(moment) else { return };
+        let seen = |node: &&Sign| node.vsi == Some(v) && node.cached_from + LONGEST_PASS < drained;
+        let Some(node) = self.node_of(m).filter(seen) else { return };
+        let (was_drained, attached) = (node.drained, node.volumes_attached);
+        let replaced = self.lives[m].condemned == Some(v) || self.lives[m].had_mishap;
+        let waited = !attached || replaced || self.now() >= drained + secs(2 * 60);
+        self.require(was_drained, m, "2 no live node: a VSI was deleted and its Node never drained");
+        self.require(waited, m, "2 no live node: a VSI was deleted without waiting for its volumes");
     }
 
     /// All that must hold when a DELETE is sent for a Machine that is still wanted.
@@ -137,6 +154,7 @@ impl World {
             (hold.is_none_or(|until| moment(until) <= self.now()), "hold: a held VSI was deleted"),
             (life.kind != Kind::ReplacementDisabled, "settings: a VSI was deleted with replacement disabled"),
             (!vsi.preexisting, "4 only ours: an adopted VSI was replaced"),
+            (!vsi.inherited, "4 only ours: a VSI was replaced by a Machine that is not known to have created it"),
         ];
         rules.into_iter().for_each(|(holds, promise)| self.require(holds, m, promise));
     }
@@ -159,16 +177,17 @@ impl World {
         });
         self.count_if(self.plan.skew != 0, Seen::SkewedReplacement);
         // The request passed `condemn`, so any sign came after the last look, or was gone again by then.
-        let visible =
-            |sign: &&crate::guests::Sign| sign.vsi == Some(v) && (sign.is_node || !self.plan.requests_forbidden);
+        let visible = |sign: &&Sign| sign.vsi == Some(v) && (sign.is_node || !self.plan.requests_forbidden);
         if let Some(lasting) = self.signs.iter().filter(visible).map(|sign| sign.exists()).max() {
             self.count(if lasting { Seen::LimitSignDuringDelete } else { Seen::LimitSignNeverStored });
         }
     }
 
-    pub fn drain_sent(&mut self, m: usize) {
+    pub fn drain_sent(&mut self, m: usize, name: &str) {
         self.count(Seen::Drained);
         self.require(!self.lives[m].is_wanted(), m, "2 no live node: the Node of a wanted Machine was drained");
+        let strangers = self.signs.iter().any(|sign| sign.name == name && sign.vsi.is_none());
+        self.require(!strangers, m, "4 only ours: a stranger's Node was drained");
     }
 
     pub fn node_delete_sent(&mut self, m: usize, s: usize) {
@@ -222,6 +241,7 @@ impl World {
             if !self.vsis[v].is_recorded() {
                 self.vsis[v].recorded_at = Some(self.now());
                 self.count_if(self.vsis[v].preexisting, Seen::Adopted);
+                self.count_if(self.vsis[v].inherited && earlier.vsi.is_some(), Seen::SuccessorAdopted);
                 self.count_if(
                     !self.vsis[v].preexisting && self.now() > self.vsis[v].born + secs(10),
                     Seen::RecoveredByName,
@@ -244,6 +264,11 @@ impl World {
                 self.left_behind(m, v, "3 no leak: a Machine was released while its VSI exists");
             }
         }
+        let deleted = after.status.condition(condition::INSTANCE_DELETED);
+        self.count_if(
+            deleted.is_some_and(|deleted| deleted.reason == "WaitingForVolumeDetach"),
+            Seen::WaitedForVolumes,
+        );
         if before.status.phase != after.status.phase && after.status.phase == Some(Phase::Failed) {
             self.failed(m, after, recorded);
         }
@@ -251,7 +276,11 @@ impl World {
             self.count(if self.lives[m].condemned.is_some() { Seen::CalledOffAfterDelete } else { Seen::CalledOff });
         }
         if record.replacement.is_some() && earlier.replacement != record.replacement {
-            self.replacement_stored(m);
+            // One that is recovered from the status starts nothing, and is taken for a trial whatever it was.
+            self.lives[m].recovered_trial = self.lives[m].had_mishap && replacement_stage(before).is_some();
+            if !self.lives[m].recovered_trial {
+                self.replacement_stored(m);
+            }
             self.race(m);
         }
         match after.verdict().filter(|verdict| before.verdict() != Some(*verdict)) {
@@ -277,7 +306,7 @@ impl World {
     }
 
     pub fn has_successor(&self, m: usize) -> bool {
-        self.vsis.iter().filter(|vsi| vsi.owner == Some(m) && vsi.is_recorded()).count() > 1
+        self.vsis.iter().filter(|vsi| vsi.owner == Some(m) && vsi.is_recorded() && !vsi.forgotten).count() > 1
     }
 
     /// Beyond the slots, trials start a deadline apart. A replacement that is no trial follows a sibling's join.
@@ -296,7 +325,7 @@ impl World {
                 "slots: a Machine was replaced outside the trials with no join to release it",
             );
         }
-        let waiting = cohort().filter(|life| life.is_wanted() && !life.ever_joined);
+        let waiting = cohort().filter(|life| life.is_wanted() && !life.ever_joined && !life.recovered_trial);
         let mut trials: Vec<(Time, bool)> = waiting
             .filter_map(|life| Some((life.record.replacement.as_ref().filter(|it| it.trial)?.at, life.late_trial)))
             .collect();
@@ -335,6 +364,7 @@ impl World {
         if disturbed {
             return;
         }
+        self.lives[m].status_is_behind = false;
         for v in std::mem::take(&mut self.lives[m].pass.booted) {
             self.vsis[v].shown |= self.vsis[v].is_recorded() && !machine.is_deleting();
         }

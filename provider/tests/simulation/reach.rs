@@ -21,6 +21,8 @@ situations! {
     Throttled ServerError ExpiredToken SkewedReplacement
     DeleteRefused DeleteFellBack VsiFailed VsiRenamed VsiStopped VsiDeletedFromOutside
     NameHeldByStranger NamesakeInOwnVpc SignVanished
+    RecordLost ManifestReplaced RecordAndStatusLost OldExportApplied Restored SpecEdited
+    SuccessorAdopted NodeWithoutProviderId WaitedForVolumes
 
     Adopted RecoveredByName Replaced ReplacedFailedVsi CalledOff CalledOffAfterDelete OldNodeDeleted Drained
     TrialSlotsFull FurtherTrial ReleasedByJoin

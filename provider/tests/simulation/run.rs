@@ -155,7 +155,9 @@ impl World {
             && status.condition(condition::INSTANCE_EXISTS).is_some_and(|exists| exists.is_true());
         let completed = replacement_stage(machine) == self.has_successor(m).then_some(COMPLETED);
         let blocked_by_old_node = self.wants_to_register(v)
-            && self.node_of(m).is_some_and(|node| node.vsi.is_some_and(|old| self.vsis[old].is_recorded()));
+            && self.node_of(m).is_some_and(|node| {
+                node.vsi.is_some_and(|old| self.vsis[old].is_recorded() && !self.vsis[old].forgotten)
+            });
         let stuck = !vsi.shown && machine.verdict() != Some(Verdict::Joined);
         // A sample that has begun is still to be noted, even if the VSI has stopped since.
         let audible = state.status == InstanceStatus::Running || vsi.console_opened_by == Some(self.term);
@@ -193,6 +195,8 @@ impl World {
             _ => (vsi.is(InstanceStatus::Running), vsi.has_been(InstanceStatus::Running)),
         };
         let lifeless = !vsi.shown && !has_node;
+        // Without its record, a VSI that a slow clock has stamped looks older than its Machine.
+        let adopted = vsi.preexisting || vsi.inherited || (life.had_mishap && self.plan.skew < 0);
         match machine.verdict() {
             Some(Verdict::Joined) => may_join && machine.status.phase == Some(Phase::Running),
             _ if must_join => false,
@@ -202,9 +206,11 @@ impl World {
                 | Verdict::NodeNameMismatch
                 | Verdict::IgnitedButNotJoined,
             ) => own().any(|vsi| vsi.ignited),
-            Some(Verdict::ReplacementExhausted) => lifeless && self.has_successor(m) && !self.plan.fail_when_exhausted,
+            Some(Verdict::ReplacementExhausted) => {
+                lifeless && self.has_successor(m) && (adopted || !self.plan.fail_when_exhausted)
+            }
             Some(Verdict::ReplacementDisabled) => {
-                lifeless && (vsi.preexisting || matches!(life.kind, Kind::ControlPlane | Kind::ReplacementDisabled))
+                lifeless && (adopted || matches!(life.kind, Kind::ControlPlane | Kind::ReplacementDisabled))
             }
             Some(Verdict::ApprovalWindowClosed) => lifeless && self.now() + self.plan.deadline > secs(2 * 3600),
             _ => false,

@@ -45,6 +45,13 @@ pub struct Life {
     pub joins: BTreeSet<Time>,
     /// Its trial was stored by a leader that had already lost the lead.
     pub late_trial: bool,
+    pub recovered_trial: bool,
+    /// The provider has written the record, and may have a status to write that goes with it.
+    pub status_is_behind: bool,
+    pub backup: Option<Arc<Machine>>,
+    /// Its record has been lost or put back, at some time and by the write under way.
+    pub had_mishap: bool,
+    pub in_mishap: bool,
 }
 
 impl Life {
@@ -80,6 +87,11 @@ impl World {
             ever_joined: false,
             joins: BTreeSet::new(),
             late_trial: false,
+            recovered_trial: false,
+            status_is_behind: false,
+            backup: None,
+            had_mishap: false,
+            in_mishap: false,
         });
     }
 
@@ -97,7 +109,7 @@ impl World {
             Kind::Worker | Kind::ControlPlane | Kind::ReplacementDisabled => {}
         }
         let mut machine = Machine::new("machines", &format!("m{m}"), "cluster", spec);
-        machine.metadata.creation_timestamp = Some(self.stamp());
+        (machine.metadata.uid, machine.metadata.creation_timestamp) = (Some("first".into()), Some(self.stamp()));
         if kind == Kind::ControlPlane {
             machine.metadata.labels.insert(label::ROLE.into(), "master".into());
         }
@@ -151,6 +163,8 @@ impl World {
             if status_only { (Machine::clone(&stored), after.status) } else { (after, stored.status.clone()) };
         machine.status = status;
         self.require(machine != *stored, m, "7 quiet: a write changed nothing");
+        self.lives[m].status_is_behind = !status_only;
+        self.back_up_by_chance(m, &machine);
         Ok(self.put(m, if status_only { "status" } else { "spec" }, machine))
     }
 
@@ -168,7 +182,7 @@ impl World {
         life.versions.drain(..shown.unwrap_or_default());
         life.versions.push((cached_from, (!gone).then(|| Arc::new(machine.clone()))));
         let earlier = std::mem::replace(&mut life.record, machine.record().expect("the record can be read"));
-        if let Some(before) = before {
+        if let Some(before) = before.filter(|_| !life.in_mishap) {
             self.machine_stored(m, &before, &earlier, &machine);
         }
         self.link_soon(m);
@@ -179,7 +193,7 @@ impl World {
 fn describe(machine: &Machine) -> String {
     let mut record: serde_json::Value =
         machine.metadata.annotations.get(annotation::RECORD).and_then(|text| text.parse().ok()).unwrap_or(json!({}));
-    for dull in ["/version", "/machine", "/fromBirth", "/console/summary"].into_iter().map(String::from).chain(
+    for dull in ["/version", "/machine", "/uid", "/fromBirth", "/console/summary"].into_iter().map(String::from).chain(
         ["builtFrom", "region", "vpcId", "credentials", "createdAt"]
             .into_iter()
             .flat_map(|key| [format!("/vsi/{key}"), format!("/creating/{key}")]),
