@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::{Host, HostError};
-use crate::Time;
-use crate::clock::{between, later};
+use crate::clock::{Reading, later};
 use crate::machine::names::{label, provider_condition, secret_key};
 use crate::machine::{Machine, MachineKey, ProviderSpec, Record, UserData};
+use crate::{Monotonic, Time};
 
 /// Ignition retries for ever, so once its server is back many held machines boot by themselves, at first unseen.
 const RELEASE_DELAY: Duration = Duration::from_secs(5 * 60);
@@ -85,7 +85,7 @@ fn admit(candidate: &Candidate, joins: &[Time], mut trials: Vec<&Trial>, now: Ti
 /// The cohorts as the stored Machines show them.
 #[derive(Default)]
 struct Census {
-    taken_at: Time,
+    taken_at: Monotonic,
     joins: HashMap<CohortKey, Vec<Time>>,
     trials: HashMap<CohortKey, Vec<Trial>>,
     /// The Machines that show no replacement, whose reservations must stand in for one.
@@ -95,8 +95,8 @@ struct Census {
 }
 
 impl Census {
-    async fn take(host: &dyn Host, now: Time) -> Result<Self, HostError> {
-        let mut census = Self { taken_at: now, ..Self::default() };
+    async fn take(host: &dyn Host, now: Reading) -> Result<Self, HostError> {
+        let mut census = Self { taken_at: now.monotonic, ..Self::default() };
 
         for machine in host.machines().await? {
             let record = machine.record().unwrap_or_default();
@@ -111,7 +111,7 @@ impl Census {
             let spec = machine.spec.provider().spec;
             let secret = (machine.metadata.namespace.clone(), spec.user_data_secret.clone());
             if !census.sources.contains_key(&secret) {
-                census.sources.insert(secret.clone(), source(host, &secret.0, secret.1.as_deref(), now).await?);
+                census.sources.insert(secret.clone(), source(host, &secret.0, secret.1.as_deref(), now.wall).await?);
             }
             let key = CohortKey::new(&machine, &spec, census.sources.get(&secret).cloned().flatten());
             match trial {
@@ -156,6 +156,7 @@ async fn source(
 struct Reservation {
     cohort: CohortKey,
     trial: Trial,
+    made: Monotonic,
     /// The passes whose write has started the trial, or still may. A later pass that fails says nothing of theirs.
     claims: u32,
 }
@@ -174,18 +175,18 @@ impl Cohorts {
         host: &dyn Host,
         candidate: &Candidate,
         reserve: bool,
-        now: Time,
+        now: Reading,
     ) -> Result<Admission, HostError> {
         let mut held = self.census.lock().await;
         let census = match held
             .take()
-            .filter(|census| (census.taken_at..later(census.taken_at, CENSUS_LIFETIME)).contains(&now))
+            .filter(|census| (census.taken_at..census.taken_at + CENSUS_LIFETIME).contains(&now.monotonic))
         {
             Some(census) => held.insert(census),
             None => {
                 let census = held.insert(Census::take(host, now).await?);
-                self.reserved.lock().retain(|_, Reservation { trial, .. }| {
-                    census.unreplaced.contains(&trial.machine) && between(trial.started, now) < RESERVATION_LIFETIME
+                self.reserved.lock().retain(|_, Reservation { trial, made, .. }| {
+                    census.unreplaced.contains(&trial.machine) && now.monotonic.since(*made) < RESERVATION_LIFETIME
                 });
                 census
             }
@@ -195,11 +196,12 @@ impl Cohorts {
         let cohort = census.cohort_of(candidate);
         let trials = census.trials.get(&cohort).into_iter().flatten().chain(pending).collect();
         let joins = census.joins.get(&cohort).map_or(&[][..], Vec::as_slice);
-        let admission = admit(candidate, joins, trials, now);
+        let admission = admit(candidate, joins, trials, now.wall);
         if reserve && admission == Admission::Trial {
             let claims = reserved.get(&candidate.machine).map_or(0, |slot| slot.claims).saturating_add(1);
-            let trial = Trial { machine: candidate.machine.clone(), started: now };
-            reserved.insert(candidate.machine.clone(), Reservation { cohort: candidate.cohort.clone(), trial, claims });
+            let trial = Trial { machine: candidate.machine.clone(), started: now.wall };
+            let slot = Reservation { cohort: candidate.cohort.clone(), trial, made: now.monotonic, claims };
+            reserved.insert(candidate.machine.clone(), slot);
         }
         Ok(admission)
     }

@@ -10,8 +10,7 @@ use secrecy::{ExposeSecret as _, SecretString};
 use tokio::task::JoinSet;
 
 use super::transcript::Transcript;
-use crate::Time;
-use crate::clock::between;
+use crate::Monotonic;
 use crate::cloud::{Cloud, CloudError, ErrorKind};
 
 const MOST_AT_ONCE: usize = 64;
@@ -28,7 +27,7 @@ pub(super) enum Sampling {
 
 #[derive(Default)]
 pub(super) struct Consoles {
-    samples: Arc<Mutex<HashMap<String, (Time, Sampling)>>>,
+    samples: Arc<Mutex<HashMap<String, (Monotonic, Sampling)>>>,
     /// Dropping the engine ends the listeners.
     listeners: Mutex<JoinSet<()>>,
     refusal_logged: Arc<AtomicBool>,
@@ -46,7 +45,7 @@ impl Consoles {
         id: String,
         user_data: SecretString,
         listen: Duration,
-        now: Time,
+        now: Monotonic,
     ) {
         let mut listeners = self.listeners.lock();
         while listeners.try_join_next().is_some() {}
@@ -54,7 +53,7 @@ impl Consoles {
             return;
         }
         let (samples, refusal_logged) = (self.samples.clone(), self.refusal_logged.clone());
-        samples.lock().retain(|_, (started, _)| between(*started, now) < UNCOLLECTED);
+        samples.lock().retain(|_, (started, _)| now.since(*started) < UNCOLLECTED);
         samples.lock().insert(id.clone(), (now, Sampling::Listening));
         listeners.spawn(async move {
             let heard = cloud.console(&id, listen).await;

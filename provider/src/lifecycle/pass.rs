@@ -10,6 +10,7 @@ use super::decide::{Observed, decide};
 use super::facts::{Action, Facts, Lookup, Need, Step, Then};
 use super::{Engine, Evidence, GuestQuery, Host, HostError, events};
 use crate::actuator::{Actuator, Removal};
+use crate::clock::Reading;
 use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
 use crate::machine::{Location, Machine, SpecReading, UserData};
@@ -93,7 +94,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn find(&mut self, need: Need) {
-        let (host, now) = (self.host, self.engine.clock.now());
+        let (host, now) = (self.host, Reading::of(&*self.engine.clock));
         match need {
             Need::SetAnnotations(set) => {
                 self.facts.set_annotations = Some(host.set_annotations(&self.machine.metadata.namespace, &set).await);
@@ -215,7 +216,7 @@ impl<'a> Pass<'a> {
             Action::Listen { location, id, listen } => {
                 if let Ok(cloud) = self.cloud(&location).await {
                     let user_data = self.user_data_to_hide().await;
-                    self.engine.consoles.start(cloud, id, user_data, listen, self.engine.clock.now());
+                    self.engine.consoles.start(cloud, id, user_data, listen, self.engine.clock.monotonic());
                 }
                 self.facts.console = Some(Sampling::Listening);
             }

@@ -5,57 +5,59 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
-use ibmcloud_provider::lifecycle::{Outcome, Priority, WorkQueue};
-use ibmcloud_provider::{Clock, Monotonic, Time};
+use ibmcloud_provider::cloud::IbmCloud;
+use ibmcloud_provider::lifecycle::{Engine, Outcome, Priority, WorkQueue};
+use ibmcloud_provider::{Clock, Monotonic, ScaledClock, Time};
+use mock_ibmcloud::{Guest, GuestRule};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
-use crate::world::{key, seconds};
+use crate::world::{World, key, minutes, seconds};
 
 const HOUR: TimeDelta = TimeDelta::hours(1);
 
-/// Tokio's paused clock, whose wall time can be set.
+/// Another clock, with a wall time that can be set.
 struct SettableClock {
-    started: Instant,
-    origin: Mutex<Time>,
+    inner: Arc<dyn Clock>,
+    ahead: Mutex<TimeDelta>,
 }
 
 impl SettableClock {
-    fn new() -> Arc<Self> {
-        Arc::new(Self { started: Instant::now(), origin: Mutex::new("2030-01-01T00:00:00Z".parse().unwrap()) })
+    fn on(inner: Arc<dyn Clock>) -> Arc<Self> {
+        Arc::new(Self { inner, ahead: Mutex::default() })
     }
 
     fn step(&self, by: TimeDelta) {
-        *self.origin.lock() += by;
+        *self.ahead.lock() += by;
     }
 }
 
 #[async_trait]
 impl Clock for SettableClock {
     fn now(&self) -> Time {
-        *self.origin.lock() + self.started.elapsed()
+        self.inner.now() + *self.ahead.lock()
     }
 
     fn monotonic(&self) -> Monotonic {
-        self.started.elapsed().into()
+        self.inner.monotonic()
     }
 
     async fn sleep_until(&self, time: Time) {
-        sleep((time - self.now()).to_std().unwrap_or_default()).await;
+        self.sleep((time - self.now()).to_std().unwrap_or_default()).await;
     }
 
     async fn sleep(&self, duration: Duration) {
-        sleep(duration).await;
+        self.inner.sleep(duration).await;
     }
 }
 
 /// When each pass began, in 95 seconds. A pass asks for the next in 30 seconds, and then takes 10.
-async fn starts(step: TimeDelta, at: u64) -> Vec<u64> {
-    let clock = SettableClock::new();
+async fn starts(step: TimeDelta, at: u64) -> Vec<i64> {
+    let clock = SettableClock::on(Arc::new(ScaledClock::new(Time::UNIX_EPOCH, 1)));
     let (queue, starts) = (WorkQueue::new(clock.clone()), Mutex::new(Vec::new()));
     queue.wake(key("a"), Priority::Normal);
     let passes = queue.run(1, async |_| {
-        starts.lock().push(clock.started.elapsed().as_secs());
+        starts.lock().push(clock.inner.now().timestamp());
         let mut outcome = Outcome::default();
         outcome.again = Some(clock.now() + seconds(30));
         sleep(seconds(10)).await;
@@ -79,4 +81,26 @@ async fn a_step_between_passes_moves_none() {
 async fn a_step_during_a_pass_never_delays_the_next() {
     assert_eq!(starts(-HOUR, 5).await, [0, 30, 60, 90]);
     assert_eq!(starts(HOUR, 5).await, [0, 10, 40, 70]);
+}
+
+#[tokio::test]
+async fn a_step_forward_frees_no_reserved_slot_of_a_cohort() {
+    let (mut world, names) = (World::new(), ["a", "b", "c", "d"]);
+    let clock = SettableClock::on(world.clock.clone());
+    world.engine =
+        Engine::new(Arc::new(IbmCloud::new(clock.clone()).unwrap()), clock.clone(), world.engine.options().clone());
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    names.iter().for_each(|name| world.add(name));
+    world.run_for(minutes(1)).await;
+    world.skip(minutes(15)).await;
+    // A preview stores nothing, so only its reservation keeps the slot.
+    let would_replace = async |name| world.engine.preview(&world.host, &world.machine(name)).await.intention.is_some();
+    for name in &names[..3] {
+        assert!(would_replace(name).await);
+    }
+
+    clock.step(TimeDelta::minutes(6));
+    world.skip(seconds(10)).await;
+
+    assert!(!would_replace("d").await);
 }
