@@ -44,10 +44,11 @@ impl<'a> Reader<'a> {
         self.manifests.warnings.push(Diagnostic::new(Severity::Error, Origin { file: file.clone(), line }, message));
     }
 
-    /// Of the items that are plain values only the first is reported, as a file of other data has a great many.
+    /// Only the first few items without a kind are reported, as a file of other data has a great many.
     fn list(&mut self, file: &Arc<str>, items: &[Node]) {
-        let (values, objects): (Vec<_>, Vec<_>) = items.iter().partition(|item| item.is_scalar());
-        values.into_iter().take(1).chain(objects).for_each(|item| self.document(file, item));
+        let has_objects = |item: &&Node| item.items().is_some() || item.text_at(&["kind"]).is_some();
+        let (objects, others): (Vec<_>, Vec<_>) = items.iter().partition(has_objects);
+        objects.into_iter().chain(others.into_iter().take(10)).for_each(|item| self.document(file, item));
     }
 
     fn document(&mut self, file: &Arc<str>, root: &Node) {

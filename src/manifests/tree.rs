@@ -49,10 +49,6 @@ impl Node {
         }
     }
 
-    pub(super) fn is_scalar(&self) -> bool {
-        matches!(&*self.content, Content::Scalar { .. })
-    }
-
     pub(super) fn items(&self) -> Option<&[Node]> {
         if let Content::List(items) = &*self.content { Some(items) } else { None }
     }

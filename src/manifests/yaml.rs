@@ -9,7 +9,7 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 use super::tree::{Content, Node};
 
 const MAX_DEPTH: usize = 100;
-/// Keys count too. Each takes about 100 bytes of memory, however short it is in the file.
+/// Each takes over 100 bytes of memory, however short it is in the file. An exported Machine has about 100.
 const MAX_VALUES: usize = 1_000_000;
 const MAX_KEYS: usize = 5000;
 const MAX_KEY_BYTES: usize = 1024;
@@ -108,9 +108,20 @@ impl<'a> Builder<'a> {
         loop {
             match self.next()? {
                 (Event::StreamEnd, _) => return Ok(documents),
-                (Event::DocumentStart(..), _) => documents.extend(self.node(0)?.map(|measured| measured.node)),
+                (Event::DocumentStart(..), line) => {
+                    self.count_value(line)?;
+                    documents.extend(self.node(0)?.map(|measured| measured.node));
+                }
                 _ => {}
             }
+        }
+    }
+
+    fn count_value(&mut self, line: usize) -> Result<(), SyntaxError> {
+        self.values += 1;
+        match self.values {
+            ..=MAX_VALUES => Ok(()),
+            _ => refuse(line, format!("the file has more than the limit of {MAX_VALUES} values; split it")),
         }
     }
 
@@ -119,10 +130,6 @@ impl<'a> Builder<'a> {
         let (event, line) = self.next()?;
         if depth > MAX_DEPTH {
             return refuse(line, too_deep());
-        }
-        self.values += usize::from(!matches!(event, Event::SequenceEnd | Event::MappingEnd));
-        if self.values > MAX_VALUES {
-            return refuse(line, format!("the file has more than the limit of {MAX_VALUES} keys and values; split it"));
         }
         let (content, anchor, bytes, height) = match event {
             Event::Alias(anchor) => return self.alias(anchor, line, depth).map(Some),
@@ -133,11 +140,15 @@ impl<'a> Builder<'a> {
             }
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
                 let (mut children, mut bytes, mut height) = (Vec::new(), 0, 0);
+                let is_list = matches!(event, Event::SequenceStart(..));
                 while let Some(child) = self.node(depth + 1)? {
+                    let is_key = !is_list && children.len() % 2 == 0;
+                    if !is_key {
+                        self.count_value(child.node.line)?;
+                    }
                     (bytes, height) = (bytes + child.bytes, height.max(child.height + 1));
                     children.push(child.node);
                 }
-                let is_list = matches!(event, Event::SequenceStart(..));
                 (if is_list { Content::List(children) } else { mapping(children)? }, anchor, bytes, height)
             }
             _ => return Ok(None),

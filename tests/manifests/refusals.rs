@@ -119,9 +119,9 @@ fn a_protection_that_has_slipped_out_of_the_provider_spec_is_an_error() {
 }
 
 #[test]
-fn a_list_of_other_data_is_one_error() {
-    validate("- a\n".repeat(1000)).has_errors(1).says(&["f.yaml:1:", "it has no kind"]);
-    validate("- a\n".repeat(1_000_100)).has_errors(1).says(&["f.yaml:1000000:", "limit of 1000000 keys and values"]);
+fn a_long_list_of_other_data_is_refused_in_a_few_lines() {
+    validate("- a\n- b: c\n".repeat(1000)).has_errors(10).says(&["f.yaml:1:", "it has no kind"]);
+    validate("- a\n".repeat(1_000_100)).has_errors(1).says(&["f.yaml:1000000:", "limit of 1000000 values"]);
 }
 
 #[test]
