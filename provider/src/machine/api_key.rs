@@ -17,8 +17,8 @@ pub enum ApiKeyError {
     /// There is nothing but white space, or the key's field is empty.
     #[error("is empty")]
     Empty,
-    /// It begins like JSON and is not.
-    #[error("is not valid JSON at line {line}; was the key file cut short, or did a shell take its quotes?")]
+    /// It looks like JSON and is not.
+    #[error("is not valid JSON at line {line}; it needs the key file whole and unchanged")]
     BrokenJson {
         /// Counted from 1.
         line: usize,
@@ -40,7 +40,7 @@ pub enum ApiKeyError {
 /// The API key in `text`, which is the key itself, IBM's `apikey.json`, or an `ibm-credentials.env`.
 pub fn read_api_key(text: &str) -> Result<SecretString, ApiKeyError> {
     let text = text.trim_start_matches('\u{feff}').trim();
-    let key = if text.starts_with(['{', '[']) {
+    let key = if text.starts_with(['{', '[']) || text.contains("\"apikey\":") {
         in_json(text)?
     } else if text.contains('\n') || text.contains("IBMCLOUD_") {
         in_variables(text)?.into()
@@ -64,9 +64,9 @@ fn in_json(text: &str) -> Result<String, ApiKeyError> {
 /// As IBM's SDKs read it: the last of a name wins, and `AUTH_TYPE` outranks `AUTHTYPE`.
 fn in_variables(text: &str) -> Result<&str, ApiKeyError> {
     let variable = |wanted: &str| {
-        let mut pairs = text.lines().filter_map(|line| line.split_once('='));
+        let mut pairs = text.split(['\n', '\r']).filter_map(|line| line.split_once('='));
         let (_, value) = pairs.rfind(|(name, _)| name.trim().trim_start_matches("export ") == wanted)?;
-        Some(unquoted(value.trim()))
+        Some(unquoted(value.split_once(" #").map_or(value, |(value, _comment)| value).trim()))
     };
     let kind = ["IBMCLOUD_AUTH_TYPE", "IBMCLOUD_AUTHTYPE"].into_iter().filter_map(variable).find(|it| !it.is_empty());
     if kind.is_some_and(|kind| !kind.eq_ignore_ascii_case("iam")) {
@@ -95,6 +95,7 @@ mod tests {
             r#"{"apiKey": "k-1_K"}"#,
             "IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=k-1_K",
             "IBMCLOUD_APIKEY=k-1_K",
+            "IBMCLOUD_AUTHTYPE=iam  # the default\rIBMCLOUD_APIKEY=k-1_K # ci\r",
             "IBMCLOUD_APIKEY=old\r\n\r\nexport IBMCLOUD_APIKEY = 'k-1_K'\r\n# IBMCLOUD_APIKEY=next\r\n",
             "IBMCLOUD_AUTH_TYPE=IAM\nIBMCLOUD_AUTHTYPE=container\nIBMCLOUD_APIKEY=k-1_K\n",
         ] {
@@ -109,6 +110,7 @@ mod tests {
             ("IBMCLOUD_AUTHTYPE=iam\nIBMCLOUD_APIKEY=", ApiKeyError::Empty),
             ("{\n\"apikey\": \"k-1", ApiKeyError::BrokenJson { line: 2 }),
             (r#"{"name": "ci", "apikey": null}"#, ApiKeyError::NoField),
+            ("// ci\n{\"apikey\": \"k\"}", ApiKeyError::BrokenJson { line: 1 }),
             ("one\ntwo", ApiKeyError::NoVariable),
             ("IBMCLOUD_AUTHTYPE=container\nIBMCLOUD_APIKEY=k", ApiKeyError::OtherAuthType),
             ("@apikey.json", ApiKeyError::FileName),
