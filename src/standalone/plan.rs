@@ -76,7 +76,7 @@ impl Action {
 
 /// The same as [`plan`], once the [`displaced`](super::Findings::displaced) Machines have left the fleet.
 pub fn plan_displacing(manifests: &Manifests, fleet: &Fleet, prune: bool, displaced: &[MachineKey]) -> Plan {
-    let (mut rest, why) = (fleet.clone(), "it has no VSI, and makes room for one that is adopted");
+    let (mut rest, why) = (fleet.clone(), "it has no VSI of its own, and makes room for one that is adopted");
     let gone = displaced.iter().filter(|key| rest.machines.remove(key).is_some());
     let changes: Vec<_> = gone
         .map(|key| Change { subject: Subject::machine(key.clone()), action: Action::Displace, why: why.into() })

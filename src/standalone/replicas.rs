@@ -37,6 +37,15 @@ pub(super) fn is_believed_running(machine: &Machine) -> bool {
         && machine.record().is_ok_and(|record| record.missing_since.is_none() && record.deletion.is_none())
 }
 
+/// Whether the Machine has just missed a VSI that had not joined. In a state from a backup it is about to adopt that
+/// VSI's successor, which may be healthy.
+pub(super) fn may_have_a_successor(machine: &Machine) -> bool {
+    machine.status.phase != Some(Phase::Failed)
+        && machine.record().is_ok_and(|record| {
+            record.missing_since.is_some() && record.joined_at.is_none() && record.vsi.is_some_and(|vsi| vsi.ran)
+        })
+}
+
 /// Why a Machine goes in a scale-down. The first go first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Turn {

@@ -21,13 +21,20 @@ impl<'a> Present<'a> {
         Self { vpc_id, ids: staying().map(|vsi| &*vsi.id).collect(), names: staying().map(|vsi| &*vsi.name).collect() }
     }
 
+    fn has_lost_its_vsi(&self, machine: &Machine) -> bool {
+        let recorded = machine.record().ok().and_then(|record| record.vsi);
+        recorded.is_some_and(|vsi| vsi.vpc_id() == self.vpc_id && !self.ids.contains(&*vsi.id))
+    }
+
     /// Whether `machine` would have its VSI in this VPC, which is that of its set's template, and has none.
     fn lacks(&self, machine: &Machine, set: &MachineSet) -> bool {
-        let is_absent = match machine.record().ok().and_then(|record| record.vsi) {
-            Some(vsi) => vsi.vpc_id() == self.vpc_id && !self.ids.contains(&*vsi.id),
-            None => has_no_vsi(machine) && !differs_from_template(machine, set),
-        };
-        is_absent && !self.names.contains(machine.name())
+        let awaits_one = has_no_vsi(machine) && !differs_from_template(machine, set);
+        (awaits_one || self.has_lost_its_vsi(machine)) && !self.names.contains(machine.name())
+    }
+
+    /// Whether the Machine's VSI is gone and another has its name, as after a `--rebuild` that the state has missed.
+    pub(super) fn has_rebuilt(&self, machine: &Machine) -> bool {
+        self.has_lost_its_vsi(machine) && self.names.contains(machine.name())
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use mock_ibmcloud::Network;
+use mock_ibmcloud::{Guest, GuestRule, Network};
 
-use crate::support::{Site, set, with};
+use crate::support::{OVERDUE, Site, machine, set, with};
 
 fn copy(site: &Site, from: &str, to: &str) {
     fs::create_dir(site.path(to)).unwrap();
@@ -71,4 +71,59 @@ fn a_machine_whose_vsi_is_in_another_vpc_makes_no_room() {
     site.declare([moved(1)]);
 
     site.try_settle("--adopt").exits(1).explains("Raise its replicas by 1");
+}
+
+#[test]
+fn adopt_takes_over_the_vsi_of_a_machine_that_has_been_rebuilt() {
+    let site = Site::new([machine("bastion"), machine("other")]);
+    site.settle("");
+    let other = site.machine("other");
+    roll_back(&site, || {
+        site.run("delete machine bastion --rebuild").exits(0);
+        site.settle("");
+    });
+
+    site.settle("--adopt");
+
+    assert_eq!(
+        site.machine("bastion").status.provider_status.instance_id,
+        Some(site.cloud.instance("bastion").unwrap().id)
+    );
+    assert_eq!((site.machine("other"), site.created_and_deleted()), (other, (3, 1)));
+}
+
+/// Two stuck workers in a state that has missed the replacement of one. Returns that one's name.
+fn missed_replacement() -> (Site, String) {
+    let site = Site::new([set("workers", 2)]);
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).times(2));
+    let mut running = site.start(&site.tcp_check());
+    running.until_says(2, "Provisioned, Booting");
+    running.stop();
+    let replaced = site.machine_names().remove(0);
+    roll_back(&site, || {
+        site.cloud.age(&replaced, OVERDUE).unwrap();
+        let mut running = site.start("");
+        running.until_says(1, "Running, Joined");
+        running.stop();
+    });
+    (site, replaced)
+}
+
+#[test]
+fn a_machine_adopts_the_successor_that_it_has_got_since_the_backup() {
+    let (site, replaced) = missed_replacement();
+
+    site.start("").until_says(1, &format!("machine/{replaced} Running, Joined"));
+
+    assert_eq!(site.created_and_deleted(), (3, 1));
+}
+
+#[test]
+fn a_scale_down_after_a_restore_does_not_take_a_healthy_successor_for_a_missing_vsi() {
+    let (site, replaced) = missed_replacement();
+    site.declare([set("workers", 1)]);
+
+    site.settle("");
+
+    assert_eq!(site.vsis(), [replaced]);
 }

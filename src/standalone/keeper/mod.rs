@@ -1,17 +1,18 @@
 //! Keeps the stored fleet as the manifests say, one round at a time.
 
+mod edits;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use ibmcloud_provider::cloud::{Connector, Endpoints};
-use ibmcloud_provider::machine::{Machine, ProviderSpec, format_duration};
+use ibmcloud_provider::machine::{Machine, ProviderSpec};
 use tokio::time::{Instant, sleep};
 
 use super::apply::apply;
-use super::delete_delay::{DeleteDelay, Losses, Ruling};
-use super::guard::some;
+use super::delete_delay::DeleteDelay;
 use super::host::StandaloneHost;
 use super::passes::Passes;
 use super::report::Standing;
@@ -123,82 +124,6 @@ impl<'a> Keeper<'a> {
     /// Whether the last round left nothing to do and nothing to ask again.
     pub(super) fn is_done(&self) -> bool {
         self.is_done && self.keys_work
-    }
-
-    /// A line that says so, if an edit waits for the delete delay.
-    pub(super) fn delayed_edit(&self) -> Option<String> {
-        let is_delayed = self.pending.is_some() && self.obstacles.refusal.is_none();
-        is_delayed.then(|| "an edit that deletes Machines waits for --delete-delay".into())
-    }
-
-    /// Looks at the files. True if other manifests are now in force.
-    pub(super) async fn follow_files(&mut self) -> bool {
-        let edit = if self.files.has_settled_on(self.intake.sources.fingerprint(), Instant::now()) {
-            self.pending = None;
-            let edit = self.intake.load();
-            // A write that began during the load.
-            self.files.see(self.intake.sources.fingerprint(), Instant::now());
-            Some(edit)
-        } else {
-            self.pending.take_if(|(_, again)| Instant::now() >= *again).map(|(manifests, _)| Ok(manifests))
-        };
-        let outcome = match edit.filter(|_| !self.files.is_changing()) {
-            None => return false,
-            Some(Ok(manifests)) => self.weigh(manifests).await,
-            Some(Err(refusal)) => Err(refusal),
-        };
-        if outcome.is_err() {
-            self.cancel_delay();
-        }
-        let is_in_force = outcome == Ok(true);
-        self.obstacles.refusal = outcome.err().map(|why| format!("{why}\nThe last good manifests stay in force."));
-        is_in_force
-    }
-
-    /// True if `edit` is now in force. The whole of it waits, so that undoing it leaves no trace.
-    async fn weigh(&mut self, edit: Manifests) -> Result<bool, String> {
-        let keys_work = match self.check(&edit).await {
-            Ok(keys_work) => keys_work,
-            Err(refusal) => {
-                self.pending = Some((edit, Instant::now() + RETRY));
-                return Err(refusal);
-            }
-        };
-        let (fleet, prune) = (self.host.store.fleet().clone(), self.intake.permits.prune);
-        let in_force = plan(&self.host.manifests.lock(), &fleet, prune);
-        let losses = Losses::of(&plan(&edit, &fleet, prune), &in_force, &fleet);
-        let wait = match self.delay.weigh(&losses, Instant::now()) {
-            Ruling::Apply => Duration::ZERO,
-            Ruling::Wait(left) => left,
-            Ruling::Announce => {
-                (self.host.reporter)(Report::Warning(&format!(
-                    "the edited manifests delete Machines that have joined: {}. \
-                     The edit waits {} (--delete-delay), and undoing it cancels it.",
-                    some(losses.joined.iter().map(|key| &key.name)),
-                    format_duration(self.delay.length)
-                )));
-                self.delay.length
-            }
-        };
-        // The check can take long, and the edit may have been undone meanwhile.
-        self.files.see(self.intake.sources.fingerprint(), Instant::now());
-        if !wait.is_zero() || self.files.is_changing() {
-            self.pending = Some((edit, Instant::now() + wait));
-            return Ok(false);
-        }
-        if losses.joined.is_empty() {
-            self.cancel_delay();
-        }
-        self.put_in_force(edit, keys_work).await?;
-        self.delay.end();
-        (self.host.reporter)(Report::Note("the edited manifests are in force"));
-        Ok(true)
-    }
-
-    fn cancel_delay(&mut self) {
-        if self.delay.end() {
-            (self.host.reporter)(Report::Note("the deletion that was announced is cancelled"));
-        }
     }
 
     /// Why `manifests` may not be used, or else whether their keys were seen to work.

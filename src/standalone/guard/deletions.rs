@@ -1,0 +1,79 @@
+//! Keeps a deletion from resting on an outdated status.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::time::Duration;
+
+use ibmcloud_provider::cloud::{CloudError, ErrorKind, InstanceStatus};
+use ibmcloud_provider::machine::{Machine, MachineKey};
+
+use super::{Credential, Findings, Guard, Trouble, credential, some};
+use crate::standalone::replicas::{is_believed_running, may_have_a_successor};
+use crate::standalone::{Action, Change, Fleet, Subject};
+
+impl Guard<'_> {
+    pub(super) async fn scale_downs(&self, fleet: &Fleet, changes: &[Change], findings: &mut Findings) {
+        let retires = changes.iter().filter(|change| matches!(change.action, Action::Retire));
+        let retired: HashSet<&MachineKey> = retires.map(|change| &change.subject.key).collect();
+        for (set, members) in fleet.members() {
+            let (going, kept): (Vec<_>, Vec<_>) = members.into_iter().partition(|it| retired.contains(&it.key()));
+            let task = format!("{} is not scaled down yet", Subject::set(set));
+            if let Some(machine) = going.iter().find(|machine| may_have_a_successor(machine)) {
+                let cause = format!("the VSI of {} is not found, and may have been replaced", machine.name());
+                findings.troubles.push(Trouble { task, error: CloudError::new(ErrorKind::RetryLater, cause) });
+                continue;
+            }
+            let going = going.iter().map(|machine| Subject::machine(machine.key())).collect();
+            self.deletion(going, &kept, task, findings).await;
+        }
+    }
+
+    pub(super) async fn prunes(&self, fleet: &Fleet, changes: &[Change], findings: &mut Findings) {
+        let prunes = changes.iter().filter(|change| matches!(change.action, Action::Prune));
+        let going: BTreeSet<Subject> = prunes.map(|change| change.subject.clone()).collect();
+        let is_kept = |machine: &&Machine| !machine.is_deleting() && !going.contains(&Subject::machine(machine.key()));
+        let kept: Vec<&Machine> = fleet.machines.values().map(|machine| &**machine).filter(is_kept).collect();
+        self.deletion(going, &kept, "nothing is pruned yet".into(), findings).await;
+    }
+
+    /// Clears a deletion once the VSIs that it keeps as healthy are seen to run. A status can be minutes old, and
+    /// someone who has just removed a bad VSI by hand must not lose a good one in its place.
+    async fn deletion(&self, going: BTreeSet<Subject>, kept: &[&Machine], task: String, findings: &mut Findings) {
+        if going.is_empty() {
+            return;
+        }
+        let error = match self.not_running(kept).await {
+            Ok(outdated) if outdated.is_empty() => {
+                return findings.cleared.extend(going.into_iter().map(|subject| (subject, Vec::new())));
+            }
+            Ok(outdated) => {
+                let names = some(outdated.iter().map(|key| &key.name));
+                findings.outdated.extend(outdated);
+                CloudError::new(ErrorKind::RetryLater, format!("the VSI of {names} has changed, and is read again"))
+            }
+            Err(error) => error,
+        };
+        findings.troubles.push(Trouble { task, error });
+    }
+
+    /// Those of `machines` that are believed to have a running VSI, and have none.
+    async fn not_running(&self, machines: &[&Machine]) -> Result<Vec<MachineKey>, CloudError> {
+        let mut by_vpc = BTreeMap::<(Credential, String), HashMap<String, MachineKey>>::new();
+        for machine in machines.iter().filter(|machine| is_believed_running(machine)) {
+            let Some(vsi) = machine.record().ok().and_then(|record| record.vsi) else { continue };
+            let (namespace, secret, _) = credential(&machine.metadata.namespace, &machine.spec.provider().spec);
+            let place = ((namespace, secret, vsi.region().into()), vsi.vpc_id().into());
+            by_vpc.entry(place).or_default().insert(vsi.id, machine.key());
+        }
+        let mut found = Vec::new();
+        for ((credential, vpc), mut believed) in by_vpc {
+            let listed = self.cloud(&credential)?.instances(&vpc, Duration::ZERO).await?;
+            listed
+                .iter()
+                .filter(|vsi| vsi.status == InstanceStatus::Running)
+                .for_each(|vsi| drop(believed.remove(&vsi.id)));
+            found.extend(believed.into_values());
+        }
+        found.sort();
+        Ok(found)
+    }
+}

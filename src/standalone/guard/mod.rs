@@ -1,0 +1,120 @@
+//! Asks the cloud whether a plan is safe: that it doubles no fleet, and rests on no outdated status.
+
+mod additions;
+mod deletions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, ErrorKind};
+use ibmcloud_provider::machine::{MachineKey, ProviderId, ProviderSpec};
+use secrecy::SecretString;
+
+use super::{Change, Fleet, Subject, credentials};
+use crate::manifests::Manifests;
+
+/// Read access to the cloud under the manifests' credentials.
+#[derive(Clone, Copy)]
+pub struct Guard<'a> {
+    pub connector: &'a dyn Connector,
+    pub manifests: &'a Manifests,
+    /// The key for Machines whose credentials Secret is not among the manifests.
+    pub api_key: Option<&'a SecretString>,
+}
+
+/// What the cloud said.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// What may be added, each with the names of the VSIs that it takes over, and what may be deleted.
+    pub cleared: BTreeMap<Subject, Vec<String>>,
+    /// The Machines without a VSI that give way to those that are taken over. They are forgotten and not deleted, so
+    /// that a listing which missed a VSI cannot cost it.
+    pub displaced: Vec<MachineKey>,
+    /// Why a person has to decide.
+    pub objections: Vec<String>,
+    /// What could not be found out.
+    pub troubles: Vec<Trouble>,
+    /// The Machines whose status shows a VSI as running, and the cloud does not.
+    pub outdated: BTreeSet<MachineKey>,
+}
+
+/// Whose namesakes are looked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Additions,
+    /// Also those of the sets that do not grow, as a state from an old backup may lack some of their VSIs. It is for
+    /// the start, when no pass can be creating a VSI, and so only here do Machines without one give way.
+    AllSets,
+}
+
+/// A question that the cloud did not answer.
+#[derive(Debug, Clone)]
+pub struct Trouble {
+    /// What cannot be done without the answer.
+    pub task: String,
+    pub error: CloudError,
+}
+
+/// A namespace, a credentials Secret and a region.
+type Credential = (String, Option<String>, String);
+
+fn credential(namespace: &str, spec: &ProviderSpec) -> Credential {
+    (namespace.into(), spec.credentials_secret.clone(), spec.region.clone())
+}
+
+impl Guard<'_> {
+    fn cloud(&self, (namespace, secret, region): &Credential) -> Result<Arc<dyn Cloud>, CloudError> {
+        let key = self.manifests.api_key(namespace, secret.as_deref(), self.api_key);
+        let key = key.map_err(|error| CloudError::new(ErrorKind::Denied, error.to_string()))?;
+        let mut access = Access::new(key.value, region, self.manifests.endpoints.clone());
+        access.namespace.clone_from(namespace);
+        self.connector.connect(&access)
+    }
+
+    /// Checks that each key works, and belongs to the account that the fleet's VSIs are in.
+    pub async fn accounts(&self, fleet: &Fleet) -> Findings {
+        let renamed = credentials::renamed(self.manifests, fleet);
+        let mut accounts = BTreeMap::<Credential, BTreeMap<&str, &str>>::new();
+        for (key, machine) in &fleet.machines {
+            let (namespace, stored, region) = credential(&key.namespace, &machine.spec.provider().spec);
+            let known = accounts.entry((namespace, renamed.get(key).cloned().or(stored), region));
+            let id = machine.spec.provider_id.as_deref().and_then(ProviderId::parse);
+            known.or_default().extend(id.map(|id| (id.account, machine.name())));
+        }
+        let mut findings = Findings::default();
+        for (credential, known) in accounts {
+            match async { self.cloud(&credential)?.account().await }.await {
+                Ok(account) => {
+                    findings.objections.extend(known.iter().find(|(old, _)| **old != account).map(|(old, machine)| {
+                        format!(
+                            "the API key is of account {account}, and the VSI of machine/{machine} is in account \
+                             {old}. Restore the key, or give the other account a --state of its own."
+                        )
+                    }))
+                }
+                Err(error) => findings.troubles.push(Trouble { task: "cannot check the API key".into(), error }),
+            }
+        }
+        findings
+    }
+
+    /// Adds its word on `changes` to `findings`. No answer clears nothing, and one objection holds everything back.
+    pub async fn clear(&self, fleet: &Fleet, changes: &[Change], adopt: bool, scope: Scope, findings: &mut Findings) {
+        if findings.objections.is_empty() {
+            self.strangers(fleet, changes, adopt, scope, findings).await;
+            self.scale_downs(fleet, changes, findings).await;
+            self.prunes(fleet, changes, findings).await;
+        }
+        if !findings.objections.is_empty() {
+            findings.cleared.clear();
+            findings.displaced.clear();
+        }
+    }
+}
+
+/// The first few of `items`, and how many more there are.
+pub(super) fn some(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if items.len() == 0 { first } else { format!("{first} and {} more", items.len()) }
+}
