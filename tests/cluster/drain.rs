@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use ibmcloud_provider::lifecycle::Drain;
-use ibmcloud_provider::machine::Machine;
+use ibmcloud_provider::machine::{Machine, Verdict};
 use machine_api_provider_ibmcloud::cluster::Nodes;
 use mock_ibmcloud::Route;
 use serde_json::json;
@@ -247,6 +247,22 @@ async fn a_machine_that_lost_its_status_has_its_node_drained_and_its_volumes_det
     assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 
     world.api.patch_status(NODE, "a", json!({"volumesAttached": null})).await;
+    world.gone(MACHINE, "a").await;
+    assert_eq!((world.api.get(NODE, "a").await, world.cloud.instances()), (None, vec![]));
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_node_that_has_no_provider_id_yet_is_drained_and_goes_with_its_machine() {
+    let world = World::new().await;
+    let _controller = world.start(BRISK);
+    world.provision("a", json!({})).await;
+    world.add_node("a", json!({})).await;
+    world.add_pod("early", "a", json!({})).await;
+    world.verdict("a", Verdict::NodeNotLinked, &[]).await;
+
+    world.api.delete(MACHINE, "a").await;
+    world.stop_once_evicted("early").await;
     world.gone(MACHINE, "a").await;
     assert_eq!((world.api.get(NODE, "a").await, world.cloud.instances()), (None, vec![]));
 }

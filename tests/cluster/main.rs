@@ -16,6 +16,7 @@ mod metrics;
 mod nodes;
 mod proxy;
 mod replacing;
+mod restoring;
 mod secrets;
 mod sets;
 mod signs;
