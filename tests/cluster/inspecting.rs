@@ -96,6 +96,7 @@ async fn provisioned_by_go(world: &World, name: &str, guest: Guest, minutes_ago:
         },
     });
     world.add_machine_with(name, stored).await;
+    world.backdate(name, created);
     provider_id
 }
 
@@ -348,7 +349,8 @@ async fn a_machine_or_a_set_that_does_not_parse_hides_no_other_and_is_not_taken_
     for name in ["test-fine", "test-odd"] {
         joined_under_go(&world, name).await;
     }
-    world.api.create(MACHINE_SET, objects::merged(objects::machine_set("w"), json!({"spec": {"replicas": -1}}))).await;
+    world.api.create(MACHINE_SET, objects::machine_set("w")).await;
+    world.patch_in_etcd(MACHINE_SET, "w", json!({"spec": {"replicas": -1}}));
     world.api.create(HEALTH_CHECK, json!({"metadata": {"name": "eager"}, "spec": {"selector": {}}})).await;
     world.cloud.add_instance(ExistingInstance::new("test-leaked")).unwrap();
     let user = User::new(&world, "reader");

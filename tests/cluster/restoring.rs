@@ -32,6 +32,7 @@ async fn an_adopted_vsi_outlasts_the_loss_of_its_record_and_of_its_provider_id()
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn a_backup_from_the_boot_keeps_its_vsi_a_day_later() {
     let world = World::new().await;
+    world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     let controller = world.start(BRISK);
     world.provision("a", json!({})).await;
     drop(controller);
@@ -40,6 +41,7 @@ async fn a_backup_from_the_boot_keeps_its_vsi_a_day_later() {
 
     let _controller = world.start(BRISK);
     world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]).await;
+    world.cloud.ignite("a").unwrap();
     world.join("a").await;
 }
 

@@ -74,7 +74,7 @@ impl Stage {
     }
 }
 
-/// Gives the cloud what the Machine refers to, and the VSI that goes with its stage. A stuck one is then overdue.
+/// Gives the cloud what the Machine refers to, and the VSI that goes with its stage.
 fn stock(world: &World, machine: &Machine) {
     let (spec, stage) = (machine.spec.provider().spec, Stage::of(machine));
     let nic = &spec.primary_network_interface;
@@ -86,7 +86,7 @@ fn stock(world: &World, machine: &Machine) {
 
     let id = machine.status.provider_status.instance_id.as_deref().unwrap();
     let vsi = ExistingInstance::new(machine.name()).id(id).in_subnet(&nic.subnet).image(&spec.image);
-    let stuck = vsi.clone().guest(Guest::Stuck);
+    let stuck = vsi.clone().guest(Guest::Stuck).created_at(Utc::now() - Duration::from_mins(16));
     let vsi = match stage {
         InProgress => return,
         Provisioning => vsi.status("pending"),
@@ -98,9 +98,6 @@ fn stock(world: &World, machine: &Machine) {
     world.cloud.configure(|settings| settings.deletion = Duration::from_hours(1));
     world.cloud.add_instance(vsi).unwrap();
     world.cloud.configure(|settings| settings.deletion = Duration::ZERO);
-    if matches!(stage, IdsCleared | Completed) {
-        world.clock.jump(PAST_THE_DEADLINE);
-    }
 }
 
 async fn take_over(stored: Value) {
@@ -108,10 +105,11 @@ async fn take_over(stored: Value) {
     let before: Machine = serde_json::from_value(stored.clone()).unwrap();
     let (name, stage) = (before.name(), Stage::of(&before));
     println!("taking over {name} at {stage:?}");
+    stock(&world, &before);
     let assigned =
         json!({"uid": null, "resourceVersion": null, "deletionTimestamp": null, "deletionGracePeriodSeconds": null});
     world.api.create(MACHINE, objects::merged(stored, json!({"metadata": assigned}))).await;
-    stock(&world, &before);
+    world.backdate(name, Utc::now() - Duration::from_mins(17));
     if let Some(node) = &before.status.node_ref {
         world.add_node(&node.name, json!({"spec": {"providerID": before.spec.provider_id}})).await;
     }
@@ -119,11 +117,7 @@ async fn take_over(stored: Value) {
         world.api.delete(MACHINE, name).await;
     }
 
-    world.run(&["--poll-interval=1s"], see_through(&world, &before)).await;
-}
-
-async fn see_through(world: &World, before: &Machine) {
-    let (name, stage) = (before.name(), Stage::of(before));
+    let _controller = world.start(&["--poll-interval=1s"]);
     let seen = async |verdict| world.machine_where(name, |machine| machine.verdict() == Some(verdict)).await;
     match stage {
         Provisioning => {

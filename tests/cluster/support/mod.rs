@@ -3,6 +3,7 @@
 mod api;
 mod clock;
 mod controller;
+mod etcd;
 mod kubelet;
 pub mod objects;
 mod relay;

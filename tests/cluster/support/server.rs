@@ -93,6 +93,10 @@ impl Loan {
         self.folder.join(format!("{user}.kubeconfig"))
     }
 
+    pub fn etcd_socket(&self) -> PathBuf {
+        self.folder.join("etcd.sock:0")
+    }
+
     /// The audit log's complete lines.
     fn audit_log(&self) -> String {
         let mut log = fs::read_to_string(self.folder.join("audit.log")).unwrap();

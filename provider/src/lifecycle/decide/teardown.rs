@@ -33,6 +33,10 @@ impl<'a> Draft<'a> {
         }
         self.recover_record();
         let remains = self.remains()?;
+        if self.machine.status.provider_status.instance_id != self.seen.machine.status.provider_status.instance_id {
+            // Whatever was drained or skipped so far, it was not this VSI's Node.
+            self.clear(condition::DRAINED);
+        }
         // Until its VSI is known, a Machine's Node cannot be told from another's, and nor can it be said to have none.
         let unsure = matches!(remains, Remains::Unsure { .. });
         if !unsure || self.record.vsi.is_some() || self.has_node_by_id()? {
