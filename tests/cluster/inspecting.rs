@@ -84,6 +84,8 @@ impl<'a> User<'a> {
 /// A Machine as the Go provider leaves it once its VSI runs. Returns its providerID.
 async fn provisioned_by_go(world: &World, name: &str, guest: Guest, minutes_ago: u64) -> String {
     let created = Utc::now() - Duration::from_mins(minutes_ago);
+    world.add_machine_with(name, json!({})).await;
+    world.backdate(name, created);
     let vsi = world.cloud.add_instance(ExistingInstance::new(name).guest(guest).created_at(created)).unwrap();
     let provider_id = format!("ibm://account///test/{}", vsi.id);
     let stored = json!({
@@ -95,8 +97,7 @@ async fn provisioned_by_go(world: &World, name: &str, guest: Guest, minutes_ago:
             "providerStatus": {"instanceId": vsi.id, "instanceState": "running"},
         },
     });
-    world.add_machine_with(name, stored).await;
-    world.backdate(name, created);
+    world.patch_in_etcd(MACHINE, name, stored);
     provider_id
 }
 

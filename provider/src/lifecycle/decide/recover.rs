@@ -179,20 +179,23 @@ impl<'a> Draft<'a> {
         gone: &str,
     ) -> Result<Result<Option<&'a Instance>, CloudError>, Need> {
         let recorded = self.record.vsi.as_ref();
-        let was_replaceable =
-            !self.has_sign(gone) && !self.machine.has_joined(&self.record) && self.replacement_is_unspent();
         let may_be_restored = recorded.is_none_or(|vsi| vsi.adopted);
         let Some(missed) = self.record.missing_since.filter(|_| self.record.deletion.is_none()) else {
             return Ok(Ok(None));
         };
-        if !was_replaceable && !may_be_restored {
+        // While the 404 was in doubt, the successor's signs of boot were taken for those of `gone`.
+        let sign = self.record.boot.as_ref().filter(|sign| sign.vsi == gone).map(|sign| sign.at);
+        let joined = self.machine.has_joined(&self.record).then(|| self.record.joined_at.unwrap_or(Time::MIN_UTC));
+        let was_replaceable =
+            |at: Time| self.replacement_is_unspent() && sign.into_iter().chain(joined).all(|seen| seen > at);
+        if !self.replacement_is_unspent() && !may_be_restored {
             return Ok(Ok(None));
         }
         let fits = |vsi: &&Instance| {
             vsi.status != InstanceStatus::Deleting
                 && recorded.is_none_or(|old| old.created_at <= vsi.created_at)
                 && self.earliest(vsi.created_at) <= missed
-                && (was_replaceable || self.may_predate_machine(vsi))
+                && (was_replaceable(self.latest(vsi.created_at)) || self.may_predate_machine(vsi))
         };
         Ok(self.by_name(location, FRESH)?.map(|found| found.filter(fits)))
     }
