@@ -112,8 +112,14 @@ impl World {
         (self.lives[m].had_mishap, self.lives[m].in_mishap) = (true, true);
         self.edit(m, &format!("{mishap:?}"), change);
         self.lives[m].in_mishap = false;
-        // The note of a console sample goes with the record.
-        self.vsis.iter_mut().filter(|vsi| vsi.owner == Some(m)).for_each(|vsi| vsi.console_opened_by = None);
+        let life = &self.lives[m];
+        let names_none = |it: &Arc<Machine>| it.spec.provider_id.is_none() && it.status == MachineStatus::default();
+        let only_the_name_is_left = life.record.vsi.is_none() && life.stored().is_some_and(names_none);
+        for vsi in self.vsis.iter_mut().filter(|vsi| vsi.owner == Some(m)) {
+            // The note of a console sample goes with the record.
+            vsi.console_opened_by = None;
+            vsi.recorded_at.take_if(|_| only_the_name_is_left);
+        }
     }
 }
 

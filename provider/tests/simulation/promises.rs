@@ -165,7 +165,9 @@ impl World {
         if !request.for_replacement || !self.lives[m].is_wanted() {
             return;
         }
-        if self.lives[m].record.replacement.is_none() {
+        // The status alone holds the request while the record is lost.
+        let requested = self.lives[m].stored().is_some_and(|machine| replacement_stage(machine).is_some());
+        if self.lives[m].record.replacement.is_none() && !requested {
             let too_late = self.now() >= request.stamped + IN_DOUBT;
             self.count(Seen::LimitRequestTooLate);
             return self.require(too_late, m, "2 no live node: a replacement was called off with a DELETE in flight");
@@ -239,6 +241,12 @@ impl World {
         }
         if let Some(v) = recorded.and_then(|id| self.vsi(id)) {
             if !self.vsis[v].is_recorded() {
+                // A repeated create can land after someone has deleted the first VSI. It is adopted, and spends nothing.
+                let adopted = record.vsi.as_ref().is_some_and(|vsi| vsi.adopted) && record.replacement.is_none();
+                if let Some(first) = earlier.vsi.as_ref().and_then(|vsi| self.vsi(&vsi.id)).filter(|_| adopted) {
+                    self.require(self.vsis[first].state().is_none(), m, "3 no twin: a Machine left a VSI that exists");
+                    (self.vsis[first].forgotten, self.vsis[v].inherited) = (true, true);
+                }
                 self.vsis[v].recorded_at = Some(self.now());
                 self.count_if(self.vsis[v].preexisting, Seen::Adopted);
                 self.count_if(self.vsis[v].inherited && earlier.vsi.is_some(), Seen::SuccessorAdopted);
@@ -270,12 +278,13 @@ impl World {
             Seen::WaitedForVolumes,
         );
         if before.status.phase != after.status.phase && after.status.phase == Some(Phase::Failed) {
-            self.failed(m, after, recorded);
+            self.failed(m, after, recorded.or(after.status.provider_status.instance_id.as_deref()).or(published));
         }
         if replacement_stage(before).is_some() && replacement_stage(after).is_none() {
             self.count(if self.lives[m].condemned.is_some() { Seen::CalledOffAfterDelete } else { Seen::CalledOff });
         }
-        if record.replacement.is_some() && earlier.replacement != record.replacement {
+        let decided = |record: &Record| record.replacement.as_ref().map(|it| (it.old_vsi.clone(), it.at, it.trial));
+        if record.replacement.is_some() && decided(earlier) != decided(&record) {
             // One that is recovered from the status starts nothing, and is taken for a trial whatever it was.
             self.lives[m].recovered_trial = self.lives[m].had_mishap && replacement_stage(before).is_some();
             if !self.lives[m].recovered_trial {

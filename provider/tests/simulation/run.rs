@@ -190,7 +190,10 @@ impl World {
         let own = || self.vsis.iter().filter(|vsi| vsi.owner == Some(m));
         let (must_join, may_join) = match self.plan.joining {
             Joining::NodeLink => (has_node && vsi.guest == Guest::Joins, own().any(|vsi| vsi.registered)),
-            Joining::NodeAppears => (has_node, vsi.registered),
+            // The twin that one of the limits leaves has the same name, and so has its Node.
+            Joining::NodeAppears => {
+                (has_node, vsi.registered || own().any(|twin| twin.beyond_reach.is_some() && twin.registered))
+            }
             Joining::Probe => (self.answers_probe(v), vsi.ignited),
             _ => (vsi.is(InstanceStatus::Running), vsi.has_been(InstanceStatus::Running)),
         };

@@ -136,6 +136,9 @@ impl Draft<'_> {
         let unanswered = self.record.creating.as_ref().map_or(0, |intent| intent.unanswered).saturating_add(1);
         let sent_at = self.timestamp();
         self.record.creating = Some(Intent { location: location.clone(), sent_at, unanswered, absent_since: None });
+        if let Some(replacement) = &mut self.record.replacement {
+            replacement.successor_requested_at.get_or_insert(sent_at);
+        }
         Ok(Then::Act(Action::Create(location)))
     }
 

@@ -17,6 +17,7 @@ impl<'a> Draft<'a> {
     /// Makes the record agree with the status. They are written apart, and either can be lost without the other.
     pub(super) fn recover_record(&mut self) {
         self.drop_outdated_record();
+        self.drop_outdated_doubt();
         self.recover_replacement();
         self.recover_protection();
     }
@@ -47,6 +48,13 @@ impl<'a> Draft<'a> {
         }
         let Record { from_birth, replacement, .. } = self.record.clone();
         self.record = Record { from_birth, replacement, ..Record::default() };
+    }
+
+    /// A 404 that the status does not show may be from the time of a backup, and would cut the next doubt short.
+    fn drop_outdated_doubt(&mut self) {
+        let status = &self.seen.machine.status;
+        let shown = status.condition(condition::INSTANCE_EXISTS).is_some_and(|exists| !exists.is_true());
+        self.record.missing_since.take_if(|_| !shown && status.phase != Some(Phase::Deleting));
     }
 
     fn recover_replacement(&mut self) {

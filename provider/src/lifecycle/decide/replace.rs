@@ -32,7 +32,8 @@ impl Draft<'_> {
 
     pub(super) fn open_replacement(&mut self, id: &str, at: Time, trial: bool) {
         let old_created_at = self.record.vsi.as_ref().filter(|vsi| vsi.id == id).map(|vsi| vsi.created_at);
-        self.record.replacement = Some(Replacement { old_vsi: id.into(), old_created_at, at, trial });
+        self.record.replacement =
+            Some(Replacement { old_vsi: id.into(), old_created_at, at, successor_requested_at: None, trial });
     }
 
     /// Stores the request. The delete is a decision of its own, on signs that are read after this write.

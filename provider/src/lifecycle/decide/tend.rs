@@ -182,8 +182,13 @@ impl Draft<'_> {
         let since = *self.record.missing_since.get_or_insert(now);
         let mut until = later(since, RECENT.min(self.seen.options.poll_interval).max(Duration::from_secs(1)));
         // A VSI can fail before every replica has heard of it.
-        if let Some(vsi) = self.record.vsi.as_ref().filter(|vsi| !vsi.ran && !accepted) {
-            until = until.max(later(self.latest(vsi.created_at), IN_DOUBT).min(later(since, IN_DOUBT)));
+        let born = match &self.record.vsi {
+            Some(vsi) => (!vsi.ran).then(|| self.latest(vsi.created_at).min(since)),
+            // Its age went with the record.
+            None => (self.stored_state(id) != Some(InstanceStatus::Running)).then_some(since),
+        };
+        if let Some(born) = born.filter(|_| !accepted) {
+            until = until.max(later(born, IN_DOUBT));
         }
         if now < until {
             let why =

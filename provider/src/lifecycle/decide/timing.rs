@@ -44,7 +44,10 @@ impl Draft<'_> {
     /// The earliest that a VSI can have been created by our clock. Only a reply tells the cloud's time, and there may be none.
     pub(super) fn earliest_birth(&self, vsi: &RecordedVsi) -> Time {
         let ahead = TimeDelta::seconds(vsi.clock_ahead_seconds.into());
-        self.earliest(vsi.created_at).min(vsi.created_at.checked_sub_signed(ahead).unwrap_or(Time::MIN_UTC))
+        let born = self.earliest(vsi.created_at).min(vsi.created_at.checked_sub_signed(ahead).unwrap_or(Time::MIN_UTC));
+        // A cloud whose clock is behind would make a successor older than its predecessor's Node.
+        let replacement = self.record.replacement.as_ref().filter(|it| it.old_vsi != vsi.id && !vsi.adopted);
+        replacement.and_then(|it| it.successor_requested_at).map_or(born, |requested| born.max(requested))
     }
 
     /// The latest that a time by the cloud's clock can have been by ours.
