@@ -148,8 +148,7 @@ pub(super) fn sightings(
     let name = short_name(query.machine.name());
     let address = query.address.map(|address| address.to_string());
     let aliases = query.instance_ids.iter().copied().chain([name.as_str()]).chain(address.as_deref());
-    let linked = query.machine.status.node_ref.as_ref();
-    let linked = linked.and_then(|node| nodes.get(&MachineKey { namespace: String::new(), name: node.name.clone() }));
+    let linked = query.known_node().and_then(|name| nodes.get(&MachineKey { namespace: String::new(), name }));
 
     let mut seen = Sightings::default();
     seen.nodes = aliases.flat_map(|alias| nodes.find(alias)).chain(linked).map(|known| known.node.clone()).collect();

@@ -157,8 +157,8 @@ async fn what_others_wrote_is_still_there_after_a_whole_life() {
     let original = world.machine("a").await;
     let _controller = world.start(&["--poll-interval=1s"]);
 
-    // These race with the controller's first writes.
-    until("the finalizer is added", async || world.machine("a").await.metadata.finalizers.len() == 2).await;
+    // These race with the controller's writes. One between the intent and the create would hold the deletion in doubt.
+    until("the VSI is created", async || !world.cloud.instances().is_empty()).await;
     for number in 0..20 {
         world.api.patch(MACHINE, "a", json!({"metadata": {"labels": {format!("theirs-{number}"): "x"}}})).await;
     }

@@ -45,6 +45,13 @@ async fn the_first_answer_has_every_node_and_csr_that_may_be_the_guests() {
     assert_eq!(seen.requests.iter().map(|request| &request.node).collect::<Vec<_>>(), ["A.example.com"]);
     assert!(!seen.requests_forbidden);
     assert_eq!(ask(&nodes, true).await.unwrap(), seen);
+
+    let mut restored = Machine::new(NAMESPACE, "b", objects::CLUSTER, Value::Null);
+    let sign = json!({"vsi": "0717_b", "source": "node", "node": "linked", "at": "2030-01-01T00:00:00Z"});
+    let record = json!({"version": 1, "machine": restored.key().to_string(), "boot": sign});
+    restored.metadata.annotations.insert("ibmcloud-provider/record".into(), record.to_string());
+    let seen = nodes.sightings(&GuestQuery::new(&restored, &[], None, false)).await.unwrap();
+    assert_eq!(names(&seen), ["linked"]);
 }
 
 #[tokio::test]

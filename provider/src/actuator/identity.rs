@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use crate::cloud::{CloudError, ErrorKind, Instance};
-use crate::machine::names::{annotation, label};
+use crate::machine::names::{annotation, label, provider_condition};
 use crate::machine::{Address, Location, Machine, Problem, ProviderId, Record, RecordedVsi, SpecReading, Tagging};
 
 /// The VSI that a Machine names.
@@ -18,14 +18,16 @@ impl Claim {
     pub(crate) fn of(machine: &Machine, record: &Record) -> Option<Self> {
         let in_spec = ProviderId::instance_in(machine.spec.provider_id.as_deref());
         let in_status = machine.status.provider_status.instance_id.as_deref();
+        let stage = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
+        // Only between two VSIs can the providerID be ahead of the status.
+        let between_vsis = stage.is_some_and(|stage| stage.reason != provider_condition::COMPLETED);
+        let was_replaced = |id: &str| record.replacement.as_ref().is_some_and(|it| it.old_vsi == id);
         let (id, vouched) = match (&record.vsi, in_spec, in_status) {
             // If the record differs, the Go provider has been in charge since it was written.
             (_, Some(id), Some(same)) if id == same => (id, true),
             (Some(recorded), ..) => (recorded.id.as_str(), true),
-            // An old export brings back the providerID of the VSI that was replaced.
-            (None, Some(old), Some(id)) if record.replacement.as_ref().is_some_and(|it| it.old_vsi == old) => {
-                (id, true)
-            }
+            // An old export brings back the providerID of an earlier VSI.
+            (None, Some(old), Some(id)) if !between_vsis || was_replaced(old) => (id, true),
             (None, Some(id), _) => (id, false),
             (None, None, id) => (id?, true),
         };

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use crate::Time;
-use crate::machine::Machine;
+use crate::machine::{BootSign, Machine};
 
 /// The guest that a pass asks about.
 #[derive(Debug, Clone, Copy)]
@@ -24,13 +24,20 @@ impl<'a> GuestQuery<'a> {
     pub fn new(machine: &'a Machine, instance_ids: &'a [&'a str], address: Option<IpAddr>, fresh: bool) -> Self {
         Self { machine, instance_ids, address, fresh }
     }
+
+    /// The name of the Node that `nodeRef` is to or, where the status was lost, that the record knows of.
+    pub fn known_node(&self) -> Option<String> {
+        let recorded = || self.machine.record().ok()?.boot.filter(|sign| sign.source == BootSign::NODE);
+        self.machine.status.node_ref.as_ref().map(|link| link.name.clone()).or_else(|| Some(recorded()?.node))
+    }
 }
 
 /// Everything that might concern a guest. Too much does no harm: the pass picks what counts.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sightings {
-    /// The Nodes that carry one of the ids or the address, are named by `nodeRef`, or whose name up to the first dot is the Machine's.
+    /// The Nodes that carry one of the ids or the address, whose name up to the first dot is the Machine's, and the
+    /// [known one](GuestQuery::known_node).
     pub nodes: Vec<Node>,
     /// The node-bootstrapper's CSRs for a name that, up to the first dot and in any letter case, is the Machine's.
     pub requests: Vec<CertificateRequest>,

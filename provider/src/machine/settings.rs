@@ -134,4 +134,11 @@ impl Settings {
         let problems = problems.collect();
         (settings, problems)
     }
+
+    /// Whether these settings keep, at some time, an unjoined VSI that `other` would replace.
+    pub fn keeps_more_than(&self, other: &Self) -> bool {
+        let disabled = |settings: &Self| settings.replacement == ReplacementMode::Disabled;
+        !disabled(other)
+            && (disabled(self) || self.hold_until > other.hold_until || self.boot_deadline > other.boot_deadline)
+    }
 }

@@ -211,3 +211,53 @@ async fn volumes_are_not_waited_for_where_nothing_was_drained() {
 
     assert!(!world.exists("a"));
 }
+
+#[tokio::test]
+async fn a_node_that_takes_the_name_while_a_hook_holds_a_machine_without_a_vsi_is_left_alone() {
+    for change in [Change::Vanish, Change::Delete] {
+        let mut world = World::booting(Joining::NodeLink).await;
+        world.cloud.configure(|settings| settings.deletion = minutes(3));
+        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));
+        world.delete("a");
+        world.cloud.change("a", change).unwrap();
+        world.run_for(minutes(8)).await;
+        world.register("a", world.node("a", None));
+        world.run_for(minutes(3)).await;
+        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.clear());
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.drained(), world.nodes("a")), (false, vec![], vec!["a".into()]));
+    }
+}
+
+#[tokio::test]
+async fn a_restored_machine_whose_vsi_has_gone_removes_only_a_node_that_its_backup_knew() {
+    for knew_it in [true, false] {
+        let mut world = World::stuck_for(minutes(2)).await;
+        let early = world.machine("a");
+        world.register("a", world.node("a", None));
+        world.run_for(minutes(1)).await;
+        world.cloud.change("a", Change::Vanish).unwrap();
+        world.restore(if knew_it { world.machine("a") } else { early }).await;
+        world.run_for(minutes(1)).await;
+        world.delete("a");
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.nodes("a").is_empty()), (false, knew_it));
+    }
+}
+
+#[tokio::test]
+async fn a_replacements_refused_delete_does_not_skip_the_wait_for_volumes() {
+    let mut world = World::booting(Joining::NodeLink).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.run_for(minutes(14)).await;
+    world.register("a", world.node("a", None));
+    world.attach_volumes(true);
+    world.run_for(minutes(1)).await;
+    world.cloud.clear_faults();
+    world.delete("a");
+    world.run_for(minutes(1)).await;
+
+    assert_mentions(&world.waiting_for("a"), &["still has volumes attached"]);
+}

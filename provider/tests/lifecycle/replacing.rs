@@ -368,6 +368,8 @@ async fn user_data_that_fetches_nothing_keeps_a_vsi_that_is_pending_and_broken_u
 #[tokio::test]
 async fn the_approvers_window_applies_only_under_the_machine_api() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
+    world.set("a", "hold-until", &(world.now() + minutes(180)).to_rfc3339());
+    world.run_for(minutes(16)).await;
     world.skip(minutes(180)).await;
     world.pass("a").await;
 

@@ -1,5 +1,6 @@
 //! Metadata that is lost, or comes back from a backup, never costs a VSI.
 
+use ibmcloud_provider::lifecycle::Joining;
 use ibmcloud_provider::machine::names::annotation::RECORD;
 use ibmcloud_provider::machine::{Machine, MachineStatus, Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Route};
@@ -25,7 +26,7 @@ const LOSSES: [Mishap; 2] = [remove_record, replace_manifest];
 
 impl World {
     /// A world with one Machine, `a`, that has a uid, and whose first VSI is stuck.
-    async fn stuck_for(time: std::time::Duration) -> Self {
+    pub async fn stuck_for(time: std::time::Duration) -> Self {
         let mut world = Self::new();
         world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).first_of_each_name());
         world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
@@ -315,4 +316,100 @@ async fn a_verdict_on_a_vsi_that_the_go_provider_has_replaced_does_not_speak_for
     world.run_for(minutes(16)).await;
 
     assert_eq!((world.verdict("a"), world.condition("a", "Replaceable")), (Some(Verdict::ReplacementExhausted), None));
+}
+
+#[tokio::test]
+async fn an_old_provider_id_without_a_record_does_not_outrank_the_status() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    let mut export = world.machine("a");
+    remove_record(&mut export);
+    world.run_for(minutes(16)).await;
+    let provider_id = world.machine("a").spec.provider_id;
+    world.apply(&export);
+    world.run_for(minutes(6)).await;
+
+    assert_eq!((world.phase("a"), world.machine("a").spec.provider_id), (Some(Phase::Running), provider_id));
+}
+
+#[tokio::test]
+async fn a_failed_machine_that_loses_its_record_takes_no_namesake_along() {
+    for lose in LOSSES {
+        let mut world = World::stuck_for(minutes(1)).await;
+        world.cloud.change("a", Change::Vanish).unwrap();
+        world.run_for(minutes(3)).await;
+        let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
+        world.edit("a", lose);
+        world.run_for(minutes(1)).await;
+        world.delete("a");
+        world.run_for(minutes(6)).await;
+
+        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
+    }
+}
+
+#[tokio::test]
+async fn a_backup_from_a_deletion_does_not_take_along_the_vsi_that_was_built_afterwards() {
+    for had_a_vsi in [true, false] {
+        let mut world = World::new();
+        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+        if !had_a_vsi {
+            world.cloud.inject(Fault::status(Route::CreateInstance, 403)).unwrap();
+        }
+        world.add("a");
+        world.run_for(minutes(1)).await;
+        world.cloud.clear_faults();
+        world.delete("a");
+        let backup = world.machine("a");
+        world.run_for(minutes(1)).await;
+        let rebuilt = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
+        world.host.memory.insert(backup);
+        world.restart().await;
+        world.run_for(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![rebuilt.id]));
+    }
+}
+
+#[tokio::test]
+async fn a_404_from_the_time_of_a_backup_does_not_hide_the_successor() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    for route in [Route::GetInstance, Route::ListInstances] {
+        world.cloud.inject(Fault::status(route, 404)).unwrap();
+    }
+    world.restart().await;
+    world.pass("a").await;
+    let backup = world.machine("a");
+    assert!(backup.record().unwrap().missing_since.is_some());
+    world.cloud.clear_faults();
+    world.run_for(minutes(16)).await;
+    world.restore(backup).await;
+    world.run_for(minutes(1)).await;
+
+    assert_eq!(vec![world.machine("a").record().unwrap().vsi.unwrap().id], world.live_ids());
+}
+
+#[tokio::test]
+async fn a_new_vsi_that_gives_404s_is_waited_for_without_its_record() {
+    let mut world = World::new().and_first_guest(Guest::StaysPending).await;
+    world.run_for(seconds(10)).await;
+    world.cloud.inject(Fault::status(Route::GetInstance, 404)).unwrap();
+    world.cloud.configure(|settings| settings.list_lag = minutes(2));
+    world.edit("a", remove_record);
+    world.restart().await;
+    world.run_for(minutes(1)).await;
+
+    assert_mentions(&world.waiting_for("a"), &["It counts as gone if"]);
+}
+
+#[tokio::test]
+async fn under_a_boot_check_a_vsi_that_nobody_watched_for_an_hour_past_its_deadline_is_kept() {
+    for (away, deletes) in [(minutes(70), 1), (minutes(80), 0)] {
+        let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
+        world.run_for(minutes(1)).await;
+        world.skip(away).await;
+        world.restart().await;
+        world.run_for(minutes(5)).await;
+
+        assert_eq!(world.cloud.count(Route::DeleteInstance), deletes);
+    }
 }

@@ -213,6 +213,19 @@ fn a_csr_that_only_a_leader_without_the_clouds_time_sees_still_keeps_its_vsi() {
 }
 
 #[test]
+fn a_predecessors_node_is_not_the_successors_though_the_clouds_clock_is_behind() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "DELETE" && w.vsis.len() == 1 {
+            w.join_now(0);
+            w.signs.iter_mut().for_each(|sign| sign.has_provider_id = false);
+        }
+    };
+    let script = Script { vsis: vec![STUCK, STUCK], cue: Some(cue), ..Script::default() };
+    let world = play(Plan { skew: -400, joining: Joining::NodeAppears, ..Plan::scripted(script) });
+    assert_eq!((world.reach.of(Seen::OldNodeDeleted), ending(&world).1), (1, Some(Verdict::ReplacementExhausted)));
+}
+
+#[test]
 fn a_vsi_that_one_read_shows_running_has_run_whatever_the_next_read_of_that_pass_shows() {
     let cue = |w: &mut World, m: usize, call: &str| match call {
         "create" if w.vsis.len() == 1 => w.outage(Outage::Deletes, secs(200)),

@@ -113,7 +113,8 @@ impl World {
         self.edit(m, &format!("{mishap:?}"), change);
         self.lives[m].in_mishap = false;
         let life = &self.lives[m];
-        let names_none = |it: &Arc<Machine>| it.spec.provider_id.is_none() && it.status == MachineStatus::default();
+        let names_none =
+            |it: &Arc<Machine>| it.spec.provider_id.is_none() && it.status.provider_status.instance_id.is_none();
         let only_the_name_is_left = life.record.vsi.is_none() && life.stored().is_some_and(names_none);
         for vsi in self.vsis.iter_mut().filter(|vsi| vsi.owner == Some(m)) {
             // The note of a console sample goes with the record.

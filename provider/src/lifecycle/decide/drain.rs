@@ -57,12 +57,17 @@ impl<'a> Draft<'a> {
         Some(drained.last_transition_time.unwrap_or(Time::MIN_UTC))
     }
 
+    /// An earlier one was for a replacement, and may have come to nothing.
+    fn delete_was_sent_since(&self, drained: Time) -> bool {
+        self.record.deletion.as_ref().is_some_and(|deletion| drained <= deletion.sent_at)
+    }
+
     /// `Drained` is final, except for a Node that registered afterwards, while a hook held the VSI.
     fn is_drained(&self) -> Result<bool, Need> {
         let Some(at) = self.drained_at() else { return Ok(false) };
         // By a clock that is behind the cluster's, every Node would be newer than its drain.
         let is_newer = |node: &&Node| at < node.created_at && node.created_at <= self.timestamp();
-        let settled = self.record.deletion.is_some() || self.is_excluded_from_draining();
+        let settled = self.delete_was_sent_since(at) || self.is_excluded_from_draining();
         Ok(settled || !self.nodes_to_drain()?.is_ok_and(|nodes| nodes.iter().any(is_newer)))
     }
 
@@ -126,8 +131,8 @@ impl<'a> Draft<'a> {
     /// `None` once the drained Nodes' volumes have been detached, or have had their time.
     pub(super) fn await_detach(&mut self) -> Result<Option<Then>, Need> {
         // The pods of a Node that was not drained keep their volumes.
-        let applies = self.record.deletion.is_none() && !self.is_excluded_from_draining();
-        let Some(until) = self.drained_at().filter(|_| applies).map(|at| later(at, DETACH_LIMIT)) else {
+        let applies = |at: &Time| !self.delete_was_sent_since(*at) && !self.is_excluded_from_draining();
+        let Some(until) = self.drained_at().filter(applies).map(|at| later(at, DETACH_LIMIT)) else {
             return Ok(None);
         };
         // A drain in the future was stamped by a clock that is ahead of ours.

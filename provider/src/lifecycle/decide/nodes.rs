@@ -79,6 +79,7 @@ impl Draft<'_> {
         match self.registered_in_lifetime(node) {
             _ if self.gone_since().is_some_and(|gone| gone < node.created_at) => Owner::Other,
             _ if named && linked => Owner::Present,
+            _ if self.went_before_restore() && !linked && !self.was_seen(node) => Owner::Other,
             Some(true) if named || linked => Owner::Present,
             Some(false) if named && self.registered_for_predecessor(node) => Owner::Predecessor,
             Some(false) => Owner::Other,
@@ -116,8 +117,24 @@ impl Draft<'_> {
         born.is_some_and(|born| self.earliest(born) <= node.created_at)
     }
 
-    /// When the Machine's VSI was found to be gone for good.
+    /// The Machine has never seen its VSI, which went at some time since the backup. Age then says nothing.
+    fn went_before_restore(&self) -> bool {
+        let restored = self.record.vsi.as_ref().is_some_and(|vsi| vsi.adopted);
+        restored && self.record.missing_since.is_some() && self.machine.status.provider_status.instance_id.is_none()
+    }
+
+    fn was_seen(&self, node: &Node) -> bool {
+        let sign = self.record.boot.as_ref().filter(|sign| sign.source == BootSign::NODE);
+        sign.is_some_and(|sign| sign.node == node.name && node.created_at <= sign.at)
+    }
+
+    /// Since when the Machine's VSI is gone. A deletion touches no Node by its name while that is in doubt.
     fn gone_since(&self) -> Option<Time> {
+        let missed = self.record.missing_since.filter(|_| self.machine.is_deleting());
+        missed.into_iter().chain(self.failed_for_loss_at()).min()
+    }
+
+    pub(super) fn failed_for_loss_at(&self) -> Option<Time> {
         let exists = self.machine.status.condition(condition::INSTANCE_EXISTS)?;
         exists.last_transition_time.filter(|_| exists.reason == condition::INSTANCE_MISSING)
     }

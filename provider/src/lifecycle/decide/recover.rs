@@ -3,15 +3,21 @@
 //! The Go provider keeps no record, `kubectl replace` removes ours, and a backup or an old export brings back an old one.
 //! None of these may make a VSI replaceable.
 
+use std::time::Duration;
+
 use super::Draft;
 use super::conditions::State;
 use super::timing::FRESH;
 use crate::Time;
 use crate::cloud::{CloudError, Instance, InstanceStatus};
+use crate::lifecycle::Joining;
 use crate::lifecycle::facts::Need;
 use crate::machine::names::condition;
 use crate::machine::names::provider_condition::{COMPLETED, REPLACEMENT, REQUESTED};
-use crate::machine::{BootSign, Deletion, Location, Phase, ProviderId, Record, Verdict};
+use crate::machine::{BootSign, Deletion, Location, Phase, ProviderId, Record, RecordedVsi, Verdict};
+
+/// Longer than a restart or an upgrade of the loop takes.
+const UNWATCHED: Duration = Duration::from_secs(3600);
 
 impl<'a> Draft<'a> {
     /// Makes the record agree with the status. They are written apart, and either can be lost without the other.
@@ -20,6 +26,16 @@ impl<'a> Draft<'a> {
         self.drop_outdated_doubt();
         self.recover_replacement();
         self.recover_protection();
+        self.spare_unwatched();
+    }
+
+    /// A boot check leaves no trace, so a VSI whose deadline passed long ago with nobody looking may have served since.
+    /// That is how a restored standalone state looks, as it keeps each uid.
+    fn spare_unwatched(&mut self) {
+        let booting = self.seen.options.joining == Joining::Probe && self.machine.verdict() == Some(Verdict::Booting);
+        let unwatched = |vsi: &RecordedVsi| self.elapsed(self.deadline(self.latest(vsi.created_at))) > UNWATCHED;
+        let spare = booting && self.record.vsi.as_ref().is_some_and(unwatched);
+        self.record.vsi.iter_mut().for_each(|vsi| vsi.adopted |= spare);
     }
 
     /// The status is ours and names a VSI, so there was a record of it.
@@ -178,6 +194,11 @@ impl<'a> Draft<'a> {
         self.machine.metadata.creation_timestamp.is_none_or(|created| self.earliest(vsi.created_at) < created)
     }
 
+    /// A backup from the time of a deletion must not take along the VSI that was built afterwards.
+    pub(super) fn came_after_deletion(&self, vsi: &Instance) -> bool {
+        self.machine.metadata.deletion_timestamp.is_some_and(|deleted| deleted < self.earliest(vsi.created_at))
+    }
+
     /// The VSI that took the place of `gone` after a backup of the Machine was made, if there is one.
     ///
     /// Anyone can give a VSI the name of one that has gone, so the name alone is not enough.
@@ -188,7 +209,10 @@ impl<'a> Draft<'a> {
     ) -> Result<Result<Option<&'a Instance>, CloudError>, Need> {
         let recorded = self.record.vsi.as_ref();
         let may_be_restored = recorded.is_none_or(|vsi| vsi.adopted);
-        let Some(missed) = self.record.missing_since.filter(|_| self.record.deletion.is_none()) else {
+        let seen_going = self.record.deletion.is_some() || self.stored_state(gone) == Some(InstanceStatus::Deleting);
+        // A Machine that failed before it lost its record had looked, and found none.
+        let first_missed = |since: &Time| self.failed_for_loss_at().is_none_or(|failed| *since <= failed);
+        let Some(missed) = self.record.missing_since.filter(|since| !seen_going && first_missed(since)) else {
             return Ok(Ok(None));
         };
         // While the 404 was in doubt, the successor's signs of boot were taken for those of `gone`.
@@ -203,6 +227,7 @@ impl<'a> Draft<'a> {
             vsi.status != InstanceStatus::Deleting
                 && recorded.is_none_or(|old| old.created_at <= vsi.created_at)
                 && self.earliest(vsi.created_at) <= missed
+                && !self.came_after_deletion(vsi)
                 && (was_replaceable(self.latest(vsi.created_at)) || self.may_predate_machine(vsi))
         };
         Ok(self.by_name(location, FRESH)?.map(|found| found.filter(fits)))

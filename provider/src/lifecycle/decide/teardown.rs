@@ -39,7 +39,8 @@ impl<'a> Draft<'a> {
         }
         // Until its VSI is known, a Machine's Node cannot be told from another's, and nor can it be said to have none.
         let unsure = matches!(remains, Remains::Unsure { .. });
-        if !unsure || self.record.vsi.is_some() || self.has_node_by_id()? {
+        let is_known = self.record.vsi.is_some() && self.record.missing_since.is_none();
+        if !unsure || is_known || self.has_node_by_id()? {
             if let Some(then) = self.drain()? {
                 return Ok(then);
             }
@@ -129,7 +130,8 @@ impl<'a> Draft<'a> {
 
     /// A namesake that we neither created nor adopted.
     fn is_strangers(&self, vsi: &Instance) -> bool {
-        vsi.status == InstanceStatus::Deleting || (self.record.from_birth && self.may_predate_machine(vsi))
+        vsi.status == InstanceStatus::Deleting
+            || (self.record.from_birth && (self.may_predate_machine(vsi) || self.came_after_deletion(vsi)))
     }
 
     /// A request that was still open when the Machine got its VSI, so long ago that its VSI would be listed by now.

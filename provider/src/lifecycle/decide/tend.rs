@@ -175,17 +175,21 @@ impl Draft<'_> {
         wanted_gone: bool,
     ) -> Result<Option<Doubt>, Need> {
         let accepted = self.stored_state(id) == Some(InstanceStatus::Deleting) || self.replacement_delete_accepted(id);
+        let now = self.timestamp();
         if wanted_gone && accepted {
+            if self.record.deletion.is_none() {
+                // Someone else deleted it, and a hook may hold the Machine while its name is used again.
+                self.record.missing_since.get_or_insert(now);
+            }
             return Ok(None);
         }
-        let now = self.timestamp();
         let since = *self.record.missing_since.get_or_insert(now);
         let mut until = later(since, RECENT.min(self.seen.options.poll_interval).max(Duration::from_secs(1)));
         // A VSI can fail before every replica has heard of it.
         let born = match &self.record.vsi {
             Some(vsi) => (!vsi.ran).then(|| self.latest(vsi.created_at).min(since)),
-            // Its age went with the record.
-            None => (self.stored_state(id) != Some(InstanceStatus::Running)).then_some(since),
+            // Its age went with the record. Where the status is lost too, a deletion goes on to look by name.
+            None => self.stored_state(id).map_or(!wanted_gone, |it| it != InstanceStatus::Running).then_some(since),
         };
         if let Some(born) = born.filter(|_| !accepted) {
             until = until.max(later(born, IN_DOUBT));

@@ -178,7 +178,7 @@ impl Draft<'_> {
             "A control-plane Machine is never replaced.".into()
         } else if self.is_adopted() {
             "An adopted VSI is never replaced, and this one was there before the Machine was created or restored, \
-             or was found by its name."
+             was found by its name, or was not watched at its deadline."
                 .into()
         } else if let Some(cause) = &self.unreadable_settings {
             format!("Replacement is suspended: {cause}.")
