@@ -1,5 +1,6 @@
 //! `vsictl reconcile`.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -94,7 +95,7 @@ impl Args {
             _server = counted.serve(address).await?;
             cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
         }
-        watch_note(&watch, self.boot_check.is_some()).into_iter().for_each(spooled::note);
+        watch_note(&watch, self.boot_check.is_some(), &self.settings.given()).into_iter().for_each(spooled::note);
         if cluster.is_none() {
             spooled::note("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it");
         }
@@ -105,7 +106,7 @@ impl Args {
         fleet.options.poll_interval = self.poll_interval.unwrap_or(fleet.options.poll_interval);
         fleet.permits = Permits { prune: self.prune, adopt: self.adopt, accept_endpoints: self.accept_endpoints };
         fleet.delete_delay = self.delete_delay.unwrap_or(fleet.delete_delay);
-        fleet.remember = self.boot_check.map(|_| watch.stored());
+        fleet.remember = (self.boot_check.is_some() || watch.check != BootCheck::None).then(|| watch.stored());
         (fleet.boot_check, fleet.cluster, fleet.metrics) = (watch.check, cluster, metrics);
         fleet.api_key = api_key_from_environment();
 
@@ -116,13 +117,16 @@ impl Args {
     }
 }
 
-/// What the user may not expect of `watch`. `is_named` if its check is on the command line.
-pub(super) fn watch_note(watch: &BootWatch, is_named: bool) -> Option<String> {
+/// What the user may not expect of `watch`. `is_named` if its check is on the command line, beside `given`.
+pub(super) fn watch_note(watch: &BootWatch, is_named: bool, given: &BTreeMap<String, String>) -> Option<String> {
     match watch.check {
         BootCheck::None => {
             Some("boots are not watched: without --boot-check, a VSI that has run counts as joined".into())
         }
-        _ if is_named => None,
+        _ if is_named && watch.flags == *given => None,
+        _ if is_named => Some(format!(
+            "the state remembers a flag that keeps VSIs until it is given another value, so this run uses {watch}"
+        )),
         _ => Some(format!("the state remembers its boot check, so this run uses {watch}")),
     }
 }

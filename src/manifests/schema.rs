@@ -5,6 +5,8 @@ pub(super) enum Shape {
     Text,
     Time,
     Replicas,
+    /// One of these words, or empty.
+    OneOf(&'static [&'static str]),
     /// Taken as it is.
     Any,
     /// Allowed, and of no use to us.
@@ -20,7 +22,7 @@ pub(super) enum Shape {
 
 pub(super) type Fields = &'static [(&'static str, Shape)];
 
-use Shape::{Any, Dropped, List, Object, Part, ProviderSpec, Replicas, Text, TextMap, Time};
+use Shape::{Any, Dropped, List, Object, OneOf, Part, ProviderSpec, Replicas, Text, TextMap, Time};
 
 const OWNER: Shape = Object(&[
     ("apiVersion", Text),
@@ -67,7 +69,7 @@ const SET_SPEC: Shape = Object(&[
     ("replicas", Replicas),
     ("selector", Object(&[("matchLabels", TextMap), ("matchExpressions", Any)])),
     ("template", Object(&[("metadata", METADATA), ("spec", MACHINE_SPEC)])),
-    ("deletePolicy", Text),
+    ("deletePolicy", OneOf(&["Random", "Newest", "Oldest"])),
     ("minReadySeconds", Any),
     ("authoritativeAPI", Text),
 ]);

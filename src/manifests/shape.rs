@@ -11,6 +11,7 @@ use super::tree::{Node, join};
 use super::{Diagnostic, Severity};
 
 const MAX_REPLICAS: u32 = 5000;
+const STEERS_DELETION: [&str; 4] = ["deletePolicy", "lifecycleHooks", "preDrain", "preTerminate"];
 
 /// The document with its keys in their proper case and without what does not fit, which is added to `found`.
 pub(super) fn conform(document: &Document, schema: &Shape, found: &mut Vec<Diagnostic>) -> Value {
@@ -35,6 +36,10 @@ impl Walk<'_> {
             _ if node.is_null() => return None,
             Shape::Any | Shape::ProviderSpec => return Some(node.to_json()),
             Shape::Text => (node.text().map(Value::from), "text"),
+            Shape::OneOf(words) => {
+                let word = node.text().filter(|text| text.is_empty() || words.contains(text));
+                (word.map(Value::from), &*format!("one of {}", words.join(", ")))
+            }
             Shape::Time => {
                 let time = node.text().filter(|text| text.parse::<Time>().is_ok());
                 (time.map(Value::from), "a time such as 2027-01-31T18:00:00Z")
@@ -89,7 +94,7 @@ impl Walk<'_> {
         object.into()
     }
 
-    /// It is an error where going on without the key would shrink a set, or leave a VSI less protected.
+    /// It is an error where going on without the key would shrink a set, change a deletion, or leave a VSI less protected.
     fn unknown(&mut self, key: &str, node: &Node, fields: Fields, complete: bool, path: &str) {
         let replicas = means_replicas(key).then(|| home(self.schema, "replicas", path)).flatten();
         let near = nearest(key, fields.iter().map(|(name, _)| *name)).or(replicas.as_deref());
@@ -102,7 +107,9 @@ impl Walk<'_> {
         // Labels and annotations are free text, also under a misspelt name.
         let is_free_text = near.is_some_and(|near| ["labels", "annotations", "matchLabels"].contains(&near));
         let protects = complete && !is_free_text && sets_protection(key, &node.to_json());
-        let severity = if replicas.is_some() || protects { Severity::Error } else { Severity::Warning };
+        let steers_deletion = STEERS_DELETION.iter().any(|field| near == Some(field) || key == *field);
+        let severity =
+            if replicas.is_some() || protects || steers_deletion { Severity::Error } else { Severity::Warning };
         self.found.push(self.document.finding(severity, &join(path, key), message));
     }
 }

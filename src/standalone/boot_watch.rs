@@ -28,9 +28,16 @@ pub struct StoredWatch {
 }
 
 impl BootWatch {
-    /// What the command line names, or else what `fleet` remembers, with `flags` on top.
+    /// What the command line names, or else what `fleet` remembers, with `flags` on top. A remembered flag that keeps
+    /// VSIs stays until it is given another value.
     pub fn choose(named: Option<BootCheck>, flags: BTreeMap<String, String>, fleet: &Fleet) -> anyhow::Result<Self> {
         match (named, &fleet.boot_watch) {
+            (Some(check), Some(earlier)) if check != BootCheck::None => {
+                let protects = |flag: &(String, String)| {
+                    settings_from(&[flag.clone()].into()).is_ok_and(|it| it.keeps_more_than(&Settings::default()))
+                };
+                Ok(Self { check, flags: earlier.flags.clone().into_iter().filter(protects).chain(flags).collect() })
+            }
             (Some(check), _) => Ok(Self { check, flags }),
             (None, Some(StoredWatch { check, redacted, flags: earlier })) => {
                 ensure!(

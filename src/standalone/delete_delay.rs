@@ -1,12 +1,13 @@
-//! Makes an edit wait if it would delete a Machine that has joined, so that a slip can be undone.
+//! Makes an edit wait if it would delete a Machine that has joined, or unguard a VSI, so that a slip can be undone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ibmcloud_provider::machine::{MachineKey, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Settings, Verdict};
 use tokio::time::Instant;
 
-use super::{Change, Fleet, Plan};
+use super::guard::some;
+use super::{Action, Change, Fleet, Plan, set_of};
 use crate::manifests::Kind;
 
 /// Long enough to see the warning and undo the edit, and for a checkout or a sync to finish.
@@ -30,18 +31,74 @@ fn deletions(plan: &Plan) -> BTreeMap<&MachineKey, When> {
 pub(super) struct Losses {
     pub joined: BTreeSet<MachineKey>,
     pub others: BTreeSet<MachineKey>,
+    /// Machines whose VSI only a hook or a setting keeps, which the edit takes away.
+    pub unguarded: BTreeSet<MachineKey>,
+}
+
+fn is_in_service(key: &MachineKey, fleet: &Fleet) -> bool {
+    let machine = fleet.machines.get(key);
+    machine.is_some_and(|it| it.verdict() == Some(Verdict::Joined) && it.status.phase != Some(Phase::Failed))
+}
+
+/// The Machines from which `plan` takes the hook or the setting that keeps their VSI. `base` is what the flags set.
+fn unguarded(plan: &Plan, fleet: &Fleet, base: &Settings) -> BTreeSet<MachineKey> {
+    let mut edited = fleet.clone();
+    for Change { subject, action, .. } in &plan.changes {
+        match action {
+            Action::UpdateMachine(new) => drop(edited.machines.insert(subject.key.clone(), (**new).clone().into())),
+            Action::UpdateSet(new) => drop(edited.sets.insert(subject.key.clone(), (**new).clone().into())),
+            _ => {}
+        }
+    }
+    let settings = |machine: &Machine, fleet: &Fleet| {
+        let of_set = set_of(machine).and_then(|set| fleet.sets.get(&set)).map(|set| &set.metadata.annotations);
+        base.overridden_by(&of_set.into_iter().chain([&machine.metadata.annotations]).collect::<Vec<_>>()).0
+    };
+    let loses_its_guard = |before: &Machine, after: &Machine| match before.verdict() {
+        _ if before.is_deleting() => before.spec.lifecycle_hooks != after.spec.lifecycle_hooks,
+        Some(Verdict::Booting | Verdict::ReplacementDisabled | Verdict::ReplacementHeld) => {
+            settings(before, fleet).keeps_more_than(&settings(after, &edited))
+        }
+        _ => false,
+    };
+    let machines = fleet.machines.iter().filter(|(key, before)| loses_its_guard(before, &edited.machines[key]));
+    machines.map(|(key, _)| key.clone()).collect()
+}
+
+/// The Machines that `plan` deletes, now or later.
+pub(super) fn victims(plan: &Plan) -> BTreeSet<MachineKey> {
+    deletions(plan).into_keys().cloned().collect()
 }
 
 impl Losses {
-    pub(super) fn of(edit: &Plan, in_force: &Plan, fleet: &Fleet) -> Self {
+    pub(super) fn of(edit: &Plan, in_force: &Plan, fleet: &Fleet, base: &Settings) -> Self {
         let earlier = deletions(in_force);
         let new = deletions(edit).into_iter().filter(|(key, when)| Some(when) > earlier.get(key));
-        let (joined, others) = new.map(|(key, _)| key.clone()).partition(|key| {
-            fleet.machines.get(key).is_some_and(|machine| {
-                machine.verdict() == Some(Verdict::Joined) && machine.status.phase != Some(Phase::Failed)
-            })
-        });
-        Self { joined, others }
+        let (joined, others) = new.map(|(key, _)| key.clone()).partition(|key| is_in_service(key, fleet));
+        Self { joined, others, unguarded: unguarded(edit, fleet, base) }
+    }
+
+    /// What `plan` deletes beyond the `weighed` ones. A scale-down picks again each round, and the fleet may have changed.
+    pub(super) fn beyond(weighed: &BTreeSet<MachineKey>, plan: &Plan, fleet: &Fleet) -> Self {
+        let new = deletions(plan).into_iter().filter(|(key, when)| *when == When::Now && !weighed.contains(key));
+        let (joined, others) = new.map(|(key, _)| key.clone()).partition(|key| is_in_service(key, fleet));
+        Self { joined, others, ..Self::default() }
+    }
+
+    /// Those that are worth a wait.
+    pub(super) fn grave(&self) -> BTreeSet<MachineKey> {
+        &self.joined | &self.unguarded
+    }
+
+    /// What the manifests do, as the rest of a sentence.
+    pub(super) fn describe(&self) -> String {
+        let kinds = [
+            ("delete Machines that have joined", &self.joined),
+            ("take away the hook or the setting that keeps the VSI of", &self.unguarded),
+        ];
+        let found = kinds.into_iter().filter(|(_, keys)| !keys.is_empty());
+        let parts = found.map(|(what, keys)| format!("{what}: {}", some(keys.iter().map(|key| &key.name))));
+        parts.collect::<Vec<_>>().join(", and ")
     }
 }
 
@@ -68,17 +125,18 @@ impl DeleteDelay {
     }
 
     pub(super) fn weigh(&mut self, losses: &Losses, now: Instant) -> Ruling {
-        if losses.joined.is_empty() || self.length.is_zero() {
+        let grave = losses.grave();
+        if grave.is_empty() || self.length.is_zero() {
             return Ruling::Apply;
         }
         match &self.announced {
             // Otherwise a tool that touches the files every half minute would hold a scale-down up for ever.
-            Some((machines, since)) if losses.joined.is_subset(machines) => {
+            Some((machines, since)) if grave.is_subset(machines) => {
                 let left = self.length.saturating_sub(now.duration_since(*since));
                 if left.is_zero() { Ruling::Apply } else { Ruling::Wait(left) }
             }
             _ => {
-                self.announced = Some((&losses.joined | &losses.others, now));
+                self.announced = Some((&grave | &losses.others, now));
                 Ruling::Announce
             }
         }

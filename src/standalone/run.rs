@@ -134,6 +134,7 @@ impl Loop {
             api_key: self.api_key,
             reporter,
         };
+        let settings = options.settings.clone();
         let engine = Engine::new(connector.clone(), clock.clone(), options);
         let passes = Passes::new(&host, engine, queue, self.metrics);
         let rounds = Rounds {
@@ -145,7 +146,7 @@ impl Loop {
             obstacles: Mutex::default(),
         };
 
-        let intake = Intake { sources, endpoints, permits, delete_delay: self.delete_delay, connector };
+        let intake = Intake { sources, endpoints, permits, delete_delay: self.delete_delay, settings, connector };
         let listen = async {
             while let Some(news) = news.recv().await {
                 passes.hear(news);

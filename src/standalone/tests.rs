@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::{FINALIZER, annotation, label};
-use ibmcloud_provider::machine::{Machine, MachineSet, Phase};
+use ibmcloud_provider::machine::{Machine, MachineSet, Phase, Settings};
 use serde_json::{Value, from_value, json};
 use tokio::time::Instant;
 
@@ -249,7 +249,7 @@ fn a_file_that_is_caught_half_written_never_counts() {
 
 fn losses(joined: &[&str], others: &[&str]) -> Losses {
     let keys = |names: &[&str]| names.iter().map(|name| member(name, 0, json!({})).key()).collect();
-    Losses { joined: keys(joined), others: keys(others) }
+    Losses { joined: keys(joined), others: keys(others), ..Losses::default() }
 }
 
 #[test]
@@ -263,13 +263,39 @@ fn an_edit_loses_what_the_manifests_in_force_do_not_delete_or_not_yet() {
     fleet.sets.insert(other.metadata.key(), other.clone().into());
     let lost = |in_force: &[&MachineSet], edit: &[&MachineSet]| {
         let [in_force, edit] = [in_force, edit].map(|sets| plan(&manifests(sets, &[]), &fleet, true));
-        Losses::of(&edit, &in_force, &fleet)
+        Losses::of(&edit, &in_force, &fleet, &Settings::default())
     };
 
     assert_eq!(lost(&[&old, &other], &[&other]), losses(&["a"], &[]), "a file is missing");
     assert_eq!(lost(&[&old], &[&new]), losses(&["a"], &[]), "the set is renamed");
     assert_eq!(lost(&[&new], &[&new, &other]), losses(&[], &[]), "that has had its wait");
     assert_eq!(lost(&[&new, &other], &[&other]), losses(&["a"], &[]), "what held up the pruning is missing");
+}
+
+#[test]
+fn an_edit_waits_if_it_takes_away_what_keeps_a_vsi_and_not_if_it_adds_that() {
+    let with = |setting: &[(&str, &str)]| {
+        let mut set = set(Some(1));
+        let annotations =
+            setting.iter().map(|(name, value)| (format!("{}{name}", annotation::PREFIX), (*value).into()));
+        set.metadata.annotations.extend(annotations);
+        set
+    };
+    let waits = |before: &MachineSet, after: &MachineSet, reason| {
+        let fleet = fleet(Some(before.clone()), [member("a", 0, verdict(reason))]);
+        let edit = plan(&manifests(&[after], &[]), &fleet, false);
+        !Losses::of(&edit, &Plan::default(), &fleet, &Settings::default()).grave().is_empty()
+    };
+
+    for (setting, reason) in [
+        (("replacement", "disabled"), "ReplacementDisabled"),
+        (("hold-until", "2999-01-01T00:00:00Z"), "ReplacementHeld"),
+        (("boot-deadline", "1h"), "Booting"),
+    ] {
+        let (guarded, bare) = (with(&[setting]), with(&[]));
+        let found = [waits(&guarded, &bare, reason), waits(&bare, &guarded, reason), waits(&guarded, &bare, "Joined")];
+        assert_eq!(found, [true, false, false], "{setting:?}");
+    }
 }
 
 #[test]
@@ -296,6 +322,7 @@ fn a_run_that_names_no_boot_check_takes_the_remembered_one_with_its_flags() {
     let choose = |named| BootWatch::choose(named, flags(&[("trial-slots", "2")]), &fleet).unwrap().to_string();
 
     assert_eq!(choose(None), "--boot-check tcp:22 --boot-deadline 1h --trial-slots 2");
+    assert_eq!(choose(Some(BootCheck::Tcp(23))), "--boot-check tcp:23 --boot-deadline 1h --trial-slots 2");
     assert_eq!(choose(Some(BootCheck::None)), "--boot-check none --trial-slots 2");
 }
 

@@ -129,7 +129,8 @@ fn a_sets_annotation_wins_over_the_flag_and_an_edit_to_it_reaches_its_machines()
     workers["metadata"]["annotations"]["ibmcloud-provider/replacement"] = "auto".into();
     let site = Site::new([set("workers", 1)]);
     site.stick_once("*");
-    let mut running = site.start(&format!("--until-settled --replacement disabled {}", site.tcp_check()));
+    let mut running =
+        site.start(&format!("--until-settled --replacement disabled --delete-delay 0 {}", site.tcp_check()));
     running.until(|| site.count(Verdict::ReplacementDisabled) == 1);
 
     site.declare([workers]);

@@ -173,7 +173,7 @@ fn plan_replaces_only_as_many_as_the_cohort_allows() {
     running.until(|| site.count(Verdict::ReplacementDisabled) == 4);
     running.stop();
 
-    let plan = inspect(&site, &format!("plan -f files {}", site.tcp_check())).exits(0);
+    let plan = inspect(&site, &format!("plan -f files {} --replacement auto", site.tcp_check())).exits(0);
     assert!(!plan.prints("3 to replace").prints("ReplacementHeld").stdout.contains("is being replaced"));
 }
 

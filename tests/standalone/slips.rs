@@ -3,8 +3,9 @@
 use std::fs;
 
 use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{Guest, GuestRule};
+use mock_ibmcloud::{Fault, Guest, GuestRule, Route};
 use rusqlite::Connection;
+use serde_json::json;
 
 use crate::support::{OVERDUE, Site, machine, set};
 
@@ -103,4 +104,78 @@ fn a_state_that_was_watched_and_names_no_check_is_not_run_without_one() {
     site.try_settle("").exits(1).explains("machine/worker has run and has not passed its boot check");
 
     assert_eq!(site.count(Verdict::Joined), 0);
+}
+
+#[test]
+fn a_flag_that_keeps_vsis_outlasts_a_run_that_forgets_it_until_it_gets_another_value() {
+    let site = Site::new([machine("first")]);
+    site.settle(&site.tcp_check());
+    site.settle("--replacement disabled");
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).aged(OVERDUE));
+    site.declare([machine("first"), machine("stuck")]);
+
+    let mut running = site.start(&site.tcp_check());
+    running.until(|| site.count(Verdict::ReplacementDisabled) == 1);
+    running.stop().explains("remembers a flag that keeps VSIs");
+    assert_eq!(site.created_and_deleted(), (2, 0));
+
+    // It is now held only because the other has just joined.
+    site.start("--replacement auto").until(|| site.count(Verdict::ReplacementHeld) == 1);
+}
+
+#[test]
+fn a_hook_that_is_missing_for_a_while_still_holds_its_machine() {
+    let mut hooked = machine("worker");
+    hooked["spec"]["lifecycleHooks"] = json!({"preTerminate": [{"name": "backup", "owner": "sre"}]});
+    let site = Site::new([hooked.clone()]);
+    let mut running = site.start("");
+    running.until(|| site.count(Verdict::Joined) == 1);
+    site.run("delete machine worker").exits(0);
+
+    site.declare([machine("worker")]);
+    running.until_says(1, "take away the hook or the setting that keeps the VSI of: worker");
+    site.declare([hooked]);
+
+    running.until_says(1, CANCELLED);
+    assert_eq!(site.created_and_deleted(), (1, 0));
+}
+
+#[test]
+fn a_scale_down_that_comes_to_pick_joined_machines_is_announced_after_all() {
+    let oldest_first = |replicas| {
+        let mut workers = set("workers", replicas);
+        workers["spec"]["deletePolicy"] = "Oldest".into();
+        workers
+    };
+    let site = Site::new([oldest_first(1)]);
+    let mut running = site.start(&site.tcp_check());
+    running.until(|| site.count(Verdict::Joined) == 1);
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    site.declare([oldest_first(2)]);
+    running.until(|| site.cloud.instances().iter().filter(|vsi| vsi.status == "running").count() == 2);
+    running.until(|| site.count(Verdict::Booting) == 1);
+
+    site.cloud.inject(Fault::status(Route::ListInstances, 503)).unwrap();
+    site.declare([oldest_first(1)]);
+    running.until_says(2, "the edited manifests are in force");
+    let newest = site.cloud.instances().into_iter().find(|vsi| !vsi.ignited).unwrap();
+    site.cloud.ignite(&newest.name).unwrap();
+    running.until(|| site.count(Verdict::Joined) == 2);
+    site.cloud.clear_faults();
+
+    running.until_says(1, ANNOUNCED);
+    assert_eq!(site.created_and_deleted(), (2, 0));
+}
+
+#[test]
+fn a_slip_in_what_steers_a_deletion_is_an_error() {
+    let (mut policy, mut key, mut hooks) = (set("workers", 1), set("workers", 1), machine("worker"));
+    policy["spec"]["deletePolicy"] = "oldest".into();
+    key["spec"]["deletPolicy"] = "Oldest".into();
+    hooks["spec"]["lifecycleHooks"] = json!({"preTerminat": []});
+    for (slip, advice) in
+        [(policy, "one of Random, Newest, Oldest"), (key, "mean deletePolicy"), (hooks, "mean preTerminate")]
+    {
+        Site::new([slip]).try_settle("").exits(1).explains(advice);
+    }
 }

@@ -51,7 +51,7 @@ pub(super) async fn plan(args: &Args) -> anyhow::Result<Report> {
     report.notes.extend(planned.notes);
     let displaced = changes.iter().filter(|change| matches!(change.action, Action::Displace));
     report.notes.extend(displaced.map(|change| format!("{} is forgotten: {}", change.subject, change.why)));
-    report.notes.extend(watch_note(&watch, args.boot_check.is_some()));
+    report.notes.extend(watch_note(&watch, args.boot_check.is_some(), &args.settings.given()));
 
     let Rehearsal { mut fleet, touched } = Rehearsal::of(&fleet, &changes, &found.cleared, Utc::now());
     fleet.endpoints = Some(manifests.endpoints.clone());

@@ -7,9 +7,8 @@ use tokio::time::Instant;
 
 use super::{Keeper, RETRY};
 use crate::manifests::Manifests;
-use crate::standalone::delete_delay::{Losses, Ruling};
-use crate::standalone::guard::some;
-use crate::standalone::{Report, plan};
+use crate::standalone::delete_delay::{Losses, Ruling, victims};
+use crate::standalone::{Fleet, Plan, Report, plan};
 
 impl Keeper<'_> {
     /// A line that says so, if an edit waits for the delete delay.
@@ -53,17 +52,13 @@ impl Keeper<'_> {
         };
         let (fleet, prune) = (self.host.store.fleet().clone(), self.intake.permits.prune);
         let in_force = plan(&self.host.manifests.lock(), &fleet, prune);
-        let losses = Losses::of(&plan(&edit, &fleet, prune), &in_force, &fleet);
+        let edited = plan(&edit, &fleet, prune);
+        let losses = Losses::of(&edited, &in_force, &fleet, &self.intake.settings);
         let wait = match self.delay.weigh(&losses, Instant::now()) {
             Ruling::Apply => Duration::ZERO,
             Ruling::Wait(left) => left,
             Ruling::Announce => {
-                (self.host.reporter)(Report::Warning(&format!(
-                    "the edited manifests delete Machines that have joined: {}. \
-                     The edit waits {} (--delete-delay), and undoing it cancels it.",
-                    some(losses.joined.iter().map(|key| &key.name)),
-                    format_duration(self.delay.length)
-                )));
+                self.announce(&losses);
                 self.delay.length
             }
         };
@@ -73,13 +68,39 @@ impl Keeper<'_> {
             self.pending = Some((edit, Instant::now() + wait));
             return Ok(false);
         }
-        if losses.joined.is_empty() {
+        if losses.grave().is_empty() {
             self.cancel_delay();
         }
         self.put_in_force(edit, keys_work).await?;
         self.delay.end();
+        self.weighed = Some(victims(&edited));
         (self.host.reporter)(Report::Note("the edited manifests are in force"));
         Ok(true)
+    }
+
+    fn announce(&self, losses: &Losses) {
+        (self.host.reporter)(Report::Warning(&format!(
+            "the edited manifests {}. The edit waits {} (--delete-delay), and undoing it cancels it. \
+             A loop that is started anew does not wait.",
+            losses.describe(),
+            format_duration(self.delay.length)
+        )));
+    }
+
+    /// Whether the deletions of `plan` have had their wait. They are not those of the edit if Machines have joined since.
+    pub(super) fn may_delete(&mut self, plan: &Plan, fleet: &Fleet) -> bool {
+        let Some(weighed) = &mut self.weighed else { return true };
+        let losses = Losses::beyond(weighed, plan, fleet);
+        let ruling = self.second_delay.weigh(&losses, Instant::now());
+        match ruling {
+            Ruling::Apply => {
+                weighed.extend(losses.joined);
+                self.second_delay.end();
+            }
+            Ruling::Announce => self.announce(&losses),
+            Ruling::Wait(_) => {}
+        }
+        ruling == Ruling::Apply
     }
 
     fn cancel_delay(&mut self) {

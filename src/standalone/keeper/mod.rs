@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use ibmcloud_provider::cloud::{Connector, Endpoints};
-use ibmcloud_provider::machine::{Machine, ProviderSpec};
+use ibmcloud_provider::machine::{Machine, MachineKey, ProviderSpec, Settings};
 use tokio::time::{Instant, sleep};
 
 use super::apply::apply;
-use super::delete_delay::DeleteDelay;
+use super::delete_delay::{DeleteDelay, Losses};
 use super::host::StandaloneHost;
 use super::passes::Passes;
 use super::report::Standing;
@@ -31,6 +31,8 @@ pub(super) struct Intake {
     pub endpoints: Option<Endpoints>,
     pub permits: Permits,
     pub delete_delay: Duration,
+    /// What the flags set.
+    pub settings: Settings,
     pub connector: Arc<dyn Connector>,
 }
 
@@ -58,6 +60,10 @@ pub(super) struct Keeper<'a> {
     /// An edit that is refused or delayed, and when to weigh it again: the cause can end without another edit.
     pending: Option<(Manifests, Instant)>,
     delay: DeleteDelay,
+    /// The Machines that the last edit was known to delete. `None` under the manifests that the loop started with.
+    weighed: Option<BTreeSet<MachineKey>>,
+    /// The wait for any others.
+    second_delay: DeleteDelay,
     /// The keys have been seen to work since the manifests last changed.
     keys_work: bool,
     ask_again: Instant,
@@ -88,6 +94,8 @@ impl<'a> Keeper<'a> {
         };
         let mut keeper = Self {
             delay: DeleteDelay::new(intake.delete_delay),
+            weighed: None,
+            second_delay: DeleteDelay::new(intake.delete_delay),
             intake,
             host,
             files: Steady::new(fingerprint),
@@ -178,11 +186,12 @@ impl<'a> Keeper<'a> {
         let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
         let (prune, report) = (self.intake.permits.prune, &*self.host.reporter);
         // What goes is chosen by status, so no Machine with a VSI may be owed a pass.
-        let statuses_are_current = passes.know_each_vsi();
-        let Plan { mut changes, notes, .. } = plan(&manifests, &fleet, prune);
+        let planned = plan(&manifests, &fleet, prune);
+        let may_delete = passes.know_each_vsi() && self.may_delete(&planned, &fleet);
+        let Plan { mut changes, notes, .. } = planned;
         self.notes.update(&notes, |text| report(Report::Note(text)));
         self.is_done = changes.is_empty();
-        changes.retain(|change| statuses_are_current || !change.action.deletes());
+        changes.retain(|change| may_delete || !change.action.deletes());
 
         let scope = std::mem::replace(&mut self.scope, Scope::Additions);
         let found = self.ask(&manifests, &fleet, &changes, scope).await;
@@ -197,11 +206,13 @@ impl<'a> Keeper<'a> {
             return;
         }
         drop(changes);
+        let weighed = self.weighed.clone();
         // Planned again within the transaction: passes and other commands have written meanwhile.
         let work = move |edit: &Edit, fleet: &Fleet| {
-            let mut changes = plan_displacing(&manifests, fleet, prune, &found.displaced).changes;
-            changes.retain(|change| (statuses_are_current && !is_disputed) || !change.action.deletes());
-            apply(edit, fleet, changes, &found.cleared)
+            let mut plan = plan_displacing(&manifests, fleet, prune, &found.displaced);
+            let is_weighed = weighed.is_none_or(|weighed| Losses::beyond(&weighed, &plan, fleet).joined.is_empty());
+            plan.changes.retain(|change| (may_delete && is_weighed && !is_disputed) || !change.action.deletes());
+            apply(edit, fleet, plan.changes, &found.cleared)
         };
         // The store reports its own failures, and the next round tries again.
         for change in self.host.store.change(work).await.unwrap_or_default() {
