@@ -4,7 +4,9 @@ use chrono::TimeDelta;
 
 use crate::cloud::{CloudError, ErrorKind, Instance};
 use crate::machine::names::{annotation, label, provider_condition};
-use crate::machine::{Address, Location, Machine, Problem, ProviderId, Record, RecordedVsi, SpecReading, Tagging};
+use crate::machine::{
+    Address, Location, Machine, Problem, ProviderId, Record, RecordedVsi, SpecReading, Tagging, Verdict,
+};
 
 /// The VSI that a Machine names.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,7 +22,8 @@ impl Claim {
         let in_status = machine.status.provider_status.instance_id.as_deref();
         let stage = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
         // Only between two VSIs can the providerID be ahead of the status.
-        let between_vsis = stage.is_some_and(|stage| stage.reason != provider_condition::COMPLETED);
+        let between_vsis = stage.is_some_and(|stage| stage.reason != provider_condition::COMPLETED)
+            && matches!(machine.verdict(), None | Some(Verdict::Replacing | Verdict::EvidenceUnavailable));
         let was_replaced = |id: &str| record.replacement.as_ref().is_some_and(|it| it.old_vsi == id);
         let (id, vouched) = match (&record.vsi, in_spec, in_status) {
             // If the record differs, the Go provider has been in charge since it was written.

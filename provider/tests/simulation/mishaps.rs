@@ -16,7 +16,11 @@ impl World {
         let life = &self.lives[m];
         let Some(machine) = life.stored().cloned() else { return };
         // The promises do not cover a record that is lost while it alone knows of a request or a VSI.
-        if life.status_is_behind || open_intent(&machine).is_some() {
+        let shown = machine.status.provider_status.instance_id.as_ref();
+        let unshown = life.record.vsi.as_ref().filter(|vsi| Some(&vsi.id) != shown).and_then(|vsi| self.vsi(&vsi.id));
+        let has_its_name = |v: usize| self.vsis[v].state().is_none_or(|state| state.name == format!("m{m}"));
+        let alone = unshown.is_some_and(|v| !self.vsis[v].inherited || !has_its_name(v));
+        if alone || life.status_is_behind || open_intent(&machine).is_some() {
             return;
         }
         match (self.rng.u8(..8), life.backup.clone()) {
@@ -113,13 +117,12 @@ impl World {
         self.edit(m, &format!("{mishap:?}"), change);
         self.lives[m].in_mishap = false;
         let life = &self.lives[m];
-        let names_none =
-            |it: &Arc<Machine>| it.spec.provider_id.is_none() && it.status.provider_status.instance_id.is_none();
-        let only_the_name_is_left = life.record.vsi.is_none() && life.stored().is_some_and(names_none);
+        let names_none = |it: &Arc<Machine>| it.status.provider_status.instance_id.is_none();
+        let unconfirmed = life.record.vsi.is_none() && life.stored().is_some_and(names_none);
         for vsi in self.vsis.iter_mut().filter(|vsi| vsi.owner == Some(m)) {
             // The note of a console sample goes with the record.
             vsi.console_opened_by = None;
-            vsi.recorded_at.take_if(|_| only_the_name_is_left);
+            vsi.recorded_at.take_if(|_| unconfirmed);
         }
     }
 }

@@ -146,7 +146,8 @@ impl World {
                 let length = self.takes(5, 100);
                 self.outage(Outage::Deletes, length);
             }
-            (9 | 10, Some(v)) => self.rename(m, v),
+            // A providerID that has lost both the record and the status counts only together with the name.
+            (9 | 10, Some(v)) if self.vsis[v].is_recorded() || !self.vsis[v].inherited => self.rename(m, v),
             (11, Some(v)) if self.vsis[v].is(InstanceStatus::Running) => {
                 self.count(Seen::VsiStopped);
                 self.change(v, |state| state.status = InstanceStatus::Stopped);

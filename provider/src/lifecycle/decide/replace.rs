@@ -96,6 +96,12 @@ impl Draft<'_> {
         let objection = match signs {
             Signs::Joined | Signs::Booted => return Ok(self.call_off(vsi, None)),
             Signs::Unavailable(cause) => {
+                if self.replacement_delete_accepted(&vsi.id)
+                    && self.machine.status.condition(condition::INSTANCE_DELETED).is_none()
+                {
+                    // Without the record, only this tells the old VSI from its successor.
+                    self.show_deletion(false, format!("VSI {} is not deleted until it can be judged.", vsi.id));
+                }
                 self.judge(
                     Verdict::EvidenceUnavailable,
                     format!("VSI {} is kept until it can be judged: {cause}.", vsi.id),

@@ -47,6 +47,8 @@ impl<'a> Draft<'a> {
             if !self.machine.spec.lifecycle_hooks.pre_terminate.is_empty() {
                 return Ok(self.wait(self.joined_interval()));
             }
+        } else if self.machine.status.condition(condition::DRAINED).is_some_and(|drained| !drained.is_true()) {
+            self.clear(condition::DRAINED);
         }
         match remains {
             Remains::Vsi(vsi, location) => Ok(self.await_detach()?.unwrap_or_else(|| self.delete(vsi, location, None))),
