@@ -1,6 +1,6 @@
 //! Metadata that is lost, or comes back from a backup, never costs a VSI.
 
-use ibmcloud_provider::lifecycle::Joining;
+use ibmcloud_provider::lifecycle::{Joining, Probe};
 use ibmcloud_provider::machine::names::annotation::RECORD;
 use ibmcloud_provider::machine::{Machine, MachineStatus, Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Route};
@@ -127,6 +127,21 @@ async fn a_sign_that_calls_a_replacement_off_outlasts_the_record() {
     world.run_for(minutes(10)).await;
 
     world.assert_kept("a", Verdict::IgnitedButNotJoined, &[]);
+}
+
+#[tokio::test]
+async fn a_passed_boot_check_that_calls_a_replacement_off_outlasts_the_record() {
+    let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
+    world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
+    world.run_for(minutes(16)).await;
+    world.sight("a", |sightings| sightings.probe = Some(Probe::Passed));
+    world.run_for(seconds(1)).await;
+    world.cloud.clear_faults();
+    world.sight("a", |sightings| sightings.probe = None);
+    world.edit("a", remove_record);
+    world.run_for(minutes(10)).await;
+
+    assert_eq!((world.vsis("a").len(), world.verdict("a")), (1, Some(Verdict::IgnitedButNotJoined)));
 }
 
 #[tokio::test]

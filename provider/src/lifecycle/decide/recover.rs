@@ -181,7 +181,7 @@ impl<'a> Draft<'a> {
             None
         } else if recorded.map_or(self.shows_adoption(), |vsi| vsi.adopted) {
             Some(State::info(condition::ADOPTED, "The VSI was adopted, so it is never replaced."))
-        } else if self.has_sign(id) {
+        } else if self.has_sign(id) || self.record.joined_at.is_some() {
             Some(State::info(condition::BOOTED, "The VSI has shown a sign of boot, so it is never replaced."))
         } else {
             None
