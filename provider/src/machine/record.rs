@@ -167,7 +167,7 @@ pub struct Replacement {
     pub old_created_at: Option<Time>,
     /// When the replacement was decided.
     pub at: Time,
-    /// When the successor was first asked for. Unlike a VSI's own age, this is by our clock.
+    /// The successor was not asked for before this. Unlike a VSI's own age, this is by our clock.
     #[serde(default, skip_serializing_if = "is_default")]
     pub successor_requested_at: Option<Time>,
     /// It takes one of its cohort's trial slots until it joins.

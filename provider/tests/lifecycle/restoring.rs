@@ -428,3 +428,16 @@ async fn under_a_boot_check_a_vsi_that_nobody_watched_for_an_hour_past_its_deadl
         assert_eq!(world.cloud.count(Route::DeleteInstance), deletes);
     }
 }
+
+#[tokio::test]
+async fn a_machine_that_came_without_a_status_adopts_its_vsi_though_its_first_write_of_one_was_lost() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    let record = json!({"version": 1, "machine": key("a").to_string(), "missingSince": world.now()});
+    world.edit("a", |machine| {
+        machine.metadata.annotations.insert(RECORD.into(), record.to_string());
+        machine.status = MachineStatus::default();
+    });
+    world.run_for(minutes(16)).await;
+
+    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+}

@@ -137,7 +137,8 @@ impl Draft<'_> {
         let sent_at = self.timestamp();
         self.record.creating = Some(Intent { location: location.clone(), sent_at, unanswered, absent_since: None });
         if let Some(replacement) = &mut self.record.replacement {
-            replacement.successor_requested_at.get_or_insert(sent_at);
+            // A request for the first VSI that is still open can land as the successor.
+            replacement.successor_requested_at.get_or_insert(if unanswered > 1 { replacement.at } else { sent_at });
         }
         Ok(Then::Act(Action::Create(location)))
     }

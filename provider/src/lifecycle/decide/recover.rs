@@ -27,6 +27,14 @@ impl<'a> Draft<'a> {
         self.recover_replacement();
         self.recover_protection();
         self.spare_unwatched();
+        self.drop_predecessors_link();
+    }
+
+    /// Where the link is ours, the status can still have the one to a predecessor that joined too late.
+    fn drop_predecessors_link(&mut self) {
+        let shown = self.machine.status.provider_status.instance_id.as_ref().filter(|id| self.is_replacing(id));
+        let is_behind = shown.zip(self.record.vsi.as_ref()).is_some_and(|(old, vsi)| *old != vsi.id);
+        self.machine.status.node_ref.take_if(|_| is_behind && self.seen.options.joining != Joining::NodeLink);
     }
 
     /// A boot check leaves no trace, so a VSI whose deadline passed long ago with nobody looking may have served since.
@@ -130,7 +138,8 @@ impl<'a> Draft<'a> {
 
     /// Either provider sets the phase before it asks for a VSI, and we keep a record from the moment we add the finalizer.
     pub(super) fn note_lost_history(&mut self) {
-        if self.machine.status.phase.is_none() && self.record == Record::default() {
+        let Record { from_birth, creating, vsi, .. } = &self.record;
+        if self.machine.status.phase.is_none() && !from_birth && creating.is_none() && vsi.is_none() {
             let message = "The Machine came without a status or a record, so a VSI that it already has is adopted.";
             self.set(condition::REPLACEABLE, State::info(condition::ADOPTED, message));
         }
