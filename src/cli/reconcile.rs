@@ -55,7 +55,7 @@ pub(super) struct Args {
     /// Delete the Machines and MachineSets that the manifests no longer hold
     #[arg(long)]
     prune: bool,
-    /// How long an edit to the files waits if it would delete a Machine that has joined [default: 1m]
+    /// How long an edit to the files waits if it would delete a joined Machine, or drop what keeps a VSI [default: 1m]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     delete_delay: Option<Duration>,
     /// Take over VSIs that are named for the manifests and that the state does not know

@@ -356,7 +356,7 @@ async fn a_failed_machine_that_loses_its_record_takes_no_namesake_along() {
         world.edit("a", lose);
         world.run_for(minutes(1)).await;
         world.delete("a");
-        world.run_for(minutes(6)).await;
+        world.run_for(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
     }

@@ -188,6 +188,7 @@ impl Draft<'_> {
         // A VSI can fail before every replica has heard of it.
         let born = match &self.record.vsi {
             Some(vsi) => (!vsi.ran).then(|| self.latest(vsi.created_at).min(since)),
+            None if self.failed_for_loss_at().is_some() => None,
             // Its age went with the record. Where the status is lost too, a deletion goes on to look by name.
             None => self.stored_state(id).map_or(!wanted_gone, |it| it != InstanceStatus::Running).then_some(since),
         };
