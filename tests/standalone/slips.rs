@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use ibmcloud_provider::machine::Verdict;
+use ibmcloud_provider::machine::{Machine, Verdict};
 use mock_ibmcloud::{Fault, Guest, GuestRule, Route};
 use rusqlite::Connection;
 use serde_json::json;
 
-use crate::support::{OVERDUE, Site, machine, set};
+use crate::support::{OVERDUE, Running, Site, machine, set};
 
 const ANNOUNCED: &str = "delete Machines that have joined";
 const CANCELLED: &str = "the deletion that was announced is cancelled";
@@ -148,12 +148,15 @@ fn a_scale_down_that_comes_to_pick_joined_machines_is_announced_after_all() {
         workers
     };
     let site = Site::new([oldest_first(1)]);
-    let mut running = site.start(&site.tcp_check());
+    // The guest must be able to join on an old read of its VSI, while listings fail and hold the scale-down back.
+    let line = format!("reconcile -f files --poll-interval 1h {}", site.tcp_check());
+    let mut running = Running::spawn(&mut site.command(&line));
     running.until(|| site.count(Verdict::Joined) == 1);
     site.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     site.declare([oldest_first(2)]);
-    running.until(|| site.cloud.instances().iter().filter(|vsi| vsi.status == "running").count() == 2);
-    running.until(|| site.count(Verdict::Booting) == 1);
+    running.until_says(1, "scale: it has 1 of 2");
+    let has_address = |machine: &&Machine| machine.status.internal_ip().is_some();
+    running.until(|| site.machines().iter().filter(has_address).count() == 2);
 
     site.cloud.inject(Fault::status(Route::ListInstances, 503)).unwrap();
     site.declare([oldest_first(1)]);
