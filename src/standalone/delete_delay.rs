@@ -35,11 +35,6 @@ pub(super) struct Losses {
     pub unguarded: BTreeSet<MachineKey>,
 }
 
-fn is_in_service(key: &MachineKey, fleet: &Fleet) -> bool {
-    let machine = fleet.machines.get(key);
-    machine.is_some_and(|it| it.verdict() == Some(Verdict::Joined) && it.status.phase != Some(Phase::Failed))
-}
-
 /// The Machines from which `plan` takes the hook or the setting that keeps their VSI. `base` is what the flags set.
 fn unguarded(plan: &Plan, fleet: &Fleet, base: &Settings) -> BTreeSet<MachineKey> {
     let mut edited = fleet.clone();
@@ -74,14 +69,18 @@ impl Losses {
     pub(super) fn of(edit: &Plan, in_force: &Plan, fleet: &Fleet, base: &Settings) -> Self {
         let earlier = deletions(in_force);
         let new = deletions(edit).into_iter().filter(|(key, when)| Some(when) > earlier.get(key));
-        let (joined, others) = new.map(|(key, _)| key.clone()).partition(|key| is_in_service(key, fleet));
-        Self { joined, others, unguarded: unguarded(edit, fleet, base) }
+        Self { unguarded: unguarded(edit, fleet, base), ..Self::deleting(new.map(|(key, _)| key), fleet) }
     }
 
     /// What `plan` deletes beyond the `weighed` ones. A scale-down picks again each round, and the fleet may have changed.
     pub(super) fn beyond(weighed: &BTreeSet<MachineKey>, plan: &Plan, fleet: &Fleet) -> Self {
         let new = deletions(plan).into_iter().filter(|(key, when)| *when == When::Now && !weighed.contains(key));
-        let (joined, others) = new.map(|(key, _)| key.clone()).partition(|key| is_in_service(key, fleet));
+        Self::deleting(new.map(|(key, _)| key), fleet)
+    }
+
+    fn deleting<'a>(keys: impl Iterator<Item = &'a MachineKey>, fleet: &Fleet) -> Self {
+        let has_joined = |it: &Machine| it.verdict() == Some(Verdict::Joined) && it.status.phase != Some(Phase::Failed);
+        let (joined, others) = keys.cloned().partition(|key| fleet.machines.get(key).is_some_and(|it| has_joined(it)));
         Self { joined, others, ..Self::default() }
     }
 

@@ -24,7 +24,7 @@ pub struct Fleet {
     pub endpoints: Option<Endpoints>,
     /// The API server that it was last run with.
     pub cluster: Option<String>,
-    /// The last boot check that a run named.
+    /// The last boot check that a run named, and the flags that were last used with it.
     pub boot_watch: Option<StoredWatch>,
 }
 

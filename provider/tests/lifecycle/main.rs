@@ -10,6 +10,7 @@ mod deleting;
 mod host;
 mod memory_host;
 mod messages;
+mod namesakes;
 mod nodes;
 mod ownership;
 mod pace;

@@ -22,7 +22,7 @@ fn replace_manifest(stored: &mut Machine) {
     (stored.metadata.finalizers, stored.spec) = (manifest.metadata.finalizers, manifest.spec);
 }
 
-const LOSSES: [Mishap; 2] = [remove_record, replace_manifest];
+pub const LOSSES: [Mishap; 2] = [remove_record, replace_manifest];
 
 impl World {
     /// A world with one Machine, `a`, that has a uid, and whose first VSI is stuck.
@@ -47,7 +47,7 @@ impl World {
         self.edit("a", |stored| (stored.metadata, stored.spec) = (export.metadata.clone(), export.spec.clone()));
     }
 
-    fn live_ids(&self) -> Vec<String> {
+    pub fn live_ids(&self) -> Vec<String> {
         self.cloud.instances().into_iter().map(|vsi| vsi.id).collect()
     }
 }
@@ -226,81 +226,6 @@ async fn a_go_providers_stuck_vsi_is_kept_if_it_is_older_than_its_machine() {
 }
 
 #[tokio::test]
-async fn a_backup_from_before_a_replacement_adopts_the_successor_and_takes_it_along() {
-    for (new_uid, deleted_at_once) in [(true, false), (true, true), (false, false), (false, true)] {
-        let mut world = World::stuck_for(minutes(1)).await;
-        let backup = world.machine("a");
-        world.run_for(minutes(16)).await;
-        world.assert_replaced_and_joined("a");
-        world.guests_join = false;
-        match new_uid {
-            true => world.restore(backup).await,
-            false => world.edit("a", |machine| *machine = backup),
-        }
-        if !deleted_at_once {
-            world.run_for(minutes(1)).await;
-            world.link("a", "a");
-            world.run_for(seconds(1)).await;
-            let vsi = world.machine("a").record().unwrap().vsi.unwrap();
-            assert_eq!((world.phase("a"), vec![vsi.id], vsi.adopted), (Some(Phase::Running), world.live_ids(), true));
-        }
-        world.delete("a");
-        world.run_for(minutes(1)).await;
-
-        assert_eq!((world.exists("a"), world.live_ids(), world.nodes("a")), (false, vec![], vec![]));
-        assert_eq!((world.vsis("a").len(), world.host.script.lock().drained.clone()), (2, vec!["a".into()]));
-    }
-}
-
-#[tokio::test]
-async fn a_backup_of_a_joined_machine_adopts_the_vsi_that_was_rebuilt_since() {
-    let mut world = World::new();
-    world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
-    world.run_for(minutes(1)).await;
-    let backup = world.machine("a");
-    world.delete("a");
-    world.run_for(minutes(1)).await;
-    world.add("a");
-    world.run_for(minutes(1)).await;
-    world.restore(backup).await;
-    world.run_for(minutes(1)).await;
-
-    assert_eq!(world.phase("a"), Some(Phase::Running));
-    assert_eq!(vec![world.machine("a").record().unwrap().vsi.unwrap().id], world.live_ids());
-}
-
-#[tokio::test]
-async fn a_failure_to_look_for_the_successor_fails_no_machine() {
-    let mut world = World::stuck_for(minutes(1)).await;
-    let backup = world.machine("a");
-    world.run_for(minutes(16)).await;
-    world.restore(backup).await;
-    world.cloud.inject(Fault::error(Route::ListInstances, 403, "forbidden", "No listing for you")).unwrap();
-    world.run_for(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["No listing for you"]);
-
-    world.cloud.clear_faults();
-    world.run_for(minutes(1)).await;
-    assert_eq!(world.phase("a"), Some(Phase::Running));
-}
-
-#[tokio::test]
-async fn a_namesake_is_no_successor_of_a_vsi_that_had_joined_or_was_missed_before_it_came() {
-    for joined in [true, false] {
-        let mut world = if joined { World::joined().await } else { World::stuck_for(minutes(1)).await };
-        world.cloud.change("a", Change::Vanish).unwrap();
-        world.run_for(minutes(if joined { 0 } else { 3 })).await;
-        let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
-        world.run_for(minutes(5)).await;
-        assert_eq!(world.phase("a"), Some(Phase::Failed));
-        world.delete("a");
-        world.run_for(minutes(1)).await;
-
-        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
-    }
-}
-
-#[tokio::test]
 async fn an_old_export_does_not_bring_back_the_replacement_or_the_old_vsi() {
     for exported_after in [minutes(1), minutes(15) + seconds(5)] {
         let mut world = World::new();
@@ -344,63 +269,6 @@ async fn an_old_provider_id_without_a_record_does_not_outrank_the_status() {
     world.run_for(minutes(6)).await;
 
     assert_eq!((world.phase("a"), world.machine("a").spec.provider_id), (Some(Phase::Running), provider_id));
-}
-
-#[tokio::test]
-async fn a_failed_machine_that_loses_its_record_takes_no_namesake_along() {
-    for lose in LOSSES {
-        let mut world = World::stuck_for(minutes(1)).await;
-        world.cloud.change("a", Change::Vanish).unwrap();
-        world.run_for(minutes(3)).await;
-        let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
-        world.edit("a", lose);
-        world.run_for(minutes(1)).await;
-        world.delete("a");
-        world.run_for(minutes(1)).await;
-
-        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
-    }
-}
-
-#[tokio::test]
-async fn a_backup_from_a_deletion_does_not_take_along_the_vsi_that_was_built_afterwards() {
-    for had_a_vsi in [true, false] {
-        let mut world = World::new();
-        world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
-        if !had_a_vsi {
-            world.cloud.inject(Fault::status(Route::CreateInstance, 403)).unwrap();
-        }
-        world.add("a");
-        world.run_for(minutes(1)).await;
-        world.cloud.clear_faults();
-        world.delete("a");
-        let backup = world.machine("a");
-        world.run_for(minutes(1)).await;
-        let rebuilt = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
-        world.host.memory.insert(backup);
-        world.restart().await;
-        world.run_for(minutes(1)).await;
-
-        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![rebuilt.id]));
-    }
-}
-
-#[tokio::test]
-async fn a_404_from_the_time_of_a_backup_does_not_hide_the_successor() {
-    let mut world = World::stuck_for(minutes(1)).await;
-    for route in [Route::GetInstance, Route::ListInstances] {
-        world.cloud.inject(Fault::status(route, 404)).unwrap();
-    }
-    world.restart().await;
-    world.pass("a").await;
-    let backup = world.machine("a");
-    assert!(backup.record().unwrap().missing_since.is_some());
-    world.cloud.clear_faults();
-    world.run_for(minutes(16)).await;
-    world.restore(backup).await;
-    world.run_for(minutes(1)).await;
-
-    assert_eq!(vec![world.machine("a").record().unwrap().vsi.unwrap().id], world.live_ids());
 }
 
 #[tokio::test]

@@ -185,8 +185,8 @@ impl<'a> Keeper<'a> {
     pub(super) async fn converge(&mut self, passes: &Passes<'_>) {
         let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
         let (prune, report) = (self.intake.permits.prune, &*self.host.reporter);
-        // What goes is chosen by status, so no Machine with a VSI may be owed a pass.
         let planned = plan(&manifests, &fleet, prune);
+        // What goes is chosen by status, so no Machine with a VSI may be owed a pass.
         let may_delete = passes.know_each_vsi() && self.may_delete(&planned, &fleet);
         let Plan { mut changes, notes, .. } = planned;
         self.notes.update(&notes, |text| report(Report::Note(text)));

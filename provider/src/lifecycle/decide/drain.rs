@@ -37,9 +37,7 @@ impl<'a> Draft<'a> {
     }
 
     fn nodes_to_drain(&self) -> Result<Result<Vec<&'a Node>, &'a HostError>, Need> {
-        Ok(self
-            .sighted_nodes()?
-            .map(|nodes| nodes.iter().filter(|node| self.owner_of(node) == Owner::Present).collect()))
+        Ok(self.sighted_nodes()?.map(|nodes| self.own_nodes(nodes)))
     }
 
     /// Whether a Node carries the id of the Machine's VSI, so that it is known without reading that VSI.
@@ -96,7 +94,7 @@ impl<'a> Draft<'a> {
             Ok(sighted) => sighted,
             Err(error) => return Ok(self.still_draining(failed(error), BRISK)),
         };
-        let own: Vec<&Node> = sighted.iter().filter(|node| self.owner_of(node) == Owner::Present).collect();
+        let own = self.own_nodes(sighted);
         let link = self.machine.status.node_ref.as_ref().map(|link| link.name.clone());
         let linked = sighted.iter().find(|node| Some(&node.name) == link.as_ref());
         if let (Some(vsi), Some(node), None) = (&self.record.vsi, own.first(), &link) {

@@ -2,7 +2,7 @@
 
 use super::Draft;
 use crate::Time;
-use crate::lifecycle::{Node, Sightings};
+use crate::lifecycle::Node;
 use crate::machine::names::condition;
 use crate::machine::{BootSign, ProviderId};
 
@@ -56,8 +56,8 @@ impl Draft<'_> {
     }
 
     /// The present VSI's Nodes.
-    pub(super) fn own_nodes<'s>(&self, sightings: &'s Sightings) -> Vec<&'s Node> {
-        sightings.nodes.iter().filter(|node| self.owner_of(node) == Owner::Present).collect()
+    pub(super) fn own_nodes<'s>(&self, nodes: &'s [Node]) -> Vec<&'s Node> {
+        nodes.iter().filter(|node| self.owner_of(node) == Owner::Present).collect()
     }
 
     fn owner_by_id(&self, node: &Node) -> Owner {
@@ -119,8 +119,9 @@ impl Draft<'_> {
 
     /// The Machine has never seen its VSI, which went at some time since the backup. Age then says nothing.
     fn went_before_restore(&self) -> bool {
-        let restored = self.record.vsi.as_ref().is_some_and(|vsi| vsi.adopted);
-        restored && self.record.missing_since.is_some() && self.machine.status.provider_status.instance_id.is_none()
+        self.is_adopted()
+            && self.record.missing_since.is_some()
+            && self.machine.status.provider_status.instance_id.is_none()
     }
 
     fn was_seen(&self, node: &Node) -> bool {

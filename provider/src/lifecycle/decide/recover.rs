@@ -120,8 +120,7 @@ impl<'a> Draft<'a> {
         let machine = self.seen.machine;
         let unrecorded = machine.status.phase == Some(Phase::Provisioned)
             && machine.spec.provider_id.as_ref().is_none_or(String::is_empty)
-            && self.record.replacement.is_none()
-            && self.replacement_stage().is_none()
+            && self.replacement_is_unspent()
             // `kubectl replace` clears the providerID too, but unlike the Go provider it takes the record with it.
             && !self.record_was_lost();
         if unrecorded {
@@ -218,6 +217,9 @@ impl<'a> Draft<'a> {
     ) -> Result<Result<Option<&'a Instance>, CloudError>, Need> {
         let recorded = self.record.vsi.as_ref();
         let may_be_restored = recorded.is_none_or(|vsi| vsi.adopted);
+        if !self.replacement_is_unspent() && !may_be_restored {
+            return Ok(Ok(None));
+        }
         let seen_going = self.record.deletion.is_some() || self.stored_state(gone) == Some(InstanceStatus::Deleting);
         // A Machine that failed before it lost its record had looked, and found none.
         let first_missed = |since: &Time| self.failed_for_loss_at().is_none_or(|failed| *since <= failed);
@@ -229,9 +231,6 @@ impl<'a> Draft<'a> {
         let joined = self.machine.has_joined(&self.record).then(|| self.record.joined_at.unwrap_or(Time::MIN_UTC));
         let was_replaceable =
             |at: Time| self.replacement_is_unspent() && sign.into_iter().chain(joined).all(|seen| seen > at);
-        if !self.replacement_is_unspent() && !may_be_restored {
-            return Ok(Ok(None));
-        }
         let fits = |vsi: &&Instance| {
             vsi.status != InstanceStatus::Deleting
                 && recorded.is_none_or(|old| old.created_at <= vsi.created_at)

@@ -109,10 +109,10 @@ impl Draft<'_> {
         let joined_at = match self.seen.options.joining {
             Joining::NodeLink => {
                 let linked = self.machine.status.node_ref.as_ref();
-                let mut own = self.own_nodes(sightings).into_iter();
+                let mut own = self.own_nodes(&sightings.nodes).into_iter();
                 own.find(|node| linked.is_some_and(|linked| linked.name == node.name)).map(|node| node.created_at)
             }
-            Joining::NodeAppears => self.own_nodes(sightings).first().map(|node| {
+            Joining::NodeAppears => self.own_nodes(&sightings.nodes).first().map(|node| {
                 self.machine.status.node_ref.get_or_insert_with(|| NodeRef::new(&node.name));
                 node.created_at
             }),

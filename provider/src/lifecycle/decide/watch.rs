@@ -133,7 +133,7 @@ impl Draft<'_> {
             && !self.is_adopted()
     }
 
-    fn is_adopted(&self) -> bool {
+    pub(super) fn is_adopted(&self) -> bool {
         self.record.vsi.as_ref().is_some_and(|vsi| vsi.adopted)
     }
 
