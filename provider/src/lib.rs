@@ -9,6 +9,7 @@
 #![warn(missing_docs)]
 
 mod actuator;
+pub mod boot;
 mod clock;
 pub mod cloud;
 pub mod lifecycle;

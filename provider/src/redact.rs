@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::Time;
-use crate::machine::UserData;
+use crate::boot::UserData;
 use crate::text::printable;
 
 /// This many characters in a row from a secret count as a quotation of it.

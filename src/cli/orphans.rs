@@ -254,7 +254,7 @@ impl Orphan {
     async fn of(inspector: &Inspector, vsi: &Instance, vpc: &Vpc, names: &Names<'_>) -> Self {
         let bootstrap = vsi.name.strip_suffix("-bootstrap").is_some_and(|cluster| names.clusters.contains(cluster));
         let stand_in = Machine::new("", &vsi.name, "", serde_json::Value::Null);
-        let nodes = inspector.sightings(&stand_in, Some(&vsi.id)).await.map(|seen| seen.nodes);
+        let nodes = inspector.guest_evidence(&stand_in, Some(&vsi.id)).await.map(|seen| seen.nodes);
         let node = nodes
             .iter()
             .flatten()

@@ -169,7 +169,7 @@ async fn check_access(inspector: &Inspector, machines: &[Arc<Machine>]) -> anyho
             if let Some(Err(error)) = inspector.host.user_data(machine).await {
                 spooled::warning(format_args!("without the user data, no replacement can be foretold: {error}"));
             }
-            if inspector.sightings(machine, None).await.is_ok_and(|seen| seen.requests_forbidden) {
+            if inspector.guest_evidence(machine, None).await.is_ok_and(|seen| seen.requests_forbidden) {
                 spooled::warning("this user may not list CSRs, so a machine that waits for approval looks stuck");
             }
             return Ok(());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ibmcloud_provider::Time;
-use ibmcloud_provider::lifecycle::{CertificateRequest, GuestQuery, Node, Sightings};
+use ibmcloud_provider::lifecycle::{CertificateRequest, GuestEvidence, GuestQuery, Node};
 use ibmcloud_provider::machine::{Address, MachineKey, ProviderId};
 use serde::Deserialize;
 use x509_parser::pem::parse_x509_pem;
@@ -140,17 +140,17 @@ fn requested_node(encoded: &str) -> Option<String> {
 }
 
 /// What the caches hold about one guest, in a stable order. `requests` is `None` where CSRs are forbidden.
-pub(super) fn sightings(
+pub(super) fn guest_evidence(
     query: &GuestQuery<'_>,
     nodes: &Cache<KnownNode>,
     requests: Option<&Cache<CertificateRequest>>,
-) -> Sightings {
+) -> GuestEvidence {
     let name = short_name(query.machine.name());
     let address = query.address.map(|address| address.to_string());
     let aliases = query.instance_ids.iter().copied().chain([name.as_str()]).chain(address.as_deref());
     let linked = query.known_node().and_then(|name| nodes.get(&MachineKey { namespace: String::new(), name }));
 
-    let mut seen = Sightings::default();
+    let mut seen = GuestEvidence::default();
     seen.nodes = aliases.flat_map(|alias| nodes.find(alias)).chain(linked).map(|known| known.node.clone()).collect();
     seen.nodes.sort_by(|a, b| a.name.cmp(&b.name));
     seen.nodes.dedup();

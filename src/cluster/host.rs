@@ -8,7 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use ibmcloud_provider::Clock;
 use ibmcloud_provider::cloud::Endpoints;
-use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestQuery, Host, HostError, Node, Sightings, WorkQueue};
+use ibmcloud_provider::lifecycle::{
+    Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node, WorkQueue,
+};
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
 use secrecy::SecretString;
 use serde_json::Value;
@@ -218,8 +220,8 @@ impl Host for ClusterHost {
         self.inputs.endpoints().await
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        self.nodes.sightings(query).await
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        self.nodes.guest_evidence(query).await
     }
 
     async fn drain(&self, node: &str) -> Result<Drain, HostError> {

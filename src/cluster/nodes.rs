@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ibmcloud_provider::Clock;
-use ibmcloud_provider::lifecycle::{CertificateRequest, Drain, GuestQuery, HostError, Node, Sightings};
+use ibmcloud_provider::lifecycle::{CertificateRequest, Drain, GuestEvidence, GuestQuery, HostError, Node};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
@@ -74,13 +74,13 @@ impl Nodes {
     }
 
     /// What can be seen of a guest.
-    pub async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+    pub async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
         if query.fresh {
-            return self.fresh_sightings(query).await;
+            return self.fresh_guest_evidence(query).await;
         }
         self.check().await?;
         let requests = (!self.requests_forbidden()).then(|| self.requests.cache());
-        Ok(guests::sightings(query, &self.nodes.cache(), requests.as_deref()))
+        Ok(guests::guest_evidence(query, &self.nodes.cache(), requests.as_deref()))
     }
 
     /// Takes the drain of a Node one step further, without waiting for pods to go.
@@ -95,7 +95,7 @@ impl Nodes {
     }
 
     /// Answers from a listing that began after the question was asked. All who wait share it.
-    async fn fresh_sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+    async fn fresh_guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
         let listing = match latest.take() {
@@ -103,7 +103,7 @@ impl Nodes {
             older => self.list(older.map_or(asked, |listing| listing.rested)).await,
         };
         let (nodes, requests) = latest.insert(listing).found.as_ref().map_err(Clone::clone)?;
-        Ok(guests::sightings(query, nodes, requests.as_ref()))
+        Ok(guests::guest_evidence(query, nodes, requests.as_ref()))
     }
 
     async fn list(&self, not_before: Instant) -> Listing {

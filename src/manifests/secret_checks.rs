@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use ibmcloud_provider::Time;
+use ibmcloud_provider::boot::UserData;
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::names::secret_key::USER_DATA;
-use ibmcloud_provider::machine::{UserData, read_api_key};
+use ibmcloud_provider::machine::read_api_key;
 use ibmcloud_provider::text::nearest;
 use secrecy::{ExposeSecret as _, SecretString};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::Endpoints;
-use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestQuery, Host, HostError, Node, Sightings};
+use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node};
 use ibmcloud_provider::machine::Machine;
 use secrecy::SecretString;
 
@@ -62,8 +62,8 @@ impl Host for Metered<'_> {
         self.host.endpoints().await
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        self.host.sightings(query).await
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        self.host.guest_evidence(query).await
     }
 
     async fn drain(&self, node: &str) -> Result<Drain, HostError> {

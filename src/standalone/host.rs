@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::Endpoints;
-use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestQuery, Host, HostError, Node, Sightings};
+use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node};
 use ibmcloud_provider::machine::names::label;
 use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
 use parking_lot::Mutex;
@@ -85,17 +85,17 @@ impl Host for StandaloneHost {
         Ok(self.manifests.lock().endpoints.clone())
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        let mut sightings = match &self.lookout {
-            Some(lookout) => lookout.sightings(query).await?,
-            None => Sightings::default(),
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let mut guest_evidence = match &self.lookout {
+            Some(lookout) => lookout.guest_evidence(query).await?,
+            None => GuestEvidence::default(),
         };
-        let (machine, Some(prober)) = (query.machine, &self.prober) else { return Ok(sightings) };
+        let (machine, Some(prober)) = (query.machine, &self.prober) else { return Ok(guest_evidence) };
         if machine.is_deleting() || machine.verdict() == Some(Verdict::Joined) {
             prober.forget(&machine.key());
         } else if let (Some(address), Some(instance)) = (query.address, query.instance_ids.first()) {
             let guest = Guest::new(machine, instance, address);
-            sightings.probe = Some(match query.fresh {
+            guest_evidence.probe = Some(match query.fresh {
                 true => {
                     let witnesses = witnesses(&self.store.fleet(), machine);
                     prober.fresh(guest, &witnesses).await?
@@ -103,7 +103,7 @@ impl Host for StandaloneHost {
                 false => prober.recent(guest).await?,
             });
         }
-        Ok(sightings)
+        Ok(guest_evidence)
     }
 
     async fn drain(&self, node: &str) -> Result<Drain, HostError> {

@@ -1,7 +1,7 @@
 //! Where the loop sees Nodes and certificate requests.
 
 use async_trait::async_trait;
-use ibmcloud_provider::lifecycle::{GuestQuery, HostError, Sightings};
+use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError};
 
 use crate::cluster::Nodes;
 
@@ -9,12 +9,12 @@ use crate::cluster::Nodes;
 #[async_trait]
 pub trait Lookout: Send + Sync {
     /// What can be seen of a guest. An error means that the source does not answer.
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError>;
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError>;
 }
 
 #[async_trait]
 impl Lookout for Nodes {
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        Nodes::sightings(self, query).await
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        Nodes::guest_evidence(self, query).await
     }
 }

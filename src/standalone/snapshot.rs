@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use chrono::SubsecRound as _;
-use ibmcloud_provider::lifecycle::{GuestQuery, HostError, Sightings, WorkQueue};
+use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey};
 use ibmcloud_provider::{Clock, Time};
 
@@ -46,17 +46,17 @@ impl Guests {
     }
 
     /// What can be seen of a guest. A probe is always waited for, as there is no later look to bring its result.
-    pub async fn sightings(&self, fleet: &Fleet, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        let mut sightings = match &self.nodes {
-            Some(nodes) => nodes.sightings(query).await?,
-            None => Sightings::default(),
+    pub async fn guest_evidence(&self, fleet: &Fleet, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let mut guest_evidence = match &self.nodes {
+            Some(nodes) => nodes.guest_evidence(query).await?,
+            None => GuestEvidence::default(),
         };
         let prober = self.prober.as_ref().filter(|_| !query.machine.is_deleting());
         if let (Some(prober), Some(address), Some(instance)) = (prober, query.address, query.instance_ids.first()) {
             let witnesses = if query.fresh { witnesses(fleet, query.machine) } else { Vec::new() };
-            sightings.probe = Some(prober.fresh(Guest::new(query.machine, instance, address), &witnesses).await?);
+            guest_evidence.probe = Some(prober.fresh(Guest::new(query.machine, instance, address), &witnesses).await?);
         }
-        Ok(sightings)
+        Ok(guest_evidence)
     }
 }
 

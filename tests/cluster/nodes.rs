@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use ibmcloud_provider::lifecycle::{GuestQuery, HostError, Sightings};
+use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError};
 use ibmcloud_provider::machine::{Machine, NodeRef};
 use machine_api_provider_ibmcloud::cluster::{Cluster, Nodes};
 use serde_json::{Value, json};
@@ -15,13 +15,13 @@ fn watch(world: &World) -> Nodes {
 }
 
 /// Asks about Machine `a`, whose VSI is `0717_a` at 10.0.0.4 and whose `nodeRef` is `linked`.
-async fn ask(nodes: &Nodes, fresh: bool) -> Result<Sightings, HostError> {
+async fn ask(nodes: &Nodes, fresh: bool) -> Result<GuestEvidence, HostError> {
     let mut machine = Machine::new(NAMESPACE, "a", objects::CLUSTER, Value::Null);
     machine.status.node_ref = Some(NodeRef::new("linked"));
-    nodes.sightings(&GuestQuery::new(&machine, &["0717_a"], "10.0.0.4".parse().ok(), fresh)).await
+    nodes.guest_evidence(&GuestQuery::new(&machine, &["0717_a"], "10.0.0.4".parse().ok(), fresh)).await
 }
 
-fn names(seen: &Sightings) -> Vec<&str> {
+fn names(seen: &GuestEvidence) -> Vec<&str> {
     seen.nodes.iter().map(|node| node.name.as_str()).collect()
 }
 
@@ -50,7 +50,7 @@ async fn the_first_answer_has_every_node_and_csr_that_may_be_the_guests() {
     let sign = json!({"vsi": "0717_b", "source": "node", "node": "linked", "at": "2030-01-01T00:00:00Z"});
     let record = json!({"version": 1, "machine": restored.key().to_string(), "boot": sign});
     restored.metadata.annotations.insert("ibmcloud-provider/record".into(), record.to_string());
-    let seen = nodes.sightings(&GuestQuery::new(&restored, &[], None, false)).await.unwrap();
+    let seen = nodes.guest_evidence(&GuestQuery::new(&restored, &[], None, false)).await.unwrap();
     assert_eq!(names(&seen), ["linked"]);
 }
 

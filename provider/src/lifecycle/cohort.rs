@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::{Host, HostError};
+use crate::boot::UserData;
 use crate::clock::{Reading, later};
 use crate::machine::names::{label, provider_condition, secret_key};
-use crate::machine::{Machine, MachineKey, ProviderSpec, Record, UserData};
+use crate::machine::{Machine, MachineKey, ProviderSpec, Record};
 use crate::{Monotonic, Time};
 
 /// Ignition retries for ever, so once its server is back many held machines boot by themselves, at first unseen.

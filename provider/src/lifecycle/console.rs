@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use secrecy::{ExposeSecret as _, SecretString};
 use tokio::task::JoinSet;
 
-use super::transcript::Transcript;
 use crate::Monotonic;
+use crate::boot::transcript::Transcript;
 use crate::cloud::{Cloud, CloudError, ErrorKind};
 
 const MOST_AT_ONCE: usize = 64;

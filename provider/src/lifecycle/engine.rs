@@ -105,7 +105,7 @@ impl Engine {
                 pass.store(&draft, &then).await?;
                 match then {
                     Then::Act(action) => pass.act(action).await,
-                    Then::Reconsider => pass.facts.sightings = None,
+                    Then::Reconsider => pass.facts.guest_evidence = None,
                     Then::Wait(time, priority) => return Ok(Outcome { again: Some(time), priority }),
                     Then::Rest | Then::Released => return Ok(Outcome::default()),
                 }

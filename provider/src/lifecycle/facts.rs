@@ -8,11 +8,12 @@ use chrono::TimeDelta;
 
 use super::cohort::{Admission, Candidate};
 use super::console::Sampling;
-use super::{Drain, Evidence, HostError, Node, Priority, Sightings};
+use super::{Drain, Evidence, GuestEvidence, HostError, Node, Priority};
 use crate::Time;
 use crate::actuator::tagging::Tags;
+use crate::boot::UserData;
 use crate::cloud::{CloudError, Instance};
-use crate::machine::{Location, Machine, UserData};
+use crate::machine::{Location, Machine};
 
 /// The result of one decision.
 #[derive(Debug, Clone, PartialEq)]
@@ -57,7 +58,7 @@ pub(super) enum Need {
     Obstacles {
         max_age: Duration,
     },
-    Sightings {
+    GuestEvidence {
         ids: Vec<String>,
         address: Option<IpAddr>,
         fresh: bool,
@@ -125,7 +126,7 @@ pub(super) struct Facts {
     pub user_data: Option<Result<UserData, HostError>>,
     pub obstacles: Option<(Duration, Vec<CloudError>)>,
     /// With whether they are fresh.
-    pub sightings: Option<(bool, Result<Sightings, HostError>)>,
+    pub guest_evidence: Option<(bool, Result<GuestEvidence, HostError>)>,
     pub console: Option<Sampling>,
     /// With whether a slot was to be reserved.
     pub admission: Option<(bool, Result<Admission, HostError>)>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use secrecy::{ExposeSecret as _, SecretString};
 
-use super::{Drain, Event, Evidence, GuestQuery, Node, Sightings};
+use super::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Node};
 use crate::cloud::Endpoints;
 use crate::machine::names::secret_key;
 use crate::machine::{API_KEY_ENTRIES, Machine, read_api_key};
@@ -88,7 +88,7 @@ pub trait Host: Send + Sync {
     async fn endpoints(&self) -> Result<Endpoints, HostError>;
 
     /// What can be seen of a guest. An error means that a source which should answer does not.
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError>;
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError>;
 
     /// Makes one attempt at draining a Node, without waiting for pods to go.
     async fn drain(&self, _node: &str) -> Result<Drain, HostError> {

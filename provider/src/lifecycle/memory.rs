@@ -8,7 +8,7 @@ use chrono::SubsecRound as _;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 
-use super::{Event, Evidence, GuestQuery, Host, HostError, Node, Sightings};
+use super::{Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node};
 use crate::Clock;
 use crate::cloud::Endpoints;
 use crate::machine::{Machine, MachineKey, MachineSet};
@@ -31,7 +31,7 @@ struct State {
     machines: BTreeMap<MachineKey, Arc<Machine>>,
     sets: BTreeMap<MachineKey, MachineSet>,
     secrets: BTreeMap<MachineKey, BTreeMap<String, SecretString>>,
-    sightings: BTreeMap<MachineKey, Sightings>,
+    guest_evidence: BTreeMap<MachineKey, GuestEvidence>,
     evidence: Vec<Evidence>,
     events: std::collections::VecDeque<(MachineKey, Event)>,
 }
@@ -109,8 +109,8 @@ impl MemoryHost {
     }
 
     /// Changes what can be seen of a Machine's guest: its Nodes, its certificate requests, its boot check.
-    pub fn sight(&self, machine: &MachineKey, change: impl FnOnce(&mut Sightings)) {
-        change(self.state.lock().sightings.entry(machine.clone()).or_default());
+    pub fn edit_guest_evidence(&self, machine: &MachineKey, change: impl FnOnce(&mut GuestEvidence)) {
+        change(self.state.lock().guest_evidence.entry(machine.clone()).or_default());
     }
 
     /// A Machine's events, the oldest first.
@@ -162,12 +162,16 @@ impl Host for MemoryHost {
         Ok(self.endpoints.clone())
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        Ok(self.state.lock().sightings.get(&query.machine.key()).cloned().unwrap_or_default())
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        Ok(self.state.lock().guest_evidence.get(&query.machine.key()).cloned().unwrap_or_default())
     }
 
     async fn delete_node(&self, node: &Node) -> Result<(), HostError> {
-        self.state.lock().sightings.values_mut().for_each(|sightings| sightings.nodes.retain(|other| other != node));
+        self.state
+            .lock()
+            .guest_evidence
+            .values_mut()
+            .for_each(|guest_evidence| guest_evidence.nodes.retain(|other| other != node));
         Ok(())
     }
 

@@ -13,13 +13,14 @@ mod memory;
 mod options;
 mod pass;
 mod queue;
-mod transcript;
 
 pub use engine::{Engine, Intention, Outcome, Preview};
 pub use events::Event;
 pub use evidence::Evidence;
-pub use guest::{CertificateRequest, Drain, GuestQuery, Node, Probe, Sightings};
+pub use guest::{Drain, GuestQuery};
 pub use host::{Host, HostError};
 pub use memory::MemoryHost;
 pub use options::{Joining, Options};
 pub use queue::{Priority, WorkQueue};
+
+pub use crate::boot::evidence::{CertificateRequest, GuestEvidence, Node, Probe};

@@ -10,10 +10,11 @@ use super::decide::{Observed, decide};
 use super::facts::{Action, Facts, Lookup, Need, Step, Then};
 use super::{Engine, Evidence, GuestQuery, Host, HostError, events};
 use crate::actuator::{Actuator, Removal};
+use crate::boot::UserData;
 use crate::clock::Reading;
 use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
-use crate::machine::{Location, Machine, SpecReading, UserData};
+use crate::machine::{Location, Machine, SpecReading};
 
 /// The longest honest pass takes about thirty steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 100;
@@ -124,10 +125,10 @@ impl<'a> Pass<'a> {
                 };
                 self.facts.obstacles = Some((max_age, obstacles));
             }
-            Need::Sightings { ids, address, fresh } => {
+            Need::GuestEvidence { ids, address, fresh } => {
                 let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
                 let query = GuestQuery::new(&self.machine, &ids, address, fresh);
-                self.facts.sightings = Some((fresh, host.sightings(&query).await));
+                self.facts.guest_evidence = Some((fresh, host.guest_evidence(&query).await));
             }
             Need::Console(id) => self.facts.console = Some(self.engine.consoles.peek(&id)),
             Need::Admission { candidate, reserve } => {
@@ -191,7 +192,7 @@ impl<'a> Pass<'a> {
                 };
                 self.facts.created = Some(created.await);
                 // What was seen before the request says nothing of the VSI that it made.
-                (self.facts.by_name, self.facts.sightings, self.facts.console) = (None, None, None);
+                (self.facts.by_name, self.facts.guest_evidence, self.facts.console) = (None, None, None);
             }
             Action::Delete { location, id, evidence } => {
                 let removal =

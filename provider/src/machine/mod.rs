@@ -2,7 +2,6 @@
 
 mod api_key;
 mod duration;
-mod ignition;
 mod lenient;
 pub mod names;
 mod object;
@@ -17,7 +16,6 @@ mod verdict;
 
 pub use api_key::{API_KEY_ENTRIES, ApiKeyError, read_api_key};
 pub use duration::{DurationError, format_duration, parse_duration};
-pub use ignition::UserData;
 pub use lenient::Problem;
 pub use object::{
     Hook, LifecycleHooks, Machine, MachineKey, MachineSet, MachineSetSpec, MachineSpec, MachineTemplate, Metadata,

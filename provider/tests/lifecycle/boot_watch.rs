@@ -45,7 +45,7 @@ async fn a_csr_that_has_been_garbage_collected_still_keeps_the_vsi() {
     world.ask_for_certificate("a", "a");
     world.run_for(seconds(1)).await;
 
-    world.sight("a", |sightings| sightings.requests.clear());
+    world.sight("a", |guest_evidence| guest_evidence.requests.clear());
     world.assert_quiet_for(minutes(30)).await;
 
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &["00:02:00Z"]);
@@ -59,7 +59,7 @@ async fn a_csr_is_noted_even_while_the_cloud_is_away() {
     world.ask_for_certificate("a", "a");
     world.run_for(minutes(1)).await;
 
-    world.sight("a", |sightings| sightings.requests.clear());
+    world.sight("a", |guest_evidence| guest_evidence.requests.clear());
     world.cloud.clear_faults();
     world.run_for(minutes(20)).await;
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
@@ -121,7 +121,7 @@ async fn a_link_to_a_stale_node_is_reported_and_that_node_is_neither_drained_nor
 async fn a_machine_that_once_had_a_node_is_kept_when_node_and_link_are_gone() {
     let mut world = World::joined().await;
     world.guests_join = false;
-    world.sight("a", |sightings| sightings.nodes.clear());
+    world.sight("a", |guest_evidence| guest_evidence.nodes.clear());
     world.edit("a", |machine| (machine.status.node_ref, machine.status.conditions) = (None, vec![]));
     world.cloud.change("a", Change::Stop).unwrap();
     world.run_for(minutes(30)).await;
@@ -132,12 +132,12 @@ async fn a_machine_that_once_had_a_node_is_kept_when_node_and_link_are_gone() {
 #[tokio::test]
 async fn nothing_is_judged_while_nodes_cannot_be_read() {
     let mut world = stuck_at_minute_2().await;
-    world.host.script.lock().sightings_fail = true;
+    world.host.script.lock().guest_evidence_fails = true;
     world.run_for(minutes(20)).await;
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["does not answer"]);
     assert_eq!(world.condition("a", "NodeJoined").unwrap().status, "Unknown");
 
-    world.host.script.lock().sightings_fail = false;
+    world.host.script.lock().guest_evidence_fails = false;
     world.run_for(seconds(30)).await;
     assert_eq!(world.vsis("a").len(), 2);
 }
@@ -157,7 +157,7 @@ async fn nothing_is_judged_while_the_vsi_cannot_be_read() {
 #[tokio::test]
 async fn without_access_to_csrs_the_rest_decides_and_the_message_says_so() {
     let mut world = stuck_at_minute_2().await;
-    world.sight("a", |sightings| sightings.requests_forbidden = true);
+    world.sight("a", |guest_evidence| guest_evidence.requests_forbidden = true);
     world.run_for(minutes(13)).await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
@@ -314,13 +314,13 @@ async fn a_csr_counts_though_the_clouds_clock_makes_it_look_older_than_the_vsi()
 #[tokio::test]
 async fn a_probe_that_joined_machines_fail_too_condemns_nobody() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
-    world.sight("a", |sightings| sightings.probe = Some(Probe::WitnessesFailedToo("timed out".into())));
+    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::WitnessesFailedToo("timed out".into())));
     world.run_for(minutes(20)).await;
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["this side of the network"]);
 
-    world.host.memory.sight(&key("a"), |sightings| sightings.probe = Some(Probe::Passed));
+    world.host.memory.edit_guest_evidence(&key("a"), |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.run_for(seconds(5)).await;
-    world.sight("a", |sightings| sightings.probe = Some(Probe::Failed("refused".into())));
+    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::Failed("refused".into())));
     world.run_for(minutes(20)).await;
     world.assert_kept("a", Verdict::Joined, &["boot check has passed"]);
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::Endpoints;
-use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestQuery, Host, HostError, MemoryHost, Node, Sightings};
+use ibmcloud_provider::lifecycle::{
+    Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, MemoryHost, Node,
+};
 use ibmcloud_provider::machine::Machine;
 use parking_lot::Mutex;
 use secrecy::SecretString;
@@ -15,9 +17,9 @@ use secrecy::SecretString;
 pub struct Script {
     pub writes: Vec<Machine>,
     pub writes_fail: bool,
-    pub sightings_fail: bool,
-    /// Sightings that only a fresh query sees, once this many fresh queries have not.
-    pub fresh_only: Option<(usize, Sightings)>,
+    pub guest_evidence_fails: bool,
+    /// GuestEvidence that only a fresh query sees, once this many fresh queries have not.
+    pub fresh_only: Option<(usize, GuestEvidence)>,
     pub drain: Option<Drain>,
     pub drained: Vec<String>,
     pub evidence_fails: bool,
@@ -57,16 +59,16 @@ impl Host for ScriptedHost {
         self.memory.endpoints().await
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        if self.script.lock().sightings_fail {
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        if self.script.lock().guest_evidence_fails {
             return Err(HostError::Unavailable("the API server does not answer".into()));
         }
         match &mut self.script.lock().fresh_only {
-            Some((0, sightings)) if query.fresh => return Ok(sightings.clone()),
+            Some((0, guest_evidence)) if query.fresh => return Ok(guest_evidence.clone()),
             Some((misses, _)) if query.fresh => *misses -= 1,
             _ => {}
         }
-        self.memory.sightings(query).await
+        self.memory.guest_evidence(query).await
     }
 
     async fn drain(&self, node: &str) -> Result<Drain, HostError> {

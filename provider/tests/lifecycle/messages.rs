@@ -168,7 +168,7 @@ async fn a_drain_is_called_blocked_once_and_only_by_a_hook() {
     for hooked in [true, false] {
         let mut world = World::joined().await;
         world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.extend(hooked.then(Hook::default)));
-        world.host.script.lock().sightings_fail = true;
+        world.host.script.lock().guest_evidence_fails = true;
         world.delete("a");
         world.pass("a").await;
         world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));

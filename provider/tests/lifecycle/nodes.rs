@@ -22,7 +22,9 @@ impl World {
     }
 
     fn attach_volumes(&mut self, attached: bool) {
-        self.sight("a", |sightings| sightings.nodes.iter_mut().for_each(|node| node.has_volumes_attached = attached));
+        self.sight("a", |guest_evidence| {
+            guest_evidence.nodes.iter_mut().for_each(|node| node.has_volumes_attached = attached)
+        });
     }
 }
 
@@ -147,7 +149,7 @@ async fn a_node_that_takes_the_name_after_the_vsi_has_gone_is_left_alone() {
     world.run_for(minutes(5)).await;
     assert_eq!(world.phase("a"), Some(Phase::Failed));
     let namesake = world.node("a", None);
-    world.sight("a", |sightings| sightings.nodes = vec![namesake]);
+    world.sight("a", |guest_evidence| guest_evidence.nodes = vec![namesake]);
     world.delete("a");
     world.run_for(minutes(1)).await;
 

@@ -1,6 +1,6 @@
 //! The one replacement: its timing, its order, and calling it off.
 
-use ibmcloud_provider::lifecycle::{Joining, Sightings};
+use ibmcloud_provider::lifecycle::{GuestEvidence, Joining};
 use ibmcloud_provider::machine::{Machine, OnExhausted, Phase, Verdict};
 use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Kind, Reason, Resource, Route};
 use serde_json::json;
@@ -137,9 +137,9 @@ async fn a_sign_that_only_a_fresh_read_shows_before_or_after_the_request_saves_t
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.run_for(minutes(14)).await;
         let before = world.machine("a");
-        let mut sightings = Sightings::default();
-        sightings.requests.push(world.request("a"));
-        world.host.script.lock().fresh_only = Some((missed_by, sightings));
+        let mut guest_evidence = GuestEvidence::default();
+        guest_evidence.requests.push(world.request("a"));
+        world.host.script.lock().fresh_only = Some((missed_by, guest_evidence));
         world.run_for(minutes(1)).await;
 
         world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);

@@ -76,7 +76,7 @@ async fn a_sign_of_boot_that_only_the_status_still_shows_keeps_its_vsi_and_its_v
         world.ask_for_certificate("a", asks_as);
         world.run_for(seconds(1)).await;
         let verdict = world.condition("a", "NodeJoined");
-        world.sight("a", |sightings| sightings.requests.clear());
+        world.sight("a", |guest_evidence| guest_evidence.requests.clear());
         world.edit("a", lose);
         world.run_for(minutes(16)).await;
 
@@ -93,7 +93,7 @@ async fn a_sign_that_comes_and_goes_while_there_is_neither_a_record_nor_a_cloud_
     world.restart().await;
     world.ask_for_certificate("a", "a");
     world.run_for(minutes(1)).await;
-    world.sight("a", |sightings| sightings.requests.clear());
+    world.sight("a", |guest_evidence| guest_evidence.requests.clear());
     world.cloud.clear_faults();
     world.run_for(minutes(15)).await;
 
@@ -122,7 +122,7 @@ async fn a_sign_that_calls_a_replacement_off_outlasts_the_record() {
     world.ask_for_certificate("a", "a");
     world.run_for(seconds(1)).await;
     world.cloud.clear_faults();
-    world.sight("a", |sightings| sightings.requests.clear());
+    world.sight("a", |guest_evidence| guest_evidence.requests.clear());
     world.edit("a", remove_record);
     world.run_for(minutes(10)).await;
 
@@ -134,10 +134,10 @@ async fn a_passed_boot_check_that_calls_a_replacement_off_outlasts_the_record() 
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
     world.run_for(minutes(16)).await;
-    world.sight("a", |sightings| sightings.probe = Some(Probe::Passed));
+    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.run_for(seconds(1)).await;
     world.cloud.clear_faults();
-    world.sight("a", |sightings| sightings.probe = None);
+    world.sight("a", |guest_evidence| guest_evidence.probe = None);
     world.edit("a", remove_record);
     world.run_for(minutes(10)).await;
 

@@ -37,7 +37,7 @@ async fn a_node_of_the_machines_name_is_not_linked_if_it_is_older_than_the_vsi_o
 
     // It may be this guest's, with a wrong providerID, so the VSI is kept.
     let anothers = world.node("a", Some("0717_other"));
-    world.sight("a", |sightings| sightings.nodes = vec![anothers]);
+    world.sight("a", |guest_evidence| guest_evidence.nodes = vec![anothers]);
     world.run_for(minutes(20)).await;
     world.assert_kept("a", Verdict::NodeNotLinked, &[]);
     assert_eq!(world.machine("a").status.node_ref, None);
@@ -72,7 +72,7 @@ async fn only_a_node_that_is_known_to_be_anothers_is_called_stale() {
 async fn the_time_of_a_join_is_that_of_the_linked_node_and_never_anothers() {
     let mut world = stuck(Joining::NodeLink).await;
     let (stale, unlinked) = (world.node("a", Some("0717_other")), world.node("b", None));
-    world.sight("a", |sightings| sightings.nodes = vec![unlinked, stale]);
+    world.sight("a", |guest_evidence| guest_evidence.nodes = vec![unlinked, stale]);
     world.link("a", "a");
     world.run_for(minutes(1)).await;
 
@@ -85,7 +85,7 @@ async fn a_joined_machine_is_not_rewritten_when_its_node_and_then_its_link_go() 
     let mut world = World::joined().await;
     let joined = world.condition("a", "NodeJoined");
     world.guests_join = false;
-    world.sight("a", |sightings| sightings.nodes.clear());
+    world.sight("a", |guest_evidence| guest_evidence.nodes.clear());
     world.run_for(minutes(1)).await;
     world.edit("a", |machine| machine.status.node_ref = None);
     world.run_for(minutes(1)).await;
@@ -96,7 +96,7 @@ async fn a_joined_machine_is_not_rewritten_when_its_node_and_then_its_link_go() 
 #[tokio::test]
 async fn whatever_answers_a_probe_before_the_vsi_runs_is_someone_else() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::StaysPending).await;
-    world.sight("a", |sightings| sightings.probe = Some(Probe::Passed));
+    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.run_for(minutes(1)).await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::Booting));
@@ -106,7 +106,7 @@ async fn whatever_answers_a_probe_before_the_vsi_runs_is_someone_else() {
 async fn a_failing_probe_is_told_only_from_the_deadline_on() {
     let mut world = stuck(Joining::Probe).await;
     world.set("a", "replacement", "disabled");
-    world.sight("a", |sightings| sightings.probe = Some(Probe::Failed("refused".into())));
+    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::Failed("refused".into())));
     world.assert_quiet_for(minutes(12)).await;
 
     world.run_for(minutes(2)).await;
@@ -162,7 +162,7 @@ async fn a_stopped_vsi_is_not_deleted_while_its_probe_passes() {
     let mut world = stuck(Joining::Probe).await;
     world.cloud.change("a", Change::Stop).unwrap();
     world.run_for(minutes(2)).await;
-    world.sight("a", |sightings| sightings.probe = Some(Probe::Passed));
+    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.run_for(minutes(15)).await;
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["boot check passes"]);
 

@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::SubsecRound as _;
 use ibmcloud_provider::cloud::{Endpoints, IbmCloud};
-use ibmcloud_provider::lifecycle::{CertificateRequest, Engine, Host, Joining, MemoryHost, Node, Options, Sightings};
+use ibmcloud_provider::lifecycle::{
+    CertificateRequest, Engine, GuestEvidence, Host, Joining, MemoryHost, Node, Options,
+};
 use ibmcloud_provider::machine::{Condition, Machine, MachineKey, NodeRef, Phase, Verdict};
 use ibmcloud_provider::{Clock, Time};
 use mock_ibmcloud::{Guest, GuestRule, Instance, MockCloud, Network};
@@ -235,18 +237,18 @@ impl World {
         request
     }
 
-    pub fn sight(&mut self, name: &str, change: impl FnOnce(&mut Sightings)) {
-        self.host.memory.sight(&key(name), change);
+    pub fn sight(&mut self, name: &str, change: impl FnOnce(&mut GuestEvidence)) {
+        self.host.memory.edit_guest_evidence(&key(name), change);
         self.wake(name);
     }
 
     pub fn register(&mut self, name: &str, node: Node) {
-        self.sight(name, |sightings| sightings.nodes.push(node));
+        self.sight(name, |guest_evidence| guest_evidence.nodes.push(node));
     }
 
     pub fn ask_for_certificate(&mut self, name: &str, node: &str) {
         let request = self.request(node);
-        self.sight(name, |sightings| sightings.requests.push(request));
+        self.sight(name, |guest_evidence| guest_evidence.requests.push(request));
     }
 
     pub fn link(&mut self, name: &str, node: &str) {
@@ -255,7 +257,9 @@ impl World {
 
     pub fn nodes(&self, name: &str) -> Vec<String> {
         let mut names = Vec::new();
-        self.host.memory.sight(&key(name), |seen| names.extend(seen.nodes.iter().map(|node| node.name.clone())));
+        self.host
+            .memory
+            .edit_guest_evidence(&key(name), |seen| names.extend(seen.nodes.iter().map(|node| node.name.clone())));
         names
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::lifecycle::{
-    CertificateRequest, Drain, Event, Evidence, GuestQuery, Host, HostError, Joining, Node, Probe, Sightings,
+    CertificateRequest, Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Joining, Node, Probe,
 };
 use ibmcloud_provider::machine::Machine;
 use secrecy::SecretString;
@@ -34,35 +34,35 @@ impl World {
         Ok(())
     }
 
-    fn sight(&mut self, m: usize, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        self.reach_host(m, "sightings")?;
+    fn sight(&mut self, m: usize, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        self.reach_host(m, "guest_evidence")?;
         if self.is_out(Outage::Evidence) && self.has_nodes() {
-            self.note(m, format_args!("sightings fails"));
+            self.note(m, format_args!("guest_evidence fails"));
             return Err(unavailable());
         }
-        let (now, mut sightings, mut booted) = (self.now(), Sightings::default(), Vec::new());
-        sightings.requests_forbidden = self.has_nodes() && self.plan.requests_forbidden;
+        let (now, mut guest_evidence, mut booted) = (self.now(), GuestEvidence::default(), Vec::new());
+        guest_evidence.requests_forbidden = self.has_nodes() && self.plan.requests_forbidden;
         let mut stale = false;
         for (uid, sign) in self.signs.iter().enumerate().filter(|(_, sign)| sign.machine == m) {
             let visible = if query.fresh { sign.exists() } else { sign.is_cached(now) };
             stale |= visible != sign.exists();
-            if !visible || (!sign.is_node && sightings.requests_forbidden) {
+            if !visible || (!sign.is_node && guest_evidence.requests_forbidden) {
                 continue;
             }
             booted.extend(sign.vsi);
             if sign.is_node {
-                sightings.nodes.push(sign.node(uid));
+                guest_evidence.nodes.push(sign.node(uid));
             } else {
                 let mut request = CertificateRequest::default();
                 (request.node, request.created_at) = (sign.name.clone(), sign.created_at);
-                sightings.requests.push(request);
+                guest_evidence.requests.push(request);
             }
         }
-        self.count_if(stale, Seen::StaleSightings);
+        self.count_if(stale, Seen::StaleEvidence);
         if self.plan.joining == Joining::Probe && query.address.is_some() {
             let at_address = |v: &usize| self.vsis[*v].state().is_some_and(|state| state.address == query.address);
             let answering = self.live_vsis(m).into_iter().filter(at_address).find(|v| self.answers_probe(*v));
-            sightings.probe = Some(match answering {
+            guest_evidence.probe = Some(match answering {
                 _ if self.is_out(Outage::Evidence) && query.fresh => return Ok(cut_off()),
                 Some(v) if !self.is_out(Outage::Evidence) => {
                     booted.push(v);
@@ -72,14 +72,14 @@ impl World {
             });
         }
         self.handed_signs(m, booted, query.fresh);
-        Ok(sightings)
+        Ok(guest_evidence)
     }
 }
 
-fn cut_off() -> Sightings {
-    let mut sightings = Sightings::default();
-    sightings.probe = Some(Probe::WitnessesFailedToo(INJECTED.into()));
-    sightings
+fn cut_off() -> GuestEvidence {
+    let mut guest_evidence = GuestEvidence::default();
+    guest_evidence.probe = Some(Probe::WitnessesFailedToo(INJECTED.into()));
+    guest_evidence
 }
 
 impl Wire {
@@ -160,15 +160,15 @@ impl Host for Wire {
         Ok(["IAM", "VPC", "ResourceManager", "GlobalTagging"].map(|name| (name, "simulated")).into_iter().collect())
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
         self.read(|w, m| {
-            let sightings = w.sight(m, query);
+            let guest_evidence = w.sight(m, query);
             // A sign of boot, or being unable to look for one, is a better reason to wait than an earlier failure.
-            let blind = sightings.as_ref().ok().is_none_or(|sightings| *sightings == cut_off());
+            let blind = guest_evidence.as_ref().ok().is_none_or(|guest_evidence| *guest_evidence == cut_off());
             let pass = &mut w.lives[m].pass;
             pass.looked = true;
             pass.last_call_failed &= !(query.fresh && (blind || !pass.booted.is_empty()));
-            sightings
+            guest_evidence
         })
         .await
     }

@@ -282,7 +282,7 @@ fn a_sign_that_is_seen_as_the_next_delete_comes_due_keeps_the_vsi_though_a_fresh
             });
         }
         // The answer with the CSR in it is slow, and arrives after the pause between deletes has ended.
-        "sightings" if w.signs.iter().any(|sign| sign.exists()) => {
+        "guest_evidence" if w.signs.iter().any(|sign| sign.exists()) => {
             w.plan.trouble.slow = 1.0;
             w.after(secs(0), |w| {
                 w.plan.trouble.slow = 0.0;
@@ -319,7 +319,7 @@ fn a_failure_to_read_the_tags_is_reported_though_the_deadline_has_drawn_near_mea
                 machine.spec.provider_spec.value["tags"] = json!([{"name": "team", "value": "sre"}]);
             });
         }),
-        "sightings" if w.now() >= secs(29) && w.outages.is_empty() => w.outage(Outage::Cloud, secs(1)),
+        "guest_evidence" if w.now() >= secs(29) && w.outages.is_empty() => w.outage(Outage::Cloud, secs(1)),
         "tags" if w.is_out(Outage::Cloud) => {
             w.plan.trouble.slow = 1.0;
             w.after(secs(0), |w| w.plan.trouble.slow = 0.0);

@@ -17,7 +17,7 @@ situations! {
 
     CrashBeforeWrite CrashAfterWrite LostCloudReply LostStoreReply
     OldLeadersCreateLanded OldLeadersDeleteLanded OldLeadersStoreWriteLanded
-    StaleMachine WriteConflict StaleSightings StaleVsi ListingGap ListingGhost False404
+    StaleMachine WriteConflict StaleEvidence StaleVsi ListingGap ListingGhost False404
     Throttled ServerError ExpiredToken SkewedReplacement
     DeleteRefused DeleteFellBack VsiFailed VsiRenamed VsiStopped VsiDeletedFromOutside
     NameHeldByStranger NamesakeInOwnVpc SignVanished

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use ibmcloud_provider::Time;
+use ibmcloud_provider::boot::UserData;
 use ibmcloud_provider::machine::names::secret_key::USER_DATA;
-use ibmcloud_provider::machine::{Machine, Phase, RecordedVsi, ReplacementMode, UserData, Verdict};
+use ibmcloud_provider::machine::{Machine, Phase, RecordedVsi, ReplacementMode, Verdict};
 use mock_ibmcloud::MockCloud;
 use secrecy::ExposeSecret as _;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ibmcloud_provider::Time;
-use ibmcloud_provider::lifecycle::{CertificateRequest, GuestQuery, HostError, Node, Sightings};
+use ibmcloud_provider::lifecycle::{CertificateRequest, GuestEvidence, GuestQuery, HostError, Node};
 use mock_ibmcloud::MockCloud;
 use parking_lot::Mutex;
 
@@ -28,16 +28,18 @@ impl Kubelets {
 
 #[async_trait]
 impl Lookout for Kubelets {
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        let mut sightings = Sightings::default();
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let mut guest_evidence = GuestEvidence::default();
         let vsi = query.instance_ids.first().and_then(|id| self.cloud.instance(id).ok()).filter(|vsi| vsi.ready);
-        let Some((ignited_at, vsi)) = vsi.and_then(|vsi| Some((vsi.ignited_at?, vsi))) else { return Ok(sightings) };
+        let Some((ignited_at, vsi)) = vsi.and_then(|vsi| Some((vsi.ignited_at?, vsi))) else {
+            return Ok(guest_evidence);
+        };
         let is_misnamed = self.cast.lock().player(query.machine).is_some_and(|player| player.part == Part::Misnamed);
         let host = if is_misnamed { format!("{}.{DOMAIN}", vsi.name) } else { vsi.name };
 
         let mut request = CertificateRequest::default();
         (request.node, request.created_at) = (host.clone(), ignited_at);
-        sightings.requests.push(request);
+        guest_evidence.requests.push(request);
 
         // OpenShift's approver signs only for a name that the Machine publishes.
         let addresses = &query.machine.status.addresses;
@@ -45,8 +47,8 @@ impl Lookout for Kubelets {
             let mut node = Node::default();
             node.created_at = *self.registered.lock().entry(vsi.id.clone()).or_insert_with(|| self.cloud.now());
             (node.name, node.uid) = (host, vsi.id);
-            sightings.nodes.push(node);
+            guest_evidence.nodes.push(node);
         }
-        Ok(sightings)
+        Ok(guest_evidence)
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use ibmcloud_provider::cloud::{CloudError, Instance};
-use ibmcloud_provider::lifecycle::Sightings;
+use ibmcloud_provider::lifecycle::GuestEvidence;
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, Verdict};
 use tokio::time::timeout;
@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 pub(super) struct Live {
     /// The cloud's answer for the VSI's id, where `None` is a 404.
     pub vsi: Option<Option<Instance>>,
-    pub sightings: Option<Sightings>,
+    pub guest_evidence: Option<GuestEvidence>,
     pub look: Option<Look>,
     /// For a Machine that is booting, a look as at its deadline.
     pub at_deadline: Option<Look>,
@@ -55,12 +55,12 @@ impl Live {
 
     async fn see(&mut self, inspector: &Inspector, machine: &Machine, dossier: &Dossier, may_judge: bool) {
         let id = vsi_id(machine);
-        let (vsi, sightings) = tokio::join!(
+        let (vsi, guest_evidence) = tokio::join!(
             timeout(PATIENCE, read_vsi(inspector, machine, id.as_deref())),
-            inspector.sightings(machine, id.as_deref())
+            inspector.guest_evidence(machine, id.as_deref())
         );
-        match sightings {
-            Ok(sightings) => self.sightings = Some(sightings),
+        match guest_evidence {
+            Ok(guest_evidence) => self.guest_evidence = Some(guest_evidence),
             Err(error) => self.gaps.push(format!("The signs of boot as they are now: {error}.")),
         }
         match vsi

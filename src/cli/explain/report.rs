@@ -205,26 +205,26 @@ fn weigh(
         record.boot.as_ref().map(|sign| format!("Sign of boot at {}: {}", stamp(sign.at), timeline::describe(sign))),
     );
 
-    if let Some(sightings) = live.sightings.as_ref().filter(|_| id.is_some()) {
-        seen.extend(sightings.nodes.iter().map(|node| {
+    if let Some(guest_evidence) = live.guest_evidence.as_ref().filter(|_| id.is_some()) {
+        seen.extend(guest_evidence.nodes.iter().map(|node| {
             let owner = node.provider_id.as_deref().unwrap_or("none");
             format!("Node {} exists since {}, with providerID {owner}.", node.name, stamp(node.created_at))
         }));
-        let requests = sightings.requests.last();
+        let requests = guest_evidence.requests.last();
         let is_the_sign = |time| record.boot.as_ref().is_some_and(|sign| sign.at == time);
         seen.extend(
             requests
                 .filter(|csr| !is_the_sign(csr.created_at))
                 .map(|csr| format!("A CSR of {} asks for the name {}.", stamp(csr.created_at), csr.node)),
         );
-        if dossier.manager != Manager::Standalone && sightings.nodes.is_empty() {
+        if dossier.manager != Manager::Standalone && guest_evidence.nodes.is_empty() {
             seen.push("No Node has its name, VSI or address.".into());
-            if requests.is_none() && !sightings.requests_forbidden {
+            if requests.is_none() && !guest_evidence.requests_forbidden {
                 seen.push("No bootstrap CSR asks for its name.".into());
             }
         }
-        unseen.extend(sightings.requests_forbidden.then(|| "CSRs: this user may not list them.".into()));
-        seen.extend(sightings.probe.as_ref().map(|probe| match probe {
+        unseen.extend(guest_evidence.requests_forbidden.then(|| "CSRs: this user may not list them.".into()));
+        seen.extend(guest_evidence.probe.as_ref().map(|probe| match probe {
             Probe::Failed(how) | Probe::WitnessesFailedToo(how) => format!("The boot check fails now: {how}."),
             _ => "The boot check passes now.".into(),
         }));

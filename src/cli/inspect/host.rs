@@ -5,7 +5,7 @@ use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::Endpoints;
-use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestQuery, Host, HostError, Node, Sightings};
+use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node};
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, MachineKey};
 use parking_lot::Mutex;
@@ -170,14 +170,14 @@ impl Host for ReadOnlyHost {
         }
     }
 
-    async fn sightings(&self, query: &GuestQuery<'_>) -> Result<Sightings, HostError> {
-        let mut sightings = match &self.backing {
-            Backing::Cluster(host) => host.sightings(query).await?,
-            Backing::Standalone { fleet, guests, .. } => guests.sightings(fleet, query).await?,
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let mut guest_evidence = match &self.backing {
+            Backing::Cluster(host) => host.guest_evidence(query).await?,
+            Backing::Standalone { fleet, guests, .. } => guests.guest_evidence(fleet, query).await?,
         };
         if self.hides_requests {
-            (sightings.requests, sightings.requests_forbidden) = (Vec::new(), true);
+            (guest_evidence.requests, guest_evidence.requests_forbidden) = (Vec::new(), true);
         }
-        Ok(sightings)
+        Ok(guest_evidence)
     }
 }

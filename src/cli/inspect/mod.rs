@@ -17,7 +17,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{StreamExt as _, stream};
 use ibmcloud_provider::cloud::{Cloud, CloudError, Connector};
-use ibmcloud_provider::lifecycle::{Engine, GuestQuery, Host as _, HostError, Options, Sightings};
+use ibmcloud_provider::lifecycle::{Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options};
 use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec, Verdict};
 use ibmcloud_provider::{Clock, SystemClock, Time};
 
@@ -132,9 +132,9 @@ impl Inspector {
     }
 
     /// The Nodes, CSRs and probe of the guest in VSI `id`.
-    pub(super) async fn sightings(&self, machine: &Machine, id: Option<&str>) -> Result<Sightings, HostError> {
+    pub(super) async fn guest_evidence(&self, machine: &Machine, id: Option<&str>) -> Result<GuestEvidence, HostError> {
         let address = machine.status.internal_ip().and_then(|ip| ip.parse().ok());
-        self.host.sightings(&GuestQuery::new(machine, id.as_slice(), address, false)).await
+        self.host.guest_evidence(&GuestQuery::new(machine, id.as_slice(), address, false)).await
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) async fn plan(reader: &ClusterReader, settings: Settings) -> anyhow::
     }
 
     if let Some(machine) = machines.values().next().filter(|_| !inspector.host.hides_requests)
-        && inspector.sightings(machine, None).await.is_ok_and(|seen| seen.requests_forbidden)
+        && inspector.guest_evidence(machine, None).await.is_ok_and(|seen| seen.requests_forbidden)
     {
         report.notes.push("this user may not list CSRs, so a machine that waits for approval looks stuck here".into());
     }

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use super::Draft;
 use crate::actuator::identity::{self, Claim};
+use crate::boot::UserData;
 use crate::cloud::{CloudError, Instance};
 use crate::lifecycle::facts::{Lookup, Need};
-use crate::lifecycle::{HostError, Sightings};
-use crate::machine::{Location, UserData};
+use crate::lifecycle::{GuestEvidence, HostError};
+use crate::machine::Location;
 
 pub(super) type Found<'a> = Result<Option<&'a Instance>, CloudError>;
 type Annotations = Result<BTreeMap<String, String>, HostError>;
@@ -92,14 +93,14 @@ impl<'a> Draft<'a> {
         ids
     }
 
-    pub(super) fn sightings(
+    pub(super) fn guest_evidence(
         &self,
         address: Option<IpAddr>,
         fresh: bool,
-    ) -> Result<&'a Result<Sightings, HostError>, Need> {
-        match &self.seen.facts.sightings {
-            Some((is_fresh, sightings)) if *is_fresh || !fresh => Ok(sightings),
-            _ => Err(Need::Sightings { ids: self.own_ids(), address, fresh }),
+    ) -> Result<&'a Result<GuestEvidence, HostError>, Need> {
+        match &self.seen.facts.guest_evidence {
+            Some((is_fresh, guest_evidence)) if *is_fresh || !fresh => Ok(guest_evidence),
+            _ => Err(Need::GuestEvidence { ids: self.own_ids(), address, fresh }),
         }
     }
 }

@@ -27,7 +27,7 @@ impl<'a> Draft<'a> {
         if self.claim().is_none() && self.machine.status.node_ref.is_none() {
             return Ok(Ok(&[]));
         }
-        Ok(self.sightings(None, false)?.as_ref().map(|sightings| sightings.nodes.as_slice()))
+        Ok(self.guest_evidence(None, false)?.as_ref().map(|guest_evidence| guest_evidence.nodes.as_slice()))
     }
 
     /// The Nodes of the Machine's VSI, and of the one that it replaced.

@@ -5,12 +5,12 @@ use std::time::Duration;
 use super::Draft;
 use super::signs::Signs;
 use super::timing::BRISK;
+use crate::boot::transcript::Transcript;
 use crate::clock::{between, later};
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
 use crate::lifecycle::Evidence;
 use crate::lifecycle::console::Sampling;
 use crate::lifecycle::facts::{Action, Need, Then};
-use crate::lifecycle::transcript::Transcript;
 use crate::machine::{BootSign, ConsoleNote, Location};
 
 /// A sample starts this long before the deadline and takes half of it: enough for one of Ignition's 30-second timeouts.

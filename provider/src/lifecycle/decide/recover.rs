@@ -174,8 +174,8 @@ impl<'a> Draft<'a> {
         };
         let is_successor = self.replacement_stage().is_some() && !self.is_replacing(&claim.id);
         let born = if is_successor { Some(self.stage_times().0) } else { self.machine.metadata.creation_timestamp };
-        if let Ok(sightings) = self.sightings(None, false)? {
-            self.note_sightings(&claim.id, born.unwrap_or(Time::MIN_UTC), sightings);
+        if let Ok(guest_evidence) = self.guest_evidence(None, false)? {
+            self.note_sightings(&claim.id, born.unwrap_or(Time::MIN_UTC), guest_evidence);
         }
         Ok(())
     }

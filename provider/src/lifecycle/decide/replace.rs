@@ -79,7 +79,7 @@ impl Draft<'_> {
             return self.tend(vsi, location, Origin::TakenOver);
         }
         // A delete can come due in mid-pass. The fresh look for it must not wipe out what an earlier look has found.
-        let looked = self.seen.facts.sightings.is_some();
+        let looked = self.seen.facts.guest_evidence.is_some();
         let due = self.delete_is_due() && (!looked || matches!(self.signs(Some(vsi), false)?, Signs::None(_)));
         // A console sample can end after the request was stored.
         let keep_sample = self.collect_sample(vsi)?;
@@ -168,7 +168,7 @@ impl Draft<'_> {
         let has_nodes = matches!(self.seen.options.joining, Joining::NodeLink | Joining::NodeAppears);
         let Some(replacement) = self.record.replacement.as_ref().filter(|_| has_nodes) else { return Ok(None) };
         // A failure holds nothing up: each later pass tries again.
-        let mut nodes = self.sightings(None, false)?.iter().flat_map(|sightings| &sightings.nodes);
+        let mut nodes = self.guest_evidence(None, false)?.iter().flat_map(|guest_evidence| &guest_evidence.nodes);
         let untried = |name| !self.seen.facts.nodes_deleted.contains_key(name);
         // Until the successor is recorded, a Node without a providerID may be its own.
         let is_old =

@@ -8,7 +8,7 @@ use crate::actuator::identity::dns_names;
 use crate::clock::stamp;
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::facts::Need;
-use crate::lifecycle::{Joining, Probe, Sightings};
+use crate::lifecycle::{GuestEvidence, Joining, Probe};
 use crate::machine::names::{annotation, condition};
 use crate::machine::{BootSign, NodeRef, RecordedVsi, Verdict};
 
@@ -43,21 +43,21 @@ impl Draft<'_> {
     /// Reads the signs of the recorded VSI, and stores the best.
     pub(super) fn signs(&mut self, vsi: Option<&Instance>, fresh: bool) -> Result<Signs, Need> {
         let Some(recorded) = self.record.vsi.clone() else { return Ok(Signs::None(Vec::new())) };
-        let nothing = Ok(Sightings::default());
-        let sightings = match self.seen.options.joining {
+        let nothing = Ok(GuestEvidence::default());
+        let guest_evidence = match self.seen.options.joining {
             Joining::Unwatched => &nothing,
             Joining::Probe if self.machine.has_joined(&self.record) => &nothing,
-            _ => self.sightings(vsi.and_then(|vsi| vsi.address), fresh)?,
+            _ => self.guest_evidence(vsi.and_then(|vsi| vsi.address), fresh)?,
         };
-        if let Ok(sightings) = sightings {
-            self.note_sightings(&recorded.id, self.earliest_birth(&recorded), sightings);
-            self.note_join(&recorded, vsi, sightings);
+        if let Ok(guest_evidence) = guest_evidence {
+            self.note_sightings(&recorded.id, self.earliest_birth(&recorded), guest_evidence);
+            self.note_join(&recorded, vsi, guest_evidence);
         }
         if self.machine.has_joined(&self.record) {
-            self.show_joined(&recorded, sightings.as_ref().ok());
+            self.show_joined(&recorded, guest_evidence.as_ref().ok());
             return Ok(Signs::Joined);
         }
-        let stale = sightings.as_ref().map(|sightings| self.stale_nodes(sightings)).unwrap_or_default();
+        let stale = guest_evidence.as_ref().map(|guest_evidence| self.stale_nodes(guest_evidence)).unwrap_or_default();
         if let Some(sign) = self.record.boot.clone().filter(|sign| sign.vsi == recorded.id) {
             let (verdict, message) = self.explain_sign(&sign);
             // The verdict that a sign was recovered from says more than that sign.
@@ -66,30 +66,30 @@ impl Draft<'_> {
             }
             return Ok(Signs::Booted);
         }
-        Ok(match sightings {
+        Ok(match guest_evidence {
             Err(error) => Signs::Unavailable(error.to_string()),
-            Ok(Sightings { probe: Some(Probe::WitnessesFailedToo(how)), .. }) => Signs::Unavailable(format!(
+            Ok(GuestEvidence { probe: Some(Probe::WitnessesFailedToo(how)), .. }) => Signs::Unavailable(format!(
                 "machines that have joined fail the boot check too, so the fault may be on this side of the network ({how})"
             )),
             // The VSI may have started since it was read.
-            Ok(Sightings { probe: Some(Probe::Passed), .. }) => {
+            Ok(GuestEvidence { probe: Some(Probe::Passed), .. }) => {
                 Signs::Unavailable("the boot check passes, although the VSI was not seen to run".into())
             }
-            Ok(sightings) => Signs::None(stale.into_iter().chain(blind_spots(sightings)).collect()),
+            Ok(guest_evidence) => Signs::None(stale.into_iter().chain(blind_spots(guest_evidence)).collect()),
         })
     }
 
     /// Notes the best sign of VSI `id`, which was not created before `born`.
-    pub(super) fn note_sightings(&mut self, id: &str, born: Time, sightings: &Sightings) {
+    pub(super) fn note_sightings(&mut self, id: &str, born: Time, guest_evidence: &GuestEvidence) {
         let sign =
             |source: &str, node: &str, at| BootSign { vsi: id.into(), source: source.into(), node: node.into(), at };
         let fits = |name: &str, created_at| self.is_named_like_machine(name) && created_at >= born;
-        let nodes = sightings.nodes.iter().filter(|node| match self.owner_of(node) {
+        let nodes = guest_evidence.nodes.iter().filter(|node| match self.owner_of(node) {
             Owner::Present | Owner::Disputed => true,
             Owner::Unknown => fits(&node.name, node.created_at),
             Owner::Predecessor | Owner::Other => false,
         });
-        let requests = sightings.requests.iter().filter(|request| fits(&request.node, request.created_at));
+        let requests = guest_evidence.requests.iter().filter(|request| fits(&request.node, request.created_at));
         let mut signs: Vec<BootSign> = nodes.map(|node| sign(BootSign::NODE, &node.name, node.created_at)).collect();
         signs.extend(requests.map(|request| sign(BootSign::CSR, &request.node, request.created_at)));
         signs.sort_by_key(|sign| sign.at);
@@ -104,20 +104,20 @@ impl Draft<'_> {
         }
     }
 
-    fn note_join(&mut self, recorded: &RecordedVsi, vsi: Option<&Instance>, sightings: &Sightings) {
+    fn note_join(&mut self, recorded: &RecordedVsi, vsi: Option<&Instance>, guest_evidence: &GuestEvidence) {
         let status = vsi.map(|vsi| &vsi.status);
         let joined_at = match self.seen.options.joining {
             Joining::NodeLink => {
                 let linked = self.machine.status.node_ref.as_ref();
-                let mut own = self.own_nodes(&sightings.nodes).into_iter();
+                let mut own = self.own_nodes(&guest_evidence.nodes).into_iter();
                 own.find(|node| linked.is_some_and(|linked| linked.name == node.name)).map(|node| node.created_at)
             }
-            Joining::NodeAppears => self.own_nodes(&sightings.nodes).first().map(|node| {
+            Joining::NodeAppears => self.own_nodes(&guest_evidence.nodes).first().map(|node| {
                 self.machine.status.node_ref.get_or_insert_with(|| NodeRef::new(&node.name));
                 node.created_at
             }),
             // Until the VSI runs, whatever answers at its address is someone else.
-            Joining::Probe => (sightings.probe == Some(Probe::Passed) && status == Some(&InstanceStatus::Running))
+            Joining::Probe => (guest_evidence.probe == Some(Probe::Passed) && status == Some(&InstanceStatus::Running))
                 .then(|| self.timestamp()),
             Joining::Unwatched => has_run(recorded, vsi).then(|| self.timestamp()),
         };
@@ -128,7 +128,7 @@ impl Draft<'_> {
         }
     }
 
-    fn show_joined(&mut self, vsi: &RecordedVsi, sightings: Option<&Sightings>) {
+    fn show_joined(&mut self, vsi: &RecordedVsi, guest_evidence: Option<&GuestEvidence>) {
         let told = self.machine.verdict() == Some(Verdict::Joined);
         let Some(name) = self.machine.status.node_ref.as_ref().map(|node| node.name.clone()) else {
             let message = match self.seen.options.joining {
@@ -139,7 +139,7 @@ impl Draft<'_> {
             };
             return self.judge(Verdict::Joined, message);
         };
-        let node = sightings.and_then(|sightings| sightings.nodes.iter().find(|node| node.name == name));
+        let node = guest_evidence.and_then(|guest_evidence| guest_evidence.nodes.iter().find(|node| node.name == name));
         match node {
             Some(node) if self.owner_of(node) == Owner::Present => {
                 self.judge(Verdict::Joined, format!("Node {name} has joined."));
@@ -202,8 +202,8 @@ impl Draft<'_> {
         }
     }
 
-    fn stale_nodes(&self, sightings: &Sightings) -> Vec<String> {
-        let mut stale: Vec<String> = (sightings.nodes.iter())
+    fn stale_nodes(&self, guest_evidence: &GuestEvidence) -> Vec<String> {
+        let mut stale: Vec<String> = (guest_evidence.nodes.iter())
             .filter(|node| matches!(self.owner_of(node), Owner::Predecessor | Owner::Other))
             .map(|node| {
                 let owner = node.describe_owner();
@@ -218,10 +218,11 @@ impl Draft<'_> {
     }
 }
 
-fn blind_spots(sightings: &Sightings) -> impl Iterator<Item = String> {
-    let requests =
-        sightings.requests_forbidden.then(|| "Certificate requests could not be seen, for want of permission.".into());
-    let probe = match &sightings.probe {
+fn blind_spots(guest_evidence: &GuestEvidence) -> impl Iterator<Item = String> {
+    let requests = guest_evidence
+        .requests_forbidden
+        .then(|| "Certificate requests could not be seen, for want of permission.".into());
+    let probe = match &guest_evidence.probe {
         Some(Probe::Failed(how)) => Some(format!("The boot check fails: {}.", how.trim_end_matches('.'))),
         _ => None,
     };

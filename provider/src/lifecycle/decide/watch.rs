@@ -109,7 +109,7 @@ impl Draft<'_> {
         match self.rule(vsi, location)? {
             Ok(trial) => Ok(self.request_replacement(vsi, trial, &finding)),
             Err(objection) if objection.verdict == Verdict::ReplacementExhausted && self.gives_up() => {
-                self.sightings(vsi.address, true)?;
+                self.guest_evidence(vsi.address, true)?;
                 self.object(vsi, &finding, objection);
                 let message = format!("Neither the first VSI nor its successor joined. {}", finding.trim_end());
                 Ok(self.fail(Some("JoinClusterTimeoutError"), message))
@@ -153,7 +153,7 @@ impl Draft<'_> {
         }
         // Caches have brought us this far. Each fresh answer takes a cached one's place, and all rows are read again.
         if self.seen.options.joining != Joining::Unwatched {
-            self.sightings(vsi.address, true)?;
+            self.guest_evidence(vsi.address, true)?;
         }
         let _ = self.by_id(location, &vsi.id, FRESH)?;
         self.obstacles(FRESH)?;

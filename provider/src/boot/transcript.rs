@@ -16,7 +16,7 @@ const ERRORS: [&str; 4] = ["GET error:", "GET result:", "failed to fetch config:
 const SECRET_LABELS: [&str; 7] = ["bearer", "authorization", "token", "password", "secret", "apikey", "api_key"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Transcript {
+pub(crate) struct Transcript {
     /// The last lines, without control characters and tokens.
     pub tail: String,
     /// Ignition applied a config.
@@ -26,7 +26,7 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    pub(super) fn read(bytes: &[u8]) -> Self {
+    pub(crate) fn read(bytes: &[u8]) -> Self {
         let text = without_escapes(&String::from_utf8_lossy(bytes));
         let lines: Vec<String> = text.split(['\n', '\r']).map(clean).filter(|line| !line.is_empty()).collect();
         let shows = |marks: &[&str]| lines.iter().any(|line| marks.iter().any(|mark| line.contains(mark)));
@@ -50,12 +50,12 @@ impl Transcript {
     }
 
     /// Ignition prints a config that fails, and a script may print itself.
-    pub(super) fn without(self, user_data: &str) -> Self {
+    pub(crate) fn without(self, user_data: &str) -> Self {
         let last_error = self.last_error.map(|error| hide_user_data(&error, user_data));
         Self { tail: hide_user_data(&self.tail, user_data), last_error, ..self }
     }
 
-    pub(super) fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         match &self.last_error {
             _ if self.ignited => "The console shows that Ignition ran.".into(),
             Some(error) => format!("Ignition's last error on the console: {}.", error.trim_end_matches('.')),
