@@ -4,7 +4,10 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, sync::Notify};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, broadcast, mpsc},
+};
 
 use crate::{
     Builder, Call, Change, Clock, Counts, Endpoints, Error, ExistingInstance, Fault, FaultId, GuestRule, Info,
@@ -28,8 +31,12 @@ pub(crate) struct Shared {
     pub(crate) clock: Clock,
     pub(crate) state: Mutex<State>,
     pub(crate) faults_changed: Notify,
+    pub(crate) flushes: broadcast::Sender<Flush>,
     pub(crate) runtime: Handle,
 }
+
+/// A request to flush, which a console drops once its client has read everything.
+pub(crate) type Flush = mpsc::Sender<()>;
 
 impl fmt::Debug for MockCloud {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -276,6 +283,13 @@ impl MockCloud {
         })
     }
 
+    /// Waits until each open console has printed where its guest stands, and its client has read that or has gone.
+    pub async fn flush_consoles(&self) {
+        let (flush, mut done) = mpsc::channel(1);
+        drop(self.shared.flushes.send(flush));
+        done.recv().await;
+    }
+
     /// One VSI.
     pub fn instance(&self, instance: &str) -> Result<Instance> {
         self.with(|state| Ok(state.fleet.find(instance)?.snapshot(state.now)))
@@ -319,6 +333,12 @@ impl MockCloud {
     /// Waits until a fault has struck a call and that call has had its effect, or until the fault is cleared.
     pub async fn reached(&self, fault: FaultId) {
         self.until(|state| state.faults.hits(fault) > Some(0) || !state.faults.is_armed(fault)).await;
+    }
+
+    /// Waits until a fault [holds](Fault::hold) a reply about the console of the VSI with this id.
+    pub async fn console_held(&self, id: &str) {
+        let held_by = |state: &State| state.fleet.get(id)?.console.held_by;
+        self.until(|state| held_by(state).is_some_and(|fault| state.faults.is_armed(fault))).await;
     }
 
     /// The last 20,000 calls, oldest first.

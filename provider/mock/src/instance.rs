@@ -148,6 +148,8 @@ pub(crate) struct ConsoleState {
     pub(crate) token: Option<(String, Time, bool)>,
     /// The number of the connection that holds the console.
     pub(crate) holder: Option<usize>,
+    /// The fault that last held a reply about it.
+    pub(crate) held_by: Option<FaultId>,
     pub(crate) text: Option<String>,
 }
 

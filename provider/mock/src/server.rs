@@ -147,6 +147,7 @@ fn serve(address: SocketAddr, clock: Clock) -> io::Result<Arc<Shared>> {
         clock,
         state: Mutex::new(State::new(&base, API_KEY)),
         faults_changed: Default::default(),
+        flushes: tokio::sync::broadcast::Sender::new(16),
         runtime: tokio::runtime::Handle::current(),
     });
     // The server's own handle must not keep the server running.

@@ -9,7 +9,7 @@ use crate::takeover::ID;
 use crate::world::*;
 
 async fn actuator(world: &World) -> Actuator {
-    Actuator::new(world.engine.cloud(&world.host, NAMESPACE, &machine("a").spec.provider().spec).await.unwrap())
+    Actuator::new(world.engine().cloud(&world.host, NAMESPACE, &machine("a").spec.provider().spec).await.unwrap())
 }
 
 #[tokio::test]
@@ -30,7 +30,7 @@ async fn an_update_copies_the_address_and_applies_tags_once() {
     let actuator = actuator(&world).await;
     actuator.create(&mut machine, None).await.unwrap();
     world.cloud.change("a", Change::Tag("theirs".into())).unwrap();
-    world.skip(minutes(1)).await;
+    world.skip(minutes(1));
 
     for tags in [json!([{"name": "ours"}, {"name": "theirs"}]), json!([{"name": "new"}]), json!([{"name": "new"}])] {
         machine.spec.provider_spec.value["tags"] = tags;
@@ -54,7 +54,7 @@ async fn a_renamed_vsi_is_deleted_by_id_and_is_not_created_again() {
 
     assert_eq!(actuator.delete(&machine).await, Ok(Removal::UnderWay));
     assert_eq!(actuator.delete(&machine).await, Ok(Removal::UnderWay));
-    world.skip(minutes(1)).await;
+    world.skip(minutes(1));
     assert_eq!((actuator.delete(&machine).await, actuator.exists(&machine).await), (Ok(Removal::Gone), Ok(false)));
     assert_eq!(actuator.create(&mut machine, None).await.unwrap_err().kind, ErrorKind::Missing);
     assert_eq!((world.cloud.count(Route::CreateInstance), world.cloud.count(Route::DeleteInstance)), (1, 1));

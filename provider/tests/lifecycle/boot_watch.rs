@@ -8,7 +8,7 @@ use crate::world::*;
 
 async fn stuck_at_minute_2() -> World {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world
 }
 
@@ -20,7 +20,7 @@ async fn a_booting_machine_shows_its_deadline_and_a_verdict_alone_does_not_resta
     let last_updated = world.machine("a").status.last_updated;
 
     world.ask_for_certificate("a", "a");
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::AwaitingCertificateApproval));
     assert_eq!(world.machine("a").status.last_updated, last_updated);
@@ -33,7 +33,7 @@ async fn a_node_that_has_registered_is_kept_before_it_is_linked() {
         let mut world = stuck_at_minute_2().await;
         let id = world.vsis("a")[0].id.clone();
         world.register("a", world.node(name, by_id.then_some(&id)));
-        world.run_for(minutes(20)).await;
+        world.advance(minutes(20)).await;
 
         world.assert_kept("a", Verdict::NodeNotLinked, &[name]);
     }
@@ -43,9 +43,9 @@ async fn a_node_that_has_registered_is_kept_before_it_is_linked() {
 async fn a_csr_that_has_been_garbage_collected_still_keeps_the_vsi() {
     let mut world = stuck_at_minute_2().await;
     world.ask_for_certificate("a", "a");
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
 
-    world.sight("a", |guest_evidence| guest_evidence.requests.clear());
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests.clear());
     world.assert_quiet_for(minutes(30)).await;
 
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &["00:02:00Z"]);
@@ -55,13 +55,13 @@ async fn a_csr_that_has_been_garbage_collected_still_keeps_the_vsi() {
 async fn a_csr_is_noted_even_while_the_cloud_is_away() {
     let mut world = stuck_at_minute_2().await;
     world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.ask_for_certificate("a", "a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
-    world.sight("a", |guest_evidence| guest_evidence.requests.clear());
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests.clear());
     world.cloud.clear_faults();
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
 }
 
@@ -69,12 +69,12 @@ async fn a_csr_is_noted_even_while_the_cloud_is_away() {
 async fn a_guest_that_takes_its_fqdn_is_kept_and_node_domain_gives_the_approver_that_name() {
     let mut world = stuck_at_minute_2().await;
     world.ask_for_certificate("a", "a.corp.test");
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::NodeNameMismatch, &["as a.corp.test", "called a", "node-domain"]);
     assert_eq!(world.machine("a").status.addresses.len(), 2, "a domain is never learnt from a CSR");
 
     world.set("a", "node-domain", "corp.test");
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
     assert!(
         world
@@ -91,14 +91,14 @@ async fn a_node_or_csr_that_is_older_than_the_vsi_or_anothers_is_no_sign() {
     let mut world = World::new();
     world.register("a", world.node("a", None));
     world.ask_for_certificate("a", "a");
-    world.skip(seconds(1)).await;
+    world.skip(seconds(1));
     let mut world = world.and_first_guest(Guest::Stuck).await;
     world.ask_for_certificate("a", "ab.corp.test");
     world.register("a", world.node("same-address", Some("0717_earlier")));
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     world.assert_kept("a", Verdict::Booting, &["Node a has", "Node same-address", "VSI 0717_earlier", "stale"]);
 
-    world.run_for(minutes(11)).await;
+    world.advance(minutes(11)).await;
     assert_eq!(world.vsis("a").len(), 2);
 }
 
@@ -107,12 +107,12 @@ async fn a_link_to_a_stale_node_is_reported_and_that_node_is_neither_drained_nor
     let mut world = stuck_at_minute_2().await;
     world.register("a", world.node("stale", Some("0717_earlier")));
     world.link("a", "stale");
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::Joined, &["Node stale", "0717_earlier"]);
     assert_eq!(world.event_reasons("a"), ["Create", "StaleNode"]);
 
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!((world.exists("a"), world.nodes("a")), (false, vec!["stale".into()]));
     assert!(world.host.script.lock().drained.is_empty());
 }
@@ -121,10 +121,10 @@ async fn a_link_to_a_stale_node_is_reported_and_that_node_is_neither_drained_nor
 async fn a_machine_that_once_had_a_node_is_kept_when_node_and_link_are_gone() {
     let mut world = World::joined().await;
     world.guests_join = false;
-    world.sight("a", |guest_evidence| guest_evidence.nodes.clear());
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.nodes.clear());
     world.edit("a", |machine| (machine.status.node_ref, machine.status.conditions) = (None, vec![]));
     world.cloud.change("a", Change::Stop).unwrap();
-    world.run_for(minutes(30)).await;
+    world.advance(minutes(30)).await;
 
     world.assert_kept("a", Verdict::Joined, &[]);
 }
@@ -133,12 +133,12 @@ async fn a_machine_that_once_had_a_node_is_kept_when_node_and_link_are_gone() {
 async fn nothing_is_judged_while_nodes_cannot_be_read() {
     let mut world = stuck_at_minute_2().await;
     world.host.script.lock().guest_evidence_fails = true;
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["does not answer"]);
     assert_eq!(world.condition("a", "NodeJoined").unwrap().status, "Unknown");
 
     world.host.script.lock().guest_evidence_fails = false;
-    world.run_for(seconds(30)).await;
+    world.advance(seconds(30)).await;
     assert_eq!(world.vsis("a").len(), 2);
 }
 
@@ -146,9 +146,9 @@ async fn nothing_is_judged_while_nodes_cannot_be_read() {
 async fn nothing_is_judged_while_the_vsi_cannot_be_read() {
     let mut world = stuck_at_minute_2().await;
     world.cloud.inject(Fault::status(Route::AnyVpc, 403)).unwrap();
-    world.run_for(minutes(12)).await;
+    world.advance(minutes(12)).await;
     assert_eq!(world.verdict("a"), Some(Verdict::Booting));
-    world.run_for(minutes(8)).await;
+    world.advance(minutes(8)).await;
 
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["cannot be read"]);
     assert_eq!(world.condition("a", "InstanceExists").unwrap().reason, "ErrorCheckingProvider");
@@ -157,8 +157,8 @@ async fn nothing_is_judged_while_the_vsi_cannot_be_read() {
 #[tokio::test]
 async fn without_access_to_csrs_the_rest_decides_and_the_message_says_so() {
     let mut world = stuck_at_minute_2().await;
-    world.sight("a", |guest_evidence| guest_evidence.requests_forbidden = true);
-    world.run_for(minutes(13)).await;
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests_forbidden = true);
+    world.advance(minutes(13)).await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
     assert_mentions(&world.condition("a", "NodeJoined").unwrap().message, &["Certificate requests could not be seen"]);
@@ -168,7 +168,7 @@ async fn without_access_to_csrs_the_rest_decides_and_the_message_says_so() {
 async fn a_status_that_we_have_never_seen_is_shown_and_waited_out() {
     let mut world = stuck_at_minute_2().await;
     world.cloud.change("a", Change::Status("migrating".into())).unwrap();
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
 
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["is migrating"]);
     assert_eq!(world.machine("a").status.provider_status.instance_state.unwrap(), "migrating");
@@ -182,13 +182,13 @@ async fn a_healthy_machine_that_joins_at_minute_17_is_kept_under_its_sets_25_min
     let owner: OwnerReference =
         serde_json::from_value(serde_json::json!({"kind": "MachineSet", "name": "set"})).unwrap();
     world.edit("a", |machine| machine.metadata.owner_references.push(owner));
-    world.run_for(minutes(16)).await;
+    world.advance(minutes(16)).await;
     world.assert_kept("a", Verdict::Booting, &["00:25:00Z"]);
 
     world.set("a", "boot-deadline", "20m");
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     world.assert_kept("a", Verdict::Booting, &["00:20:00Z"]);
-    world.run_for(minutes(15)).await;
+    world.advance(minutes(15)).await;
     world.assert_kept("a", Verdict::Joined, &[]);
 }
 
@@ -199,7 +199,7 @@ async fn the_control_plane_is_never_replaced() {
         drop(machine.metadata.labels.insert("machine.openshift.io/cluster-api-machine-role".into(), "master".into()))
     });
     world.set("a", "replacement", "always");
-    world.run_for(minutes(30)).await;
+    world.advance(minutes(30)).await;
 
     world.assert_kept("a", Verdict::ReplacementDisabled, &["control-plane"]);
 }
@@ -216,7 +216,7 @@ async fn a_setting_that_disables_replacement_or_cannot_be_read_keeps_the_vsi() {
     ] {
         let mut world = stuck_at_minute_2().await;
         world.set("a", setting, value);
-        world.run_for(minutes(14)).await;
+        world.advance(minutes(14)).await;
 
         world.assert_kept("a", Verdict::ReplacementDisabled, &[mention]);
         assert_eq!(world.condition("a", "SettingsValid").is_some(), !mention.starts_with("disabled"));
@@ -228,11 +228,11 @@ async fn user_data_that_fetches_nothing_is_replaced_only_under_always() {
     let world = World::new();
     world.set_user_data("#cloud-config\n");
     let mut world = world.and_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::ReplacementDisabled, &["no remote Ignition config"]);
 
     world.set("a", "replacement", "always");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.assert_replaced_and_joined("a");
 }
 
@@ -240,8 +240,8 @@ async fn user_data_that_fetches_nothing_is_replaced_only_under_always() {
 async fn no_successor_is_made_that_the_approver_would_turn_away() {
     for (away, vsis) in [(minutes(105), 2), (minutes(105) + seconds(1), 1)] {
         let mut world = World::with_first_guest(Guest::Stuck).await;
-        world.skip(away).await;
-        world.run_for(minutes(1)).await;
+        world.skip(away);
+        world.advance(minutes(1)).await;
 
         assert_eq!(world.vsis("a").len(), vsis);
         if vsis == 1 {
@@ -254,10 +254,10 @@ async fn no_successor_is_made_that_the_approver_would_turn_away() {
 async fn a_hold_keeps_a_stuck_vsi_until_its_time() {
     let mut world = stuck_at_minute_2().await;
     world.set("a", "hold-until", "2030-01-01T00:40:07Z");
-    world.run_for(minutes(38)).await;
+    world.advance(minutes(38)).await;
     world.assert_kept("a", Verdict::ReplacementHeld, &["00:40:07Z"]);
 
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.vsis("a")[0].delete_accepted_at, "2030-01-01T00:40:07Z".parse().ok());
 }
 
@@ -273,14 +273,14 @@ async fn nothing_is_deleted_while_no_successor_could_be_built() {
         let mut world = stuck_at_minute_2().await;
         let profile = world.cloud.profiles().into_iter().find(|profile| profile.name == "bx2-4x16").unwrap();
         take_away(&world);
-        world.run_for(minutes(20)).await;
+        world.advance(minutes(20)).await;
         world.assert_kept("a", Verdict::ReplacementBlocked, &[mention]);
         assert_eq!(world.phase("a"), Some(Phase::Provisioned));
 
         world.cloud.stock(network()).unwrap();
         world.cloud.add_profile(profile);
-        world.set_user_data(&stub());
-        world.run_for(seconds(30)).await;
+        world.set_user_data(&user_data());
+        world.advance(seconds(30)).await;
         assert_eq!(world.vsis("a").len(), 2);
     }
 }
@@ -291,10 +291,10 @@ async fn neither_clock_alone_makes_a_vsi_overdue() {
         let world = World::new();
         world.cloud.set_time(world.now() + cloud_ahead);
         let mut world = world.and_first_guest(Guest::Stuck).await;
-        world.run_for(seconds(899)).await;
+        world.advance(seconds(899)).await;
         world.assert_kept("a", Verdict::Booting, &[]);
 
-        world.run_for(minutes(4)).await;
+        world.advance(minutes(4)).await;
         world.assert_replaced_and_joined("a");
     }
 }
@@ -304,9 +304,9 @@ async fn a_csr_counts_though_the_clouds_clock_makes_it_look_older_than_the_vsi()
     let world = World::new();
     world.cloud.set_time(world.now() + minutes(10));
     let mut world = world.and_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.ask_for_certificate("a", "a");
-    world.run_for(minutes(30)).await;
+    world.advance(minutes(30)).await;
 
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
 }
@@ -314,23 +314,25 @@ async fn a_csr_counts_though_the_clouds_clock_makes_it_look_older_than_the_vsi()
 #[tokio::test]
 async fn a_probe_that_joined_machines_fail_too_condemns_nobody() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
-    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::WitnessesFailedToo("timed out".into())));
-    world.run_for(minutes(20)).await;
+    world.edit_guest_evidence("a", |guest_evidence| {
+        guest_evidence.probe = Some(Probe::WitnessesFailedToo("timed out".into()))
+    });
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::EvidenceUnavailable, &["this side of the network"]);
 
     world.host.memory.edit_guest_evidence(&key("a"), |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
-    world.run_for(seconds(5)).await;
-    world.sight("a", |guest_evidence| guest_evidence.probe = Some(Probe::Failed("refused".into())));
-    world.run_for(minutes(20)).await;
+    world.advance(seconds(5)).await;
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.probe = Some(Probe::Failed("refused".into())));
+    world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::Joined, &["boot check has passed"]);
 }
 
 #[tokio::test]
 async fn without_nodelink_the_pass_links_the_node_itself() {
     let mut world = World::with(|options| options.joining = Joining::NodeAppears).and_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.register("a", world.node("a", None));
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
 
     assert_eq!(
         (world.phase("a"), world.machine("a").status.node_ref.unwrap().name),

@@ -86,21 +86,21 @@ async fn a_step_during_a_pass_never_delays_the_next() {
 #[tokio::test]
 async fn a_step_forward_frees_no_reserved_slot_of_a_cohort() {
     let (mut world, names) = (World::new(), ["a", "b", "c", "d"]);
-    let clock = SettableClock::on(world.clock.clone());
-    world.engine =
-        Engine::new(Arc::new(IbmCloud::new(clock.clone()).unwrap()), clock.clone(), world.engine.options().clone());
+    let clock = SettableClock::on(world.clock());
+    let engine =
+        Engine::new(Arc::new(IbmCloud::new(clock.clone()).unwrap()), clock.clone(), world.engine().options().clone());
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     names.iter().for_each(|name| world.add(name));
-    world.run_for(minutes(1)).await;
-    world.skip(minutes(15)).await;
+    world.advance(minutes(1)).await;
+    world.skip(minutes(15));
     // A preview stores nothing, so only its reservation keeps the slot.
-    let would_replace = async |name| world.engine.preview(&world.host, &world.machine(name)).await.intention.is_some();
+    let would_replace = async |name| engine.preview(&world.host, &world.machine(name)).await.intention.is_some();
     for name in &names[..3] {
         assert!(would_replace(name).await);
     }
 
     clock.step(TimeDelta::minutes(6));
-    world.skip(seconds(10)).await;
+    world.skip(seconds(10));
 
     assert!(!would_replace("d").await);
 }

@@ -11,29 +11,16 @@ use crate::world::*;
 async fn listening(guest: Guest, prepare: impl FnOnce(&World)) -> World {
     let mut world = World::with(|options| options.sample_consoles = true).and_first_guest(guest).await;
     world.cloud.configure(|settings| settings.console = Console::Brief);
-    world.run_for(seconds(809)).await;
+    world.advance(seconds(809)).await;
     prepare(&world);
     assert_eq!(world.cloud.count(Route::ConsoleToken), 0);
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     world
-}
-
-/// The listener runs in the background, on real sockets.
-async fn until(world: &mut World, done: impl Fn(&World) -> bool) {
-    for _ in 0..6000 {
-        if done(world) {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(10)).await;
-        world.pass("a").await;
-    }
-    panic!("the console was never sampled");
 }
 
 async fn sampled(guest: Guest, prepare: impl FnOnce(&World)) -> World {
     let mut world = listening(guest, prepare).await;
-    until(&mut world, |world| world.machine("a").record().unwrap().console.is_some()).await;
-    world.run_for(seconds(90)).await;
+    world.advance(seconds(90)).await;
     world
 }
 
@@ -48,7 +35,7 @@ async fn ignitions_last_error_is_in_the_verdict_and_the_tail_outlives_vsi_and_ma
     assert_mentions(&verdict_message(&world), &["GET error", "network is unreachable"]);
 
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     let (old, evidence) = (&world.vsis("a")[0], world.host.memory.evidence());
     assert_eq!((evidence.len(), &evidence[0].instance_id, evidence[0].created_at), (1, &old.id, old.created_at));
     assert_mentions(&evidence[0].console, &["Stage: fetch", "A start job is running"]);
@@ -89,14 +76,9 @@ async fn a_console_that_is_forbidden_or_busy_is_mentioned_and_stops_nothing() {
 async fn a_silent_console_proves_nothing() {
     let mut world =
         listening(Guest::Stuck, |world| world.cloud.configure(|settings| settings.console = Console::Silent)).await;
-    until(&mut world, |world| world.vsis("a")[0].console.opened == 1).await;
-    // The listener may not have read the clock yet, so the hold gives it the time that it needs.
+    assert_eq!(world.vsis("a")[0].console.opened, 1);
     world.set("a", "hold-until", "2030-01-01T01:00:00Z");
-    while world.machine("a").record().unwrap().console.is_none() {
-        tokio::time::sleep(Duration::from_millis(10)).await;
-        world.run_for(seconds(5)).await;
-    }
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
 
     world.assert_kept("a", Verdict::ReplacementHeld, &["silent, which proves nothing"]);
 }
@@ -105,8 +87,8 @@ async fn a_silent_console_proves_nothing() {
 async fn a_console_that_never_answers_does_not_delay_the_replacement() {
     let hang = |world: &World| assert!(world.cloud.inject(Fault::hold(Route::ConsoleToken)).is_ok());
     let mut world = listening(Guest::Stuck, hang).await;
-    until(&mut world, |world| world.cloud.count(Route::ConsoleToken) == 1).await;
-    world.run_for(seconds(90)).await;
+    assert_eq!(world.cloud.count(Route::ConsoleToken), 1);
+    world.advance(seconds(90)).await;
 
     assert_eq!((world.cloud.count(Route::DeleteInstance), world.vsis("a")[0].console.opened), (1, 0));
 }
@@ -132,24 +114,23 @@ async fn at_most_64_consoles_are_open_at_once() {
     world.cloud.configure(|settings| settings.console = Console::Silent);
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     (0..80).for_each(|number| world.add(&format!("m{number}")));
-    world.run_for(seconds(30)).await;
-    world.skip(seconds(780)).await;
-    world.run_for(Duration::ZERO).await;
+    world.advance(seconds(30)).await;
+    world.skip(seconds(780));
+    world.advance(Duration::ZERO).await;
 
-    let opened = |world: &World| world.cloud.instances().iter().filter(|vsi| vsi.console.opened > 0).count();
-    until(&mut world, |world| opened(world) >= 64).await;
-    assert_eq!(world.cloud.count(Route::ConsoleToken), 64);
+    let opened = world.cloud.instances().iter().filter(|vsi| vsi.console.opened > 0).count();
+    assert_eq!((opened, world.cloud.count(Route::ConsoleToken)), (64, 64));
 }
 
 #[tokio::test]
 async fn a_second_sample_that_a_stale_pass_began_saves_a_guest_that_has_ignited_since() {
     let mut world = listening(Guest::Stuck, |_| {}).await;
     let stale = world.machine("a");
-    until(&mut world, |world| world.machine("a").record().unwrap().console.is_some()).await;
+    world.pass("a").await;
+    assert!(world.machine("a").record().unwrap().console.is_some());
     world.cloud.change("a", Change::ConsoleText("ignition[1]: files passed\r\n".into())).unwrap();
-    world.engine.reconcile(&world.host, &stale).await;
+    world.reconcile(&stale).await;
 
-    until(&mut world, |world| world.verdict("a") == Some(Verdict::IgnitedButNotJoined)).await;
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     world.assert_kept("a", Verdict::IgnitedButNotJoined, &[]);
 }

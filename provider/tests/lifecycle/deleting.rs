@@ -25,22 +25,22 @@ async fn hooks_and_the_drain_each_hold_the_vsi_in_turn() {
     });
     world.host.script.lock().drain = Some(Drain::Blocked("pod shop/db-0 is protected by a budget".into()));
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.waiting_for("a"), "Drain operation currently blocked by: [{Name:quorum Owner:etcd}]");
     assert_eq!((world.phase("a"), world.host.script.lock().drained.len()), (Some(Phase::Deleting), 0));
 
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.clear());
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["could not drain machine", "shop/db-0"]);
     world.assert_quiet_for(minutes(20)).await;
 
     world.host.script.lock().drain = None;
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["Terminate operation"]);
     assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.clear());
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
     world.assert_nothing_left();
     let drain = ["DrainBlocked", "DrainProceeds", "DrainRequeued", "Deleted", "DrainSucceeded", "Delete"];
     assert_eq!(world.event_reasons("a")[2..], drain);
@@ -54,7 +54,7 @@ async fn an_excluded_node_is_not_drained_and_its_pre_drain_hook_does_not_block()
         machine.spec.lifecycle_hooks.pre_drain.push(Hook::default());
     });
     world.delete("a");
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
 
     world.assert_nothing_left();
     assert!(world.host.script.lock().drained.is_empty());
@@ -72,18 +72,18 @@ async fn a_vsi_that_will_not_go_keeps_its_machine_which_has_the_clouds_reason() 
         world.cloud.inject(fault).unwrap();
         world.delete("a");
         for _ in 0..19 {
-            world.run_for(seconds(31)).await;
+            world.advance(seconds(31)).await;
             assert_mentions(&world.waiting_for("a"), &[mention]);
             assert_ne!(world.condition("a", "InstanceDeleted").unwrap().reason, "DeletionOverdue");
         }
-        world.run_for(seconds(30)).await;
+        world.advance(seconds(30)).await;
         assert_eq!(world.condition("a", "InstanceDeleted").unwrap().reason, "DeletionOverdue");
         assert_mentions(&world.waiting_for("a"), &[mention]);
         assert_eq!(world.cloud.count(Route::DeleteInstance) > 1, tried_again);
         assert!(world.event_reasons("a").len() < 10, "{:?}", world.event_reasons("a"));
 
         world.cloud.clear_faults();
-        world.run_for(seconds(45)).await;
+        world.advance(seconds(45)).await;
         world.assert_nothing_left();
     }
 }
@@ -92,13 +92,13 @@ async fn a_vsi_that_will_not_go_keeps_its_machine_which_has_the_clouds_reason() 
 async fn an_old_vsi_that_will_not_go_makes_the_replacement_overdue_and_fails_nothing() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::stay_deleting()).unwrap();
-    world.run_for(minutes(26)).await;
+    world.advance(minutes(26)).await;
     assert_eq!((world.verdict("a"), world.phase("a")), (Some(Verdict::Replacing), Some(Phase::Provisioned)));
     assert_mentions(&world.waiting_for("a"), &["overdue"]);
     world.assert_quiet_for(minutes(5)).await;
 
     world.cloud.clear_faults();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.assert_replaced_and_joined("a");
 }
 
@@ -107,7 +107,7 @@ async fn a_delete_whose_reply_is_lost_is_read_again_and_not_reported() {
     let mut world = World::joined().await;
     world.cloud.inject(Fault::lose_reply(Route::DeleteInstance)).unwrap();
     world.delete("a");
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
 
     world.assert_nothing_left();
     assert_eq!(world.cloud.count(Route::DeleteInstance), 1);
@@ -121,12 +121,12 @@ async fn a_vsi_that_is_not_listed_yet_when_its_machine_is_deleted_is_found_and_d
     world.cloud.inject(Fault::lose_reply(Route::CreateInstance)).unwrap();
     world.add("a");
     world.pass("a").await;
-    world.restart().await;
+    world.restart().await.unwrap();
     world.delete("a");
-    world.run_for(minutes(3)).await;
+    world.advance(minutes(3)).await;
     assert_mentions(&world.waiting_for("a"), &["got no answer"]);
 
-    world.run_for(seconds(90)).await;
+    world.advance(seconds(90)).await;
     world.assert_nothing_left();
     assert_eq!(world.vsis("a").len(), 1);
 }
@@ -137,15 +137,15 @@ async fn a_machine_whose_create_was_refused_goes_at_once_and_one_without_an_answ
         let mut world = World::new();
         world.cloud.inject(Fault::status(Route::CreateInstance, status)).unwrap();
         world.add("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.cloud.reset_calls();
         world.delete("a");
         if let Some(kept_for) = kept_for {
-            world.run_for(kept_for).await;
+            world.advance(kept_for).await;
             assert!(world.exists("a"));
-            world.run_for(seconds(30)).await;
+            world.advance(seconds(30)).await;
         }
-        world.run_for(seconds(0)).await;
+        world.advance(seconds(0)).await;
 
         world.assert_nothing_left();
         assert!(world.cloud.count(Route::ListInstances) > 0, "the absence was confirmed");
@@ -159,11 +159,11 @@ async fn deletion_goes_by_id_wherever_the_spec_or_the_name_has_moved() {
         world.cloud.change("a", Change::Rename("renamed".into())).unwrap();
         let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
         world.edit("a", |machine| machine.spec.provider_spec.value = spec);
-        world.run_for(minutes(5)).await;
+        world.advance(minutes(5)).await;
         assert_eq!(world.phase("a"), Some(Phase::Running));
 
         world.delete("a");
-        world.run_for(seconds(5)).await;
+        world.advance(seconds(5)).await;
         assert!(!world.exists("a"));
         assert_eq!(world.cloud.instances().into_iter().map(|vsi| vsi.id).collect::<Vec<_>>(), [namesake.id]);
     }
@@ -176,11 +176,11 @@ async fn a_machine_that_never_had_a_vsi_can_be_deleted_whatever_is_wrong_with_it
     {
         let mut world = World::new();
         world.add_with("a", |machine| machine.spec.provider_spec.value[field] = value);
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_mentions(&world.waiting_for("a"), &[if field == "region" { "must be text" } else { "no-such" }]);
 
         world.delete("a");
-        world.run_for(seconds(5)).await;
+        world.advance(seconds(5)).await;
         world.assert_nothing_left();
     }
 }
@@ -190,13 +190,13 @@ async fn a_machine_that_has_a_vsi_stays_while_its_key_is_refused() {
     let mut world = World::joined().await;
     let api_key = world.cloud.api_key().to_owned();
     world.cloud.revoke_api_key(&api_key).unwrap();
-    world.restart().await;
+    world.restart().await.unwrap();
     world.delete("a");
-    world.run_for(minutes(11)).await;
+    world.advance(minutes(11)).await;
     assert_mentions(&world.waiting_for("a"), &["BXNIM0415E", "overdue"]);
 
     world.cloud.add_api_key(&api_key);
-    world.run_for(seconds(35)).await;
+    world.advance(seconds(35)).await;
     world.assert_nothing_left();
 }
 
@@ -204,11 +204,11 @@ async fn a_machine_that_has_a_vsi_stays_while_its_key_is_refused() {
 async fn a_failed_machine_can_be_deleted() {
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Vanish).unwrap();
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     assert_eq!(world.phase("a"), Some(Phase::Failed));
 
     world.delete("a");
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     world.assert_nothing_left();
 }
 
@@ -217,7 +217,7 @@ async fn another_controllers_finalizer_is_left_on_the_machine() {
     let mut world = World::joined().await;
     world.edit("a", |machine| machine.metadata.finalizers.push("example.test/other".into()));
     world.delete("a");
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
 
     assert_eq!(world.machine("a").metadata.finalizers, ["example.test/other"]);
     world.assert_quiet_for(minutes(1)).await;
@@ -229,9 +229,9 @@ async fn a_request_that_was_open_when_the_vsi_came_holds_its_machine_only_while_
         let mut world = World::new();
         world.cloud.inject(Fault::status(Route::CreateInstance, 500).times(1)).unwrap();
         world.add("a");
-        world.run_for(minutes(age)).await;
+        world.advance(minutes(age)).await;
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.cloud.instances().len()), (held, 0), "after {age} minutes");
     }
@@ -243,10 +243,10 @@ async fn time_in_which_the_provider_was_down_does_not_count_as_the_absence_of_a_
         let mut world = World::new();
         world.cloud.inject(Fault::status(Route::CreateInstance, 500).after(earlier_creates)).unwrap();
         world = world.and_first_guest(Guest::Stuck).await;
-        world.run_for(minutes(16)).await;
-        world.skip(minutes(11)).await;
+        world.advance(minutes(16)).await;
+        world.skip(minutes(11));
         world.delete("a");
-        world.run_for(minutes(4)).await;
+        world.advance(minutes(4)).await;
 
         assert_mentions(&world.waiting_for("a"), &["got no answer"]);
     }
@@ -259,10 +259,10 @@ async fn a_404_for_the_delete_of_a_brand_new_vsi_is_doubted() {
         world.cloud.inject(Fault::status(route, 404)).unwrap();
     }
     world.delete("a");
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     assert_eq!((world.exists("a"), world.cloud.count(Route::DeleteInstance)), (true, 1));
 
     world.cloud.clear_faults();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.assert_nothing_left();
 }

@@ -1,5 +1,6 @@
 //! A host in memory whose answers a test can script.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -28,6 +29,12 @@ pub struct Script {
 pub struct ScriptedHost {
     pub memory: MemoryHost,
     pub script: Mutex<Script>,
+}
+
+impl Borrow<MemoryHost> for ScriptedHost {
+    fn borrow(&self) -> &MemoryHost {
+        &self.memory
+    }
 }
 
 #[async_trait]

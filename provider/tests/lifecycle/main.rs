@@ -22,5 +22,6 @@ mod scale;
 mod signs;
 mod stored_formats;
 mod takeover;
+mod testkit;
 mod updating;
 mod world;

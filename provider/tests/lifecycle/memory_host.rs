@@ -17,7 +17,7 @@ async fn evidence_is_kept_once_for_each_vsi_for_seven_days() {
     keep("a").await;
     keep("b").await;
     assert_eq!(keep("a").await, ["b", "a"]);
-    world.skip(minutes(7 * 24 * 60)).await;
+    world.skip(minutes(7 * 24 * 60));
     assert_eq!(keep("c").await, ["c"]);
 }
 

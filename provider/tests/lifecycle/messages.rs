@@ -16,7 +16,7 @@ fn told(world: &World, kind: &str) -> (String, String) {
 #[tokio::test]
 async fn a_machine_that_boots_as_it_should_is_told_in_one_sentence() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
 
     let id = &world.vsis("a")[0].id;
     assert_eq!(world.waiting_for("a"), format!("Waiting until 2030-01-01T00:15:00Z for VSI {id} to boot."));
@@ -28,16 +28,16 @@ async fn a_deletion_is_a_warning_only_once_it_has_failed() {
     let asked = format!("The deletion of VSI {} was asked for at 2030-01-01T00:01:00Z.", world.vsis("a")[0].id);
     world.cloud.inject(Fault::stay_deleting()).unwrap();
     world.delete("a");
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
     assert_eq!(told(&world, "InstanceDeleted"), ("Deleting".into(), asked));
     assert_eq!(world.verdict("a"), Some(Verdict::Joined));
 
     world.cloud.change("a", Change::StatusBecause("deleting".into(), Reason::new("slow", "A volume is busy"))).unwrap();
-    world.run_for(seconds(4)).await;
+    world.advance(seconds(4)).await;
     assert_mentions(&world.waiting_for("a"), &["A volume is busy"]);
 
     world.cloud.change("a", Change::Status("failed".into())).unwrap();
-    world.run_for(seconds(4)).await;
+    world.advance(seconds(4)).await;
     let (reason, message) = told(&world, "InstanceDeleted");
     assert_eq!(reason, "DeleteFailed");
     assert_mentions(&message, &["was being deleted and then became failed"]);
@@ -47,7 +47,7 @@ async fn a_deletion_is_a_warning_only_once_it_has_failed() {
 #[tokio::test]
 async fn a_machine_that_is_deleted_before_it_joins_loses_its_verdict() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.delete("a");
     world.pass("a").await;
 
@@ -59,7 +59,7 @@ async fn a_machine_that_is_deleted_before_it_joins_loses_its_verdict() {
 async fn a_missing_vpc_is_one_failed_create_whose_condition_turns_when_the_vsi_is_made() {
     let mut world = World::new();
     world.add_with("a", |machine| machine.spec.provider_spec.value["vpc"] = json!("no-such"));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.event_reasons("a"), ["FailedCreate"]);
 
     world.edit_spec("a", "vpc", json!("vpc"));
@@ -123,7 +123,7 @@ async fn authoritative_api_counts_only_under_its_gate_and_only_if_it_names_one()
     for (gate, api) in [(false, "ClusterAPI"), (true, "")] {
         let mut world = World::with(|options| options.migration_gate = gate);
         world.add_with("a", |machine| machine.status.authoritative_api = Some(api.into()));
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.phase("a"), world.condition("a", "Paused")), (Some(Phase::Running), None));
     }
@@ -133,7 +133,7 @@ async fn authoritative_api_counts_only_under_its_gate_and_only_if_it_names_one()
 async fn evidence_is_that_of_the_first_attempt_to_delete() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403).times(3)).unwrap();
-    world.run_for(minutes(17)).await;
+    world.advance(minutes(17)).await;
 
     assert_eq!(world.host.memory.evidence()[0].taken_at, world.vsis("a")[0].created_at + minutes(15));
 }
@@ -143,7 +143,7 @@ async fn each_verdict_is_one_event_and_a_warning_only_if_a_person_may_have_to_lo
     let mut world = World::with_first_guest(Guest::Stuck).await;
     for until in ["2030-01-01T01:00:00Z", "2030-01-01T02:00:00Z"] {
         world.set("a", "hold-until", until);
-        world.run_for(minutes(16)).await;
+        world.advance(minutes(16)).await;
     }
     world.ask_for_certificate("a", "a");
     world.pass("a").await;
@@ -158,7 +158,7 @@ async fn a_machine_that_had_joined_before_the_takeover_gets_no_event() {
     world.cloud.add_instance(ExistingInstance::new("a").id(ID)).unwrap();
     world.add_from_go(provider_id(ID), world.go_status(None));
     world.link("a", "a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.phase("a"), world.event_reasons("a")), (Some(Phase::Running), vec![]));
 }
@@ -186,7 +186,7 @@ async fn a_status_reason_that_quotes_the_user_data_is_shown_without_it() {
     world = world.and_first_guest(Guest::Stuck).await;
     let reason = Reason::new("bad_data", "Cannot use correct-horse-battery");
     world.cloud.change("a", Change::StatusBecause("starting".into(), reason)).unwrap();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_mentions(&world.waiting_for("a"), &["Cannot use", "[redacted]"]);
 }
@@ -196,6 +196,6 @@ async fn a_preview_calls_the_delete_of_a_deleted_machine_no_replacement() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.delete("a");
 
-    let preview = world.engine.preview(&world.host, &world.machine("a")).await;
+    let preview = world.engine().preview(&world.host, &world.machine("a")).await;
     assert_eq!(preview.intention, Some(Intention::Delete(world.vsis("a")[0].id.clone())));
 }

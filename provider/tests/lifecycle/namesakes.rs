@@ -11,7 +11,7 @@ async fn a_backup_from_before_a_replacement_adopts_the_successor_and_takes_it_al
     for (new_uid, deleted_at_once) in [(true, false), (true, true), (false, false), (false, true)] {
         let mut world = World::stuck_for(minutes(1)).await;
         let backup = world.machine("a");
-        world.run_for(minutes(16)).await;
+        world.advance(minutes(16)).await;
         world.assert_replaced_and_joined("a");
         world.guests_join = false;
         match new_uid {
@@ -19,14 +19,14 @@ async fn a_backup_from_before_a_replacement_adopts_the_successor_and_takes_it_al
             false => world.edit("a", |machine| *machine = backup),
         }
         if !deleted_at_once {
-            world.run_for(minutes(1)).await;
+            world.advance(minutes(1)).await;
             world.link("a", "a");
-            world.run_for(seconds(1)).await;
+            world.advance(seconds(1)).await;
             let vsi = world.machine("a").record().unwrap().vsi.unwrap();
             assert_eq!((world.phase("a"), vec![vsi.id], vsi.adopted), (Some(Phase::Running), world.live_ids(), true));
         }
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.live_ids(), world.nodes("a")), (false, vec![], vec![]));
         assert_eq!((world.vsis("a").len(), world.host.script.lock().drained.clone()), (2, vec!["a".into()]));
@@ -37,14 +37,14 @@ async fn a_backup_from_before_a_replacement_adopts_the_successor_and_takes_it_al
 async fn a_backup_of_a_joined_machine_adopts_the_vsi_that_was_rebuilt_since() {
     let mut world = World::new();
     world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     let backup = world.machine("a");
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.add("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.restore(backup).await;
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(world.phase("a"), Some(Phase::Running));
     assert_eq!(vec![world.machine("a").record().unwrap().vsi.unwrap().id], world.live_ids());
@@ -54,14 +54,14 @@ async fn a_backup_of_a_joined_machine_adopts_the_vsi_that_was_rebuilt_since() {
 async fn a_failure_to_look_for_the_successor_fails_no_machine() {
     let mut world = World::stuck_for(minutes(1)).await;
     let backup = world.machine("a");
-    world.run_for(minutes(16)).await;
+    world.advance(minutes(16)).await;
     world.restore(backup).await;
     world.cloud.inject(Fault::error(Route::ListInstances, 403, "forbidden", "No listing for you")).unwrap();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["No listing for you"]);
 
     world.cloud.clear_faults();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.phase("a"), Some(Phase::Running));
 }
 
@@ -70,12 +70,12 @@ async fn a_namesake_is_no_successor_of_a_vsi_that_had_joined_or_was_missed_befor
     for joined in [true, false] {
         let mut world = if joined { World::joined().await } else { World::stuck_for(minutes(1)).await };
         world.cloud.change("a", Change::Vanish).unwrap();
-        world.run_for(minutes(if joined { 0 } else { 3 })).await;
+        world.advance(minutes(if joined { 0 } else { 3 })).await;
         let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
-        world.run_for(minutes(5)).await;
+        world.advance(minutes(5)).await;
         assert_eq!(world.phase("a"), Some(Phase::Failed));
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
     }
@@ -86,12 +86,12 @@ async fn a_failed_machine_that_loses_its_record_takes_no_namesake_along() {
     for lose in LOSSES {
         let mut world = World::stuck_for(minutes(1)).await;
         world.cloud.change("a", Change::Vanish).unwrap();
-        world.run_for(minutes(3)).await;
+        world.advance(minutes(3)).await;
         let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
         world.edit("a", lose);
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
     }
@@ -106,15 +106,15 @@ async fn a_backup_from_a_deletion_does_not_take_along_the_vsi_that_was_built_aft
             world.cloud.inject(Fault::status(Route::CreateInstance, 403)).unwrap();
         }
         world.add("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.cloud.clear_faults();
         world.delete("a");
         let backup = world.machine("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         let rebuilt = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
         world.host.memory.insert(backup);
-        world.restart().await;
-        world.run_for(minutes(1)).await;
+        world.restart().await.unwrap();
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.live_ids()), (false, vec![rebuilt.id]));
     }
@@ -126,14 +126,14 @@ async fn a_404_from_the_time_of_a_backup_does_not_hide_the_successor() {
     for route in [Route::GetInstance, Route::ListInstances] {
         world.cloud.inject(Fault::status(route, 404)).unwrap();
     }
-    world.restart().await;
+    world.restart().await.unwrap();
     world.pass("a").await;
     let backup = world.machine("a");
     assert!(backup.record().unwrap().missing_since.is_some());
     world.cloud.clear_faults();
-    world.run_for(minutes(16)).await;
+    world.advance(minutes(16)).await;
     world.restore(backup).await;
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(vec![world.machine("a").record().unwrap().vsi.unwrap().id], world.live_ids());
 }

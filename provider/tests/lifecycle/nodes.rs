@@ -10,7 +10,7 @@ use crate::world::*;
 impl World {
     async fn booting(joining: Joining) -> Self {
         let mut world = Self::with(|options| options.joining = joining).and_first_guest(Guest::Stuck).await;
-        world.run_for(minutes(2)).await;
+        world.advance(minutes(2)).await;
         world
     }
 
@@ -22,7 +22,7 @@ impl World {
     }
 
     fn attach_volumes(&mut self, attached: bool) {
-        self.sight("a", |guest_evidence| {
+        self.edit_guest_evidence("a", |guest_evidence| {
             guest_evidence.nodes.iter_mut().for_each(|node| node.has_volumes_attached = attached)
         });
     }
@@ -65,9 +65,9 @@ async fn a_node_is_drained_and_deleted_exactly_if_it_is_the_machines() {
             if is_linked {
                 world.link("a", name);
             }
-            world.run_for(seconds(1)).await;
+            world.advance(seconds(1)).await;
             world.delete("a");
-            world.run_for(minutes(1)).await;
+            world.advance(minutes(1)).await;
 
             let case = format!("{joining:?} {name} {id:?} older: {is_older}, linked: {is_linked}");
             let seen = (world.exists("a"), world.drained() == [name], world.nodes("a").is_empty());
@@ -90,17 +90,17 @@ async fn a_restored_machine_that_is_deleted_before_it_is_linked_has_its_hook_and
             world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
         }
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.cloud.clear_faults();
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_mentions(&world.waiting_for("a"), &["Drain operation currently blocked"]);
 
         world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.clear());
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.drained(), world.cloud.count(Route::DeleteInstance)), (vec!["a".into()], 0));
 
         world.host.script.lock().drain = None;
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.exists("a"), world.nodes("a")), (false, vec![]));
         let events = world.host.memory.events(&key("a"));
         assert!(events.iter().any(|event| event.message == r#"Node "a" drained"#), "{events:?}");
@@ -112,10 +112,10 @@ async fn a_node_that_registers_while_a_hook_holds_the_vsi_is_drained_after_all()
     let mut world = World::booting(Joining::NodeLink).await;
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert!(world.condition("a", "Drained").unwrap().is_true());
     world.register("a", world.node("a", None));
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
 
     assert_eq!(world.host.script.lock().drained, ["a"], "once");
 }
@@ -125,9 +125,9 @@ async fn a_drained_condition_on_a_machine_that_is_not_being_deleted_skips_no_dra
     let mut world = World::joined().await;
     let drained = json!({"type": "Drained", "status": "True", "lastTransitionTime": world.now()});
     world.edit("a", |machine| machine.status.conditions.push(serde_json::from_value(drained).unwrap()));
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(world.drained(), ["a"]);
 }
@@ -137,7 +137,7 @@ async fn each_node_of_one_vsi_is_drained() {
     let mut world = World::joined().await;
     world.register("a", world.node("a.corp.test", None));
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.drained(), world.nodes("a")), (vec!["a".into(), "a.corp.test".into()], vec![]));
 }
@@ -146,12 +146,12 @@ async fn each_node_of_one_vsi_is_drained() {
 async fn a_node_that_takes_the_name_after_the_vsi_has_gone_is_left_alone() {
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Vanish).unwrap();
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     assert_eq!(world.phase("a"), Some(Phase::Failed));
     let namesake = world.node("a", None);
-    world.sight("a", |guest_evidence| guest_evidence.nodes = vec![namesake]);
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.nodes = vec![namesake]);
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.exists("a"), world.drained(), world.nodes("a")), (false, vec![], vec!["a".into()]));
 }
@@ -166,7 +166,7 @@ async fn a_link_is_to_one_node_and_not_to_whichever_has_its_name() {
         let link: NodeRef = serde_json::from_value(json!({"name": "other", "uid": "linked"})).unwrap();
         world.edit("a", |machine| machine.status.node_ref = Some(link));
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((!world.drained().is_empty(), world.nodes("a").is_empty()), (ours, ours));
     }
@@ -178,9 +178,9 @@ async fn a_predecessors_node_without_a_provider_id_makes_way_for_the_successor()
     world.cloud.configure(|settings| settings.deletion = seconds(20));
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     world.add("a");
-    world.run_for(minutes(15) + seconds(5)).await;
+    world.advance(minutes(15) + seconds(5)).await;
     world.register("a", world.node("a", None));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.vsis("a").len(), world.verdict("a"), world.nodes("a")), (2, Some(Verdict::Booting), vec![]));
 }
@@ -191,13 +191,13 @@ async fn the_vsi_outlives_its_volumes_detach_for_up_to_two_minutes() {
         let mut world = World::joined().await;
         world.attach_volumes(true);
         world.delete("a");
-        world.run_for(seconds(50)).await;
+        world.advance(seconds(50)).await;
         assert_mentions(&world.waiting_for("a"), &["Node a still has volumes attached", "2030-01-01T00:03:00Z"]);
         world.assert_quiet_for(seconds(50)).await;
         assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 
         world.attach_volumes(!detached);
-        world.run_for(seconds(if detached { 0 } else { 20 })).await;
+        world.advance(seconds(if detached { 0 } else { 20 })).await;
         assert_eq!(world.cloud.count(Route::DeleteInstance), 1);
     }
 }
@@ -209,7 +209,7 @@ async fn volumes_are_not_waited_for_where_nothing_was_drained() {
     let excluded = "machine.openshift.io/exclude-node-draining";
     world.edit("a", |machine| drop(machine.metadata.annotations.insert(excluded.into(), String::new())));
     world.delete("a");
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
 
     assert!(!world.exists("a"));
 }
@@ -222,11 +222,11 @@ async fn a_node_that_takes_the_name_while_a_hook_holds_a_machine_without_a_vsi_i
         world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));
         world.delete("a");
         world.cloud.change("a", change).unwrap();
-        world.run_for(minutes(8)).await;
+        world.advance(minutes(8)).await;
         world.register("a", world.node("a", None));
-        world.run_for(minutes(3)).await;
+        world.advance(minutes(3)).await;
         world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.clear());
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.drained(), world.nodes("a")), (false, vec![], vec!["a".into()]));
     }
@@ -238,12 +238,12 @@ async fn a_restored_machine_whose_vsi_has_gone_removes_only_a_node_that_its_back
         let mut world = World::stuck_for(minutes(2)).await;
         let early = world.machine("a");
         world.register("a", world.node("a", None));
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.cloud.change("a", Change::Vanish).unwrap();
         world.restore(if knew_it { world.machine("a") } else { early }).await;
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.exists("a"), world.nodes("a").is_empty()), (false, knew_it));
     }
@@ -253,13 +253,13 @@ async fn a_restored_machine_whose_vsi_has_gone_removes_only_a_node_that_its_back
 async fn a_replacements_refused_delete_does_not_skip_the_wait_for_volumes() {
     let mut world = World::booting(Joining::NodeLink).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-    world.run_for(minutes(14)).await;
+    world.advance(minutes(14)).await;
     world.register("a", world.node("a", None));
     world.attach_volumes(true);
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.cloud.clear_faults();
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_mentions(&world.waiting_for("a"), &["still has volumes attached"]);
 }

@@ -21,13 +21,13 @@ enum Born {
 async fn namesakes(born: Born, older: bool) -> World {
     let mut world = World::new();
     let start = world.now();
-    world.skip(minutes(1)).await;
+    world.skip(minutes(1));
     match born {
         Born::Here => world.add("a"),
         Born::UnderGo => world.add_from_go(None, json!({"phase": "Provisioning"})),
         Born::WithId => world.add_with("a", |machine| machine.spec.provider_id = provider_id(ID)),
     }
-    world.skip(minutes(1)).await;
+    world.skip(minutes(1));
     let vsi = ExistingInstance::new("a").id(ID).guest(Guest::Stuck);
     world.cloud.add_instance(vsi.created_at(if older { start } else { world.now() })).unwrap();
     world
@@ -47,7 +47,7 @@ async fn a_namesake_is_replaced_only_if_a_provider_can_have_made_it_for_this_mac
         (Born::WithId, false, true),
     ] {
         let mut world = namesakes(born, older).await;
-        world.run_for(minutes(17)).await;
+        world.advance(minutes(17)).await;
 
         match replaced {
             true => world.assert_replaced_and_joined("a"),
@@ -63,11 +63,11 @@ async fn a_namesake_that_was_never_recorded_goes_with_the_machine_unless_it_is_k
         world.cloud.inject(Fault::status(Route::ListInstances, 500)).unwrap();
         world.pass("a").await;
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert!(world.exists("a"), "{born:?} goes while the cloud cannot be asked");
 
         world.cloud.clear_faults();
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.exists("a"), world.cloud.instances().len()), (false, left), "{born:?}, older: {older}");
     }
 }
@@ -86,9 +86,9 @@ async fn a_namesake_on_its_way_out_holds_a_deleted_machine_only_if_that_asked_fo
             world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
         }
         world.cloud.change("a", Change::Delete).unwrap();
-        world.skip(minutes(1)).await;
+        world.skip(minutes(1));
         world.delete("a");
-        world.run_for(minutes(7)).await;
+        world.advance(minutes(7)).await;
 
         assert_eq!(world.exists("a"), asked);
     }
@@ -105,7 +105,7 @@ async fn a_go_providers_machine_without_an_id_goes_if_it_has_no_vpc_and_stays_if
         world.add_from_go(None, json!({"phase": "Provisioning"}));
         world.edit_spec("a", field, value);
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!(world.exists("a"), stays, "{field}");
     }
@@ -117,7 +117,7 @@ async fn a_provider_id_that_leads_nowhere_does_not_hide_the_machines_vsi() {
     world.add_from_go(provider_id("0717_gone"), json!({"phase": "Provisioning"}));
     world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.exists("a"), world.cloud.instances().len()), (false, 0));
 }
@@ -125,16 +125,16 @@ async fn a_provider_id_that_leads_nowhere_does_not_hide_the_machines_vsi() {
 #[tokio::test]
 async fn a_successor_that_was_never_recorded_is_looked_for_and_deleted() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(15)).await;
-    world.skip(minutes(1)).await;
+    world.advance(minutes(15)).await;
+    world.skip(minutes(1));
     world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
     world.cloud.inject(Fault::status(Route::ListInstances, 403)).unwrap();
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert!(world.exists("a"));
 
     world.cloud.clear_faults();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!((world.exists("a"), world.cloud.instances().len()), (false, 0));
 }
 
@@ -144,7 +144,7 @@ async fn a_provider_id_that_is_edited_does_not_hand_over_a_strangers_vsi() {
     world.cloud.add_instance(ExistingInstance::new("database").id(ID)).unwrap();
     world.edit("a", |machine| machine.spec.provider_id = provider_id(ID));
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(world.cloud.instances().into_iter().map(|vsi| vsi.name).collect::<Vec<_>>(), ["database"]);
 }
@@ -156,7 +156,7 @@ async fn a_vsi_that_the_status_names_in_another_vpc_is_left_alone_and_keeps_its_
     world.cloud.add_instance(ExistingInstance::new("a").id(ID).in_vpc("other-vpc")).unwrap();
     world.add_from_go(provider_id(ID), world.go_status(None));
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_mentions(&world.waiting_for("a"), &["another VPC"]);
     assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
@@ -172,11 +172,11 @@ async fn while_the_cloud_is_away_a_node_is_drained_only_if_the_machines_vsi_is_k
         world.link("a", "a");
         world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!(drained(&world).len(), usize::from(known));
 
         world.cloud.clear_faults();
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.exists("a"), drained(&world)), (false, vec!["a".into()]), "it is drained once");
     }
 }
@@ -191,7 +191,7 @@ async fn of_the_nodes_without_a_provider_id_only_the_linked_one_is_drained_and_d
     world.link("a", "a");
     world.pass("a").await;
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((drained(&world), world.nodes("a")), (vec!["a".into()], vec!["strangers".into(), "other".into()]));
 }
@@ -201,12 +201,12 @@ async fn a_link_outlasts_the_sight_of_its_node_and_a_hook_holds_a_machine_that_h
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.push(Hook::default()));
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.link("a", "elsewhere");
     assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.clear());
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!((world.exists("a"), drained(&world)), (false, vec!["elsewhere".into()]));
 }
 
@@ -216,7 +216,7 @@ async fn a_tag_that_an_adopted_vsi_had_already_is_never_removed() {
     world.cloud.change("a", Change::Tag("team:a".into())).unwrap();
     for tags in [json!([{"name": "team", "value": "a"}]), json!([])] {
         world.edit_spec("a", "tags", tags);
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
     }
 
     assert_eq!(Vec::from_iter(world.cloud.instance("a").unwrap().tags), ["team:a"]);
@@ -229,7 +229,7 @@ async fn a_create_that_meets_a_namesake_or_loses_its_reply_finds_the_vsi_in_the_
         // This leaves a listing in the cache.
         world.add("b");
         world.pass("b").await;
-        world.skip(seconds(1)).await;
+        world.skip(seconds(1));
         match namesake {
             true => drop(world.cloud.add_instance(ExistingInstance::new("a")).unwrap()),
             false => drop(world.cloud.inject(Fault::lose_reply(Route::CreateInstance)).unwrap()),
@@ -251,7 +251,7 @@ async fn a_vsi_that_turns_up_after_a_refused_create_is_not_taken_for_its_answer(
         assert_eq!(world.condition("a", "InstanceExists").unwrap().reason, "InstanceNotCreated");
     }
     world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck)).unwrap();
-    world.run_for(minutes(17)).await;
+    world.advance(minutes(17)).await;
 
     world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
 }
@@ -259,10 +259,10 @@ async fn a_vsi_that_turns_up_after_a_refused_create_is_not_taken_for_its_answer(
 #[tokio::test]
 async fn a_successor_that_the_go_provider_made_is_not_called_adopted() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(15)).await;
-    world.skip(minutes(1)).await;
+    world.advance(minutes(15)).await;
+    world.skip(minutes(1));
     let successor = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     let recorded = world.machine("a").record().unwrap().vsi.unwrap();
     assert_eq!((recorded.id, recorded.adopted), (successor.id, false));

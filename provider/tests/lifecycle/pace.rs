@@ -12,7 +12,7 @@ use crate::world::*;
 
 /// Makes a pass, and says how soon it asks for the next.
 async fn next(world: &World) -> (Duration, Priority) {
-    let outcome = world.engine.reconcile(&world.host, &world.machine("a")).await;
+    let outcome = world.engine().reconcile(&world.host, &world.machine("a")).await;
     ((outcome.again.unwrap() - world.now()).to_std().unwrap(), outcome.priority)
 }
 
@@ -26,7 +26,7 @@ async fn a_vsi_is_looked_at_quickly_while_it_should_change_and_ahead_of_creates_
         (Joining::NodeLink, Guest::Healthy, 3, (minutes(2), Normal)),
     ] {
         let mut world = World::with(|options| options.joining = joining).and_first_guest(guest.clone()).await;
-        world.run_for(minutes(at)).await;
+        world.advance(minutes(at)).await;
 
         assert_eq!(next(&world).await, expected, "{joining:?}, {guest:?} at minute {at}");
     }
@@ -42,7 +42,7 @@ async fn a_pass_is_repeated_a_second_after_a_conflict_and_five_after_a_failed_wr
 
     world.host.script.lock().writes_fail = false;
     world.set("a", "trial-slots", "2");
-    let outcome = world.engine.reconcile(&world.host, &stale).await;
+    let outcome = world.reconcile(&stale).await;
     assert_eq!((outcome.again, world.vsis("a").len()), (Some(world.now() + seconds(1)), 0));
 }
 
@@ -52,13 +52,13 @@ async fn a_new_vsi_is_gone_after_10_seconds_of_404s_if_it_ran_or_was_deleting_an
         let mut world = World::with_first_guest(Guest::StaysPending).await;
         for status in statuses {
             world.cloud.change("a", Change::Status(status.to_string())).unwrap();
-            world.run_for(seconds(70)).await;
+            world.advance(seconds(70)).await;
         }
         world.cloud.change("a", Change::Vanish).unwrap();
-        world.run_for(seconds(50)).await;
+        world.advance(seconds(50)).await;
         assert_eq!(world.phase("a") == Some(Phase::Failed), at_once, "{statuses:?}: {}", world.waiting_for("a"));
 
-        world.run_for(seconds(190)).await;
+        world.advance(seconds(190)).await;
         assert_eq!(world.phase("a"), Some(Phase::Failed), "{statuses:?}: {}", world.waiting_for("a"));
         assert_eq!(world.event_reasons("a").last().unwrap(), "InstanceMissing");
     }
@@ -69,9 +69,9 @@ async fn the_first_404_after_a_delete_that_was_not_ours_is_still_doubted() {
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Delete).unwrap();
     for _ in 0..2 {
-        world.restart().await;
+        world.restart().await.unwrap();
         world.pass("a").await;
-        world.skip(minutes(1)).await;
+        world.skip(minutes(1));
     }
 
     assert_eq!(world.phase("a"), Some(Phase::Running));
@@ -86,7 +86,7 @@ async fn an_attempt_that_was_stamped_by_a_clock_that_is_ahead_delays_no_other() 
     world.pass("a").await;
     let record = world.machine("a").metadata.annotations["ibmcloud-provider/record"].clone();
     world.set("a", "record", &record.replace(r#""sentAt":"2030"#, r#""sentAt":"2031"#));
-    world.run_for(seconds(5)).await;
+    world.advance(seconds(5)).await;
 
     assert!(!world.exists("a"));
 }
@@ -108,10 +108,10 @@ async fn a_verdict_that_needs_no_cloud_stays_while_the_cloud_is_away() {
     {
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-        world.run_for(minutes(at)).await;
+        world.advance(minutes(at)).await;
         world.cloud.inject(Fault::status(Route::GetInstance, 403)).unwrap();
         world.ask_for_certificate("a", "a");
-        world.run_for(minutes(15)).await;
+        world.advance(minutes(15)).await;
 
         world.assert_kept("a", verdict, &[mention]);
     }
@@ -127,9 +127,9 @@ async fn a_vsi_that_runs_without_an_address_is_not_provisioned_and_is_still_read
         "primary_network_interface": {"primary_ip": {"address": "0.0.0.0"}},
     });
     world.cloud.inject(Fault::raw(Route::GetInstance, 200, &reply.to_string())).unwrap();
-    world.run_for(seconds(30)).await;
+    world.advance(seconds(30)).await;
     world.cloud.reset_calls();
-    world.run_for(seconds(10)).await;
+    world.advance(seconds(10)).await;
 
     let status = world.machine("a").status;
     assert_eq!(

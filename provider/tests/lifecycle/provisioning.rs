@@ -30,7 +30,7 @@ async fn a_machine_goes_through_the_go_providers_phases_and_then_is_left_alone()
     assert_eq!(labels, ["us-south", "us-south-1", "bx2-4x16"]);
     let conditions: Vec<_> = machine.status.conditions.iter().map(|found| (&*found.kind, found.is_true())).collect();
     assert_eq!(conditions, [("Drainable", true), ("InstanceExists", true), ("NodeJoined", true), ("Terminable", true)]);
-    assert_eq!(vsi.request["user_data"], stub());
+    assert_eq!(vsi.request["user_data"], user_data());
     assert_eq!(world.event_reasons("a"), ["Create", "Joined"]);
     world.assert_quiet_for(minutes(30)).await;
 }
@@ -38,7 +38,7 @@ async fn a_machine_goes_through_the_go_providers_phases_and_then_is_left_alone()
 #[tokio::test]
 async fn the_placeholder_address_is_never_published() {
     let mut world = World::with_first_guest(Guest::StaysPending).await;
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(world.cloud.instance("a").unwrap().address.to_string(), "0.0.0.0");
     assert_eq!((world.phase("a"), world.machine("a").status.addresses), (Some(Phase::Provisioning), vec![]));
@@ -52,8 +52,8 @@ async fn a_create_whose_reply_is_lost_while_listings_lag_leaves_one_vsi_that_is_
     world.add("a");
     world.pass("a").await;
 
-    world.restart().await;
-    world.run_for(minutes(3)).await;
+    world.restart().await.unwrap();
+    world.advance(minutes(3)).await;
 
     world.assert_kept("a", Verdict::Joined, &[]);
     assert!(!world.machine("a").record().unwrap().vsi.unwrap().adopted);
@@ -67,12 +67,12 @@ async fn token_requests_that_fail_on_and_off_fail_no_machine() {
     for _ in 0..4 {
         let outage = world.cloud.inject(Fault::status(Route::Token, 503)).unwrap();
         world.cloud.expire_tokens();
-        world.run_for(seconds(4)).await;
+        world.advance(seconds(4)).await;
         assert!(world.cloud.count(Route::Token) > 0);
         world.cloud.clear_fault(outage);
-        world.run_for(seconds(1)).await;
+        world.advance(seconds(1)).await;
     }
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     names.iter().for_each(|name| world.assert_kept(name, Verdict::Joined, &[]));
 }
@@ -80,7 +80,7 @@ async fn token_requests_that_fail_on_and_off_fail_no_machine() {
 #[tokio::test]
 async fn each_missing_input_is_named_and_is_noticed_within_30_seconds_of_its_arrival() {
     type Turn = fn(&World);
-    let restore_data: Turn = |world| world.set_user_data(&stub());
+    let restore_data: Turn = |world| world.set_user_data(&user_data());
     let restock: Turn = |world| drop(world.cloud.stock(network()).unwrap());
     let cases: [(Turn, Turn, &[&str]); 7] = [
         (|world| world.cloud.remove(Kind::Image, "rhcos").unwrap(), restock, &["providerSpec.image", "rhcos"]),
@@ -107,13 +107,13 @@ async fn each_missing_input_is_named_and_is_noticed_within_30_seconds_of_its_arr
         let mut world = World::new();
         take_away(&world);
         world.add("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.phase("a"), world.cloud.count(Route::CreateInstance)), (Some(Phase::Provisioning), 0));
         assert_mentions(&world.waiting_for("a"), mentions);
         world.assert_quiet_for(minutes(2)).await;
 
         supply(&world);
-        world.run_for(seconds(30)).await;
+        world.advance(seconds(30)).await;
         assert_eq!(world.vsis("a").len(), 1, "{mentions:?}");
     }
 }
@@ -126,19 +126,19 @@ async fn a_stub_whose_ca_has_expired_is_flagged_before_any_create() {
         let pem = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
         let source =
             format!("data:text/plain;base64,{}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, pem));
-        let mut stub: serde_json::Value = stub().parse().unwrap();
+        let mut stub: serde_json::Value = user_data().parse().unwrap();
         stub["ignition"]["security"] = json!({"tls": {"certificateAuthorities": [{"source": source}]}});
         stub.to_string()
     };
     let mut world = World::new();
     world.set_user_data(&stub_with_ca(2029));
     world.add("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["CA that expired at 2029-06-01"]);
     assert_eq!(world.vsis("a").len(), 0);
 
     world.set_user_data(&stub_with_ca(2030));
-    world.run_for(seconds(30)).await;
+    world.advance(seconds(30)).await;
     assert_eq!(world.vsis("a").len(), 1);
 }
 
@@ -149,13 +149,13 @@ async fn a_quota_is_reported_once_in_the_clouds_words_and_tried_at_a_steady_pace
     world.add("a");
     for _ in 0..60 {
         world.wake("a");
-        world.run_for(seconds(1)).await;
+        world.advance(seconds(1)).await;
     }
 
     assert_mentions(&world.waiting_for("a"), &["No vCPUs left", "over_quota", "[trace "]);
     assert_eq!((world.cloud.hits(quota), world.event_reasons("a")), (5, vec!["FailedCreate".into()]));
     world.cloud.clear_faults();
-    world.run_for(seconds(30)).await;
+    world.advance(seconds(30)).await;
     assert_eq!(world.vsis("a").len(), 1);
 }
 
@@ -169,7 +169,7 @@ async fn only_a_spec_that_can_never_work_fails_the_machine() {
     ] {
         let mut world = World::new();
         world.add_with(name, |machine| machine.spec.provider_spec.value[field] = value);
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         let status = world.machine(name).status;
         assert_eq!((status.phase, status.error_reason.as_deref()), (Some(Phase::Failed), Some("InvalidConfiguration")));
@@ -183,7 +183,7 @@ async fn only_a_spec_that_can_never_work_fails_the_machine() {
 async fn a_machine_without_a_cluster_label_gets_no_finalizer_and_says_why() {
     let mut world = World::new();
     world.add_with("a", |machine| machine.metadata.labels.clear());
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.phase("a"), world.machine("a").metadata.finalizers.len()), (None, 0));
     assert_mentions(&world.waiting_for("a"), &["cluster-api-cluster"]);
@@ -196,7 +196,7 @@ async fn a_vpc_and_security_groups_on_a_later_page_are_found() {
     world.cloud.fill(Resource::new(Kind::Vpc, "other").in_group("group"), 130).unwrap();
     world.cloud.fill(Resource::new(Kind::SecurityGroup, "other").in_vpc("vpc"), 130).unwrap();
     world.add("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     world.assert_kept("a", Verdict::Joined, &[]);
     assert_eq!(world.cloud.count(Route::ListVpcs), 2);
@@ -206,9 +206,9 @@ async fn a_vpc_and_security_groups_on_a_later_page_are_found() {
 async fn a_vsi_of_the_machines_name_is_adopted_and_never_replaced() {
     let mut world = World::new();
     world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck)).unwrap();
-    world.skip(minutes(60)).await;
+    world.skip(minutes(60));
     world.add("a");
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
 
     world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
     assert_eq!(world.event_reasons("a"), ["Adopted", "ReplacementDisabled"]);
@@ -220,11 +220,11 @@ async fn a_vsi_on_its_way_out_is_never_adopted() {
     world.cloud.configure(|settings| settings.deletion = minutes(5));
     let leaving = world.cloud.add_instance(ExistingInstance::new("a").status("deleting")).unwrap();
     world.add("a");
-    world.run_for(minutes(4)).await;
+    world.advance(minutes(4)).await;
     assert_eq!(world.machine("a").spec.provider_id, None);
     assert_mentions(&world.waiting_for("a"), &[&leaving.id, "being deleted"]);
 
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.assert_replaced_and_joined("a");
 }
 
@@ -234,11 +234,11 @@ async fn a_namesake_in_another_vpc_is_neither_adopted_nor_deleted() {
     world.cloud.stock(Network::new("group", "other-vpc").subnet("other", "us-south-1")).unwrap();
     world.cloud.add_instance(ExistingInstance::new("a").in_vpc("other-vpc")).unwrap();
     world.add("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["another VPC"]);
 
     world.delete("a");
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     assert_eq!((world.exists("a"), world.cloud.count(Route::DeleteInstance)), (false, 0));
 }
 
@@ -251,11 +251,11 @@ async fn a_copy_of_a_machines_yaml_cannot_take_the_originals_vsi_or_node() {
     });
     world.register("copy", world.node("a", Some(&world.vsis("a")[0].id)));
     world.link("copy", "a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("copy"), &["is called a", "remove its spec.providerID"]);
 
     world.delete("copy");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert!(!world.exists("copy"));
     world.assert_kept("a", Verdict::Joined, &[]);
     assert_eq!((world.nodes("a"), world.host.script.lock().drained.len()), (vec!["a".into()], 0));
@@ -273,10 +273,10 @@ async fn a_spec_that_moves_to_another_vpc_while_a_create_is_unanswered_makes_no_
     world.pass("a").await;
 
     world.edit_spec("a", "vpc", json!("vpc-2"));
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     assert_eq!(world.cloud.count(Route::CreateInstance), 1);
     assert_mentions(&world.waiting_for("a"), &["another VPC", "00:05:01Z"]);
-    world.run_for(seconds(30)).await;
+    world.advance(seconds(30)).await;
     assert_eq!(world.cloud.instance("a").unwrap().vpc, "vpc-2");
 }
 
@@ -284,7 +284,7 @@ async fn a_spec_that_moves_to_another_vpc_while_a_create_is_unanswered_makes_no_
 async fn a_vsi_deleted_from_outside_fails_its_machine_within_5_minutes_and_is_not_rebuilt() {
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Vanish).unwrap();
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
 
     let machine = world.machine("a");
     assert_eq!((machine.status.phase, machine.status.error_reason), (Some(Phase::Failed), None));
@@ -300,13 +300,13 @@ async fn a_404_means_nothing_while_the_vpc_cannot_be_read_either() {
     world.cloud.inject(Fault::status(Route::GetInstance, 404)).unwrap();
     world.cloud.inject(Fault::status(Route::GetVpc, 404)).unwrap();
     world.cloud.configure(|settings| settings.list_lag = minutes(600));
-    world.restart().await;
-    world.run_for(minutes(20)).await;
+    world.restart().await.unwrap();
+    world.advance(minutes(20)).await;
     assert_eq!(world.phase("a"), Some(Phase::Running));
     assert_mentions(&world.waiting_for("a"), &["VPC cannot be read"]);
 
     world.cloud.clear_faults();
-    world.run_for(seconds(30)).await;
+    world.advance(seconds(30)).await;
     assert_eq!((world.waiting_for("a"), world.machine("a").record().unwrap().missing_since), (String::new(), None));
 }
 
@@ -314,11 +314,11 @@ async fn a_404_means_nothing_while_the_vpc_cannot_be_read_either() {
 async fn a_new_vsi_that_cannot_be_read_yet_is_given_5_minutes() {
     let mut world = World::with_first_guest(Guest::StaysPending).await;
     world.cloud.change("a", Change::Vanish).unwrap();
-    world.restart().await;
-    world.run_for(seconds(299)).await;
+    world.restart().await.unwrap();
+    world.advance(seconds(299)).await;
     assert_eq!(world.phase("a"), Some(Phase::Provisioning));
 
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     assert_eq!((world.phase("a"), world.verdict("a")), (Some(Phase::Failed), None));
 }
 
@@ -327,7 +327,7 @@ async fn a_machine_with_a_node_and_no_trace_of_a_vsi_is_not_given_a_new_one() {
     let mut world = World::new();
     world.add("a");
     world.link("a", "a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_mentions(&world.waiting_for("a"), &["no VSI id"]);
     assert_eq!(world.vsis("a").len(), 0);
@@ -336,7 +336,7 @@ async fn a_machine_with_a_node_and_no_trace_of_a_vsi_is_not_given_a_new_one() {
 #[tokio::test]
 async fn without_a_boot_check_a_vsi_that_has_run_counts_as_joined() {
     let mut world = World::with(|options| options.joining = Joining::Unwatched).and_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
 
     world.assert_kept("a", Verdict::Joined, &["Boots are not watched"]);
 }
@@ -345,24 +345,24 @@ async fn without_a_boot_check_a_vsi_that_has_run_counts_as_joined() {
 async fn a_machine_is_left_to_cluster_api_while_that_is_authoritative() {
     let mut world = World::with(|options| options.migration_gate = true);
     world.add_with("a", |machine| machine.spec.authoritative_api = Some("ClusterAPI".into()));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.condition("a", "Paused").unwrap().reason, "AuthoritativeAPINotMachineAPI");
     assert_eq!(world.cloud.counts().total, 0);
 
     world.edit("a", |machine| machine.status.authoritative_api = Some("MachineAPI".into()));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!((world.phase("a"), world.condition("a", "Paused").unwrap().is_true()), (Some(Phase::Running), false));
 }
 
 #[tokio::test]
 async fn a_preview_says_what_would_happen_and_changes_nothing() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.skip(minutes(16)).await;
+    world.skip(minutes(16));
     world.add("new");
     world.host.script.lock().writes.clear();
 
-    let stuck = world.engine.preview(&world.host, &world.machine("a")).await;
-    let new = world.engine.preview(&world.host, &world.machine("new")).await;
+    let stuck = world.engine().preview(&world.host, &world.machine("a")).await;
+    let new = world.engine().preview(&world.host, &world.machine("new")).await;
 
     assert_eq!(stuck.intention, Some(Intention::Replace(world.vsis("a")[0].id.clone())));
     assert_eq!(

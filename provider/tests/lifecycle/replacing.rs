@@ -15,7 +15,7 @@ pub fn stage(machine: &Machine) -> Option<&str> {
 #[tokio::test]
 async fn stuck_once_is_replaced_on_the_deadline_and_its_successor_lacks_nothing() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
 
     world.assert_replaced_and_joined("a");
     let [old, new] = &world.vsis("a")[..] else { panic!() };
@@ -30,9 +30,9 @@ async fn stuck_once_is_replaced_on_the_deadline_and_its_successor_lacks_nothing(
 #[tokio::test]
 async fn each_write_of_a_replacement_is_one_that_the_go_provider_could_take_over_from() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(14)).await;
+    world.advance(minutes(14)).await;
     world.host.script.lock().writes.clear();
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
 
     let ids = world.vsis("a").into_iter().map(|vsi| vsi.id).collect::<Vec<_>>();
     let which = |id: Option<&String>| id.map(|id| if id.ends_with(&ids[0]) { "old" } else { "new" });
@@ -68,7 +68,7 @@ async fn stuck_twice_gets_no_third_vsi_and_one_warning_that_a_person_must_act() 
     let mut world = World::new();
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     world.add("a");
-    world.run_for(minutes(35)).await;
+    world.advance(minutes(35)).await;
     world.assert_quiet_for(minutes(60)).await;
 
     assert_eq!((world.vsis("a").len(), world.phase("a")), (2, Some(Phase::Provisioned)));
@@ -82,12 +82,12 @@ async fn on_exhausted_fail_hands_the_machine_to_a_health_check_once_its_hold_is_
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
     world.add("a");
     world.set("a", "on-exhausted", "fail");
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.set("a", "hold-until", "2030-01-01T00:40:00Z");
-    world.run_for(minutes(19)).await;
+    world.advance(minutes(19)).await;
     assert_eq!(world.phase("a"), Some(Phase::Provisioned));
 
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     let status = world.machine("a").status;
     assert_eq!((status.phase, status.error_reason.unwrap()), (Some(Phase::Failed), "JoinClusterTimeoutError".into()));
     assert_eq!((world.verdict("a"), world.cloud.instances().len()), (Some(Verdict::ReplacementExhausted), 1));
@@ -98,7 +98,7 @@ async fn a_vsi_without_capacity_shows_the_reason_and_is_replaced_at_once_whateve
     let world = World::new();
     world.set_user_data("#cloud-config\n");
     let mut world = world.and_first_guest(Guest::NoCapacity).await;
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     world.assert_replaced_and_joined("a");
     assert_mentions(&world.host.memory.events(&key("a"))[1].message, &["cannot_start_capacity"]);
@@ -109,14 +109,14 @@ async fn a_vsi_without_capacity_shows_the_reason_and_is_replaced_at_once_whateve
 async fn a_vsi_that_is_pending_or_stopped_at_the_deadline_is_overdue_too() {
     for guest in [Guest::StaysPending, Guest::Stuck] {
         let mut world = World::with_first_guest(guest.clone()).await;
-        world.run_for(minutes(14)).await;
+        world.advance(minutes(14)).await;
         if guest == Guest::Stuck {
             world.cloud.change("a", Change::Stop).unwrap();
         }
-        world.run_for(seconds(59)).await;
+        world.advance(seconds(59)).await;
         world.assert_kept("a", Verdict::Booting, &[]);
 
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.assert_replaced_and_joined("a");
     }
 }
@@ -126,7 +126,7 @@ async fn the_address_that_the_old_vsi_frees_counts_in_a_full_subnet() {
     let world = World::new();
     world.cloud.stock(Resource::subnet("subnet-1", "vpc", "us-south-1").addresses(1)).unwrap();
     let mut world = world.and_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(17)).await;
+    world.advance(minutes(17)).await;
 
     world.assert_replaced_and_joined("a");
 }
@@ -135,12 +135,12 @@ async fn the_address_that_the_old_vsi_frees_counts_in_a_full_subnet() {
 async fn a_sign_that_only_a_fresh_read_shows_before_or_after_the_request_saves_the_vsi() {
     for missed_by in [0, 1] {
         let mut world = World::with_first_guest(Guest::Stuck).await;
-        world.run_for(minutes(14)).await;
+        world.advance(minutes(14)).await;
         let before = world.machine("a");
         let mut guest_evidence = GuestEvidence::default();
         guest_evidence.requests.push(world.request("a"));
         world.host.script.lock().fresh_only = Some((missed_by, guest_evidence));
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
         let after = world.machine("a");
@@ -157,14 +157,14 @@ async fn a_sign_that_only_a_fresh_read_shows_before_or_after_the_request_saves_t
 async fn a_guest_that_boots_while_its_delete_is_being_refused_is_given_back() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-    world.run_for(minutes(17)).await;
+    world.advance(minutes(17)).await;
     world.cloud.ignite("a").unwrap();
     world.ask_for_certificate("a", "a");
     world.cloud.clear_faults();
 
-    world.run_for(minutes(4)).await;
+    world.advance(minutes(4)).await;
     world.assert_kept("a", Verdict::Replacing, &["called off at 2030-01-01T00:21:52Z"]);
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.assert_kept("a", Verdict::Joined, &[]);
     assert_eq!((stage(&world.machine("a")), world.condition("a", "InstanceDeleted")), (None, None));
 }
@@ -176,11 +176,11 @@ async fn no_successor_is_checked_for_while_a_replacement_waits_to_be_called_off(
     for cause in causes {
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-        world.run_for(minutes(17)).await;
+        world.advance(minutes(17)).await;
         cause(&mut world);
-        world.run_for(seconds(30)).await;
+        world.advance(seconds(30)).await;
         let checks = world.cloud.count(Route::ListImages);
-        world.run_for(minutes(3)).await;
+        world.advance(minutes(3)).await;
 
         world.assert_kept("a", Verdict::Replacing, &["called off at"]);
         assert!(checks > 1);
@@ -192,7 +192,7 @@ async fn no_successor_is_checked_for_while_a_replacement_waits_to_be_called_off(
 async fn a_delete_that_falls_back_does_not_take_the_stage_back() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::delete_fails("internal_error", "The host is busy")).unwrap();
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
 
     assert!(world.cloud.count(Route::DeleteInstance) > 1);
     let writes = &world.host.script.lock().writes;
@@ -205,12 +205,12 @@ async fn a_delete_that_falls_back_does_not_take_the_stage_back() {
 async fn a_delete_that_lands_just_before_the_replacement_is_called_off_gets_a_successor() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-    world.run_for(minutes(15)).await;
+    world.advance(minutes(15)).await;
     world.set("a", "replacement", "disabled");
-    world.run_for(seconds(299)).await;
+    world.advance(seconds(299)).await;
     world.pass("a").await;
     world.cloud.change("a", Change::Delete).unwrap();
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
 
     world.assert_replaced_and_joined("a");
 }
@@ -218,15 +218,15 @@ async fn a_delete_that_lands_just_before_the_replacement_is_called_off_gets_a_su
 #[tokio::test]
 async fn an_image_that_goes_after_the_delete_holds_up_the_successor_and_says_so() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(15)).await;
+    world.advance(minutes(15)).await;
     world.cloud.remove(Kind::Image, "rhcos").unwrap();
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     assert_eq!((world.verdict("a"), world.phase("a")), (Some(Verdict::Replacing), Some(Phase::Provisioned)));
     assert_mentions(&world.waiting_for("a"), &["rhcos"]);
     world.assert_quiet_for(minutes(5)).await;
 
     world.cloud.stock(network()).unwrap();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.assert_replaced_and_joined("a");
 }
 
@@ -234,9 +234,9 @@ async fn an_image_that_goes_after_the_delete_holds_up_the_successor_and_says_so(
 async fn a_node_of_the_old_vsi_is_deleted_so_that_the_successor_can_be_approved() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.guests_join = false;
-    world.run_for(minutes(15)).await;
+    world.advance(minutes(15)).await;
     world.register("a", world.node("a", Some(&world.vsis("a")[0].id)));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.nodes("a").len(), world.vsis("a").len(), world.verdict("a")), (0, 2, Some(Verdict::Booting)));
 }
@@ -244,9 +244,9 @@ async fn a_node_of_the_old_vsi_is_deleted_so_that_the_successor_can_be_approved(
 #[tokio::test]
 async fn a_machine_that_is_deleted_in_mid_replacement_gets_no_successor() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(15)).await;
+    world.advance(minutes(15)).await;
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.exists("a"), world.vsis("a").len(), world.cloud.instances().len()), (false, 1, 0));
 }
@@ -259,9 +259,9 @@ async fn a_machine_that_loses_its_status_or_its_record_still_gets_no_second_repl
         let mut world = World::new();
         world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
         world.add("a");
-        world.run_for(seconds(at)).await;
+        world.advance(seconds(at)).await;
         world.edit("a", lose);
-        world.run_for(minutes(25)).await;
+        world.advance(minutes(25)).await;
 
         assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::ReplacementExhausted)), "at {at}");
         assert_eq!(stage(&world.machine("a")), Some("Completed"), "at {at}");
@@ -272,9 +272,9 @@ async fn a_machine_that_loses_its_status_or_its_record_still_gets_no_second_repl
 async fn a_request_that_was_lost_with_the_status_is_stored_again_before_the_next_delete() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-    world.run_for(minutes(16)).await;
+    world.advance(minutes(16)).await;
     world.edit("a", |machine| machine.status = Default::default());
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(stage(&world.machine("a")), Some("Requested"));
 }
@@ -289,7 +289,7 @@ async fn a_full_subnet_blocks_a_new_machine_and_a_successor_that_moves_into_it()
             machine.spec.provider_spec.value["primaryNetworkInterface"]["subnet"] = json!("full")
         });
     }
-    world.run_for(minutes(17)).await;
+    world.advance(minutes(17)).await;
 
     world.assert_kept("a", Verdict::ReplacementBlocked, &["full"]);
     assert_eq!(world.cloud.count(Route::CreateInstance), 1);
@@ -300,15 +300,15 @@ async fn a_pass_reads_afresh_what_a_successor_needs_before_each_delete() {
     for attempt_at in [900, 915] {
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
-        world.run_for(seconds(attempt_at - 2)).await;
+        world.advance(seconds(attempt_at - 2)).await;
         // This leaves a recent look-up in the cache.
-        world.restart().await;
+        world.restart().await.unwrap();
         world.add("b");
-        world.run_for(seconds(1)).await;
+        world.advance(seconds(1)).await;
         world.cloud.remove(Kind::Image, "rhcos").unwrap();
         world.cloud.reset_calls();
         world.host.script.lock().writes.clear();
-        world.run_for(seconds(10)).await;
+        world.advance(seconds(10)).await;
 
         assert_eq!(world.cloud.count(Route::DeleteInstance), 0, "at {attempt_at}");
         let requested = world.host.script.lock().writes.iter().any(|write| stage(write).is_some());
@@ -324,13 +324,13 @@ async fn on_exhausted_fail_spares_a_machine_whose_settings_cannot_be_read_and_th
         let mut world = World::with(|options| options.settings.on_exhausted = OnExhausted::Fail);
         world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
         world.add("a");
-        world.run_for(minutes(20)).await;
+        world.advance(minutes(20)).await;
         world.edit("a", |machine| {
             let metadata = &mut machine.metadata;
             if value == "master" { &mut metadata.labels } else { &mut metadata.annotations }
                 .insert(key.into(), value.into());
         });
-        world.run_for(minutes(15)).await;
+        world.advance(minutes(15)).await;
 
         assert_eq!(
             (world.phase("a"), world.verdict("a")),
@@ -344,9 +344,9 @@ async fn a_successor_whose_status_was_lost_is_known_as_such_before_it_has_an_add
     let mut world = World::new();
     world.cloud.add_guest_rule(GuestRule::new(Guest::StaysPending));
     world.add("a");
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     world.edit("a", |machine| machine.status = Default::default());
-    world.run_for(minutes(15)).await;
+    world.advance(minutes(15)).await;
 
     assert_eq!((world.vsis("a").len(), world.verdict("a")), (2, Some(Verdict::ReplacementExhausted)));
 }
@@ -359,7 +359,7 @@ async fn user_data_that_fetches_nothing_keeps_a_vsi_that_is_pending_and_broken_u
     ] {
         let mut world = World::with_first_guest(Guest::StaysPending).await;
         world.set_user_data(user_data);
-        world.run_for(minutes(16)).await;
+        world.advance(minutes(16)).await;
 
         world.assert_kept("a", verdict, &["user data"]);
     }
@@ -369,8 +369,8 @@ async fn user_data_that_fetches_nothing_keeps_a_vsi_that_is_pending_and_broken_u
 async fn the_approvers_window_applies_only_under_the_machine_api() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
     world.set("a", "hold-until", &(world.now() + minutes(180)).to_rfc3339());
-    world.run_for(minutes(16)).await;
-    world.skip(minutes(180)).await;
+    world.advance(minutes(16)).await;
+    world.skip(minutes(180));
     world.pass("a").await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
@@ -381,9 +381,9 @@ async fn a_link_to_a_node_that_came_too_late_is_dropped_only_where_it_is_ours() 
     for (joining, stays) in [(Joining::NodeAppears, false), (Joining::NodeLink, true)] {
         let mut world = World::with(|options| options.joining = joining).and_first_guest(Guest::Stuck).await;
         world.guests_join = false;
-        world.run_for(minutes(15)).await;
+        world.advance(minutes(15)).await;
         world.link("a", "too-late");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!((world.vsis("a").len(), world.machine("a").status.node_ref.is_some()), (2, stays));
     }
@@ -394,7 +394,7 @@ async fn a_vsi_that_ibm_has_suspended_is_not_sent_a_delete() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     let reason = Reason::new("resource_suspended_by_provider", "The account is suspended");
     world.cloud.change("a", Change::StatusBecause("stopped".into(), reason)).unwrap();
-    world.run_for(minutes(16)).await;
+    world.advance(minutes(16)).await;
 
     world.assert_kept("a", Verdict::ReplacementBlocked, &["IBM has suspended it"]);
 }

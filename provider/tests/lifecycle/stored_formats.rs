@@ -63,15 +63,15 @@ fn a_record_follows_its_machine_into_a_restore_and_not_into_a_new_life() {
 async fn an_export_that_is_applied_after_its_machine_was_deleted_gets_a_new_vsi() {
     let mut world = World::new();
     world.add_with("a", |machine| machine.metadata.uid = Some("first".into()));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     let annotations = world.machine("a").metadata.annotations;
     world.delete("a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     world.add_with("a", |machine| {
         (machine.metadata.uid, machine.metadata.annotations) = (Some("second".into()), annotations)
     });
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(world.vsis("a").iter().map(|vsi| vsi.gone_at.is_some()).collect::<Vec<_>>(), [true, false]);
 }
@@ -97,10 +97,10 @@ async fn a_record_that_is_damaged_or_newer_stops_its_machine_and_is_left_as_it_i
     ] {
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.edit("a", |machine| drop(machine.metadata.annotations.insert(RECORD.into(), record.into())));
-        world.run_for(minutes(20)).await;
+        world.advance(minutes(20)).await;
         assert_mentions(&world.waiting_for("a"), &[RECORD, mention]);
         world.delete("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_mentions(&world.waiting_for("a"), &[RECORD, mention]);
         assert_eq!(world.machine("a").metadata.annotations[RECORD], record);
@@ -111,7 +111,7 @@ async fn a_record_that_is_damaged_or_newer_stops_its_machine_and_is_left_as_it_i
 #[tokio::test]
 async fn a_record_that_the_go_provider_has_outdated_gives_way() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.cloud.change("a", mock_ibmcloud::Change::Vanish).unwrap();
     let successor = world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck)).unwrap();
     let stored = json!({"instanceId": successor.id, "conditions": [{"type": "MachineReplacement", "status": "True", "reason": "MachineReplacementCompleted"}]});
@@ -119,7 +119,7 @@ async fn a_record_that_the_go_provider_has_outdated_gives_way() {
         machine.spec.provider_id = Some(format!("ibm://account///demo/{}", successor.id));
         machine.status.provider_status = serde_json::from_value(stored).unwrap();
     });
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
 
     assert_eq!((world.verdict("a"), world.vsis("a").len()), (Some(Verdict::ReplacementExhausted), 2));
     assert_eq!(world.machine("a").record().unwrap().vsi.unwrap().id, successor.id);

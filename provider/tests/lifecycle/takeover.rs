@@ -38,7 +38,7 @@ impl World {
 async fn overdue(status: Option<&str>) -> World {
     let world = World::new();
     let start = world.now();
-    world.skip(minutes(16)).await;
+    world.skip(minutes(16));
     if let Some(status) = status {
         let old = ExistingInstance::new("a").id(ID).status(status).created_at(start).guest(Guest::Stuck);
         world.cloud.add_instance(old).unwrap();
@@ -65,7 +65,7 @@ async fn a_replacement_that_the_go_provider_began_is_finished_and_counted() {
     ] {
         let mut world = overdue(status).await;
         world.add_from_go(published, world.go_status(reason));
-        world.run_for(minutes(20)).await;
+        world.advance(minutes(20)).await;
 
         let (case, machine) = (format!("{reason:?} {status:?}: {}", world.waiting_for("a")), world.machine("a"));
         assert_eq!((world.cloud.count(Route::CreateInstance), world.cloud.instances().len()), (1, 1), "{case}");
@@ -92,7 +92,7 @@ async fn the_go_providers_successor_is_neither_replaced_nor_rebuilt() {
     for (reason, published) in [("Completed", None), ("Completed", provider_id(ID)), ("InProgress", provider_id(ID))] {
         let mut world = overdue(Some("running")).await;
         world.add_from_go(published, world.go_status(Some(reason)));
-        world.run_for(minutes(5)).await;
+        world.advance(minutes(5)).await;
 
         world.assert_kept("a", Verdict::ReplacementExhausted, &[]);
         let machine = world.machine("a");
@@ -102,7 +102,7 @@ async fn the_go_providers_successor_is_neither_replaced_nor_rebuilt() {
 
     let mut world = overdue(None).await;
     world.add_from_go(None, world.go_status(Some("Completed")));
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     assert_eq!((world.phase("a"), creates_and_deletes(&world)), (Some(Phase::Failed), [0, 0]));
 }
 
@@ -111,14 +111,14 @@ async fn a_missing_provider_id_alone_starts_no_replacement() {
     let mut world = World::new();
     world.cloud.add_instance(ExistingInstance::new("a").id(ID).guest(Guest::Stuck)).unwrap();
     world.add_from_go(None, world.go_status(None));
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
     world.assert_kept("a", Verdict::Booting, &[]);
 
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Vanish).unwrap();
     world.edit("a", |machine| (machine.spec.provider_id, machine.status.node_ref) = (None, None));
-    world.restart().await;
-    world.run_for(minutes(5)).await;
+    world.restart().await.unwrap();
+    world.advance(minutes(5)).await;
     assert_eq!((world.phase("a"), creates_and_deletes(&world)), (Some(Phase::Failed), [1, 0]));
 }
 
@@ -127,10 +127,10 @@ async fn the_go_providers_request_is_called_off_only_once_its_delete_can_no_long
     let mut world = overdue(Some("running")).await;
     world.add_from_go(None, world.go_status(Some("Requested")));
     world.ask_for_certificate("a", "a");
-    world.run_for(minutes(4)).await;
+    world.advance(minutes(4)).await;
     world.assert_kept("a", Verdict::Replacing, &["called off at 2030-01-01T00:21:00Z"]);
 
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
 }
 
@@ -143,22 +143,22 @@ async fn an_unrecorded_delete_that_falls_back_is_still_in_doubt_though_its_stage
     world.edit("a", |machine| machine.status = serde_json::from_value(status).unwrap());
     world.cloud.change("a", Change::Status("running".into())).unwrap();
     world.ask_for_certificate("a", "a");
-    world.restart().await;
-    world.run_for(minutes(4)).await;
+    world.restart().await.unwrap();
+    world.advance(minutes(4)).await;
     assert_mentions(&world.waiting_for("a"), &["called off at 2030-01-01T00:21:00Z"]);
 
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     assert_eq!((world.verdict("a"), creates_and_deletes(&world)), (Some(Verdict::AwaitingCertificateApproval), [0, 0]));
 }
 
 #[tokio::test]
 async fn a_verdict_from_before_the_go_providers_turn_does_not_explain_its_replacement() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    world.run_for(minutes(2)).await;
+    world.advance(minutes(2)).await;
     world.cloud.inject(Fault::stay_deleting()).unwrap();
     world.cloud.change("a", Change::Delete).unwrap();
     world.edit("a", |machine| machine.spec.provider_id = None);
-    world.restart().await;
+    world.restart().await.unwrap();
     world.pass("a").await;
 
     assert_mentions(&world.condition("a", "NodeJoined").unwrap().message, &["is being replaced"]);
@@ -169,7 +169,7 @@ async fn a_provider_id_stays_as_it_was_written() {
     let mut world = overdue(Some("running")).await;
     world.add_from_go(provider_id(ID), world.go_status(None));
     world.link("a", "a");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!((world.phase("a"), world.machine("a").spec.provider_id), (Some(Phase::Running), provider_id(ID)));
 }
@@ -180,11 +180,11 @@ async fn a_spec_that_is_invalid_at_the_takeover_is_not_taken_for_what_the_vsi_wa
     world.add_from_go(provider_id(ID), world.go_status(None));
     world.link("a", "a");
     world.edit_spec("a", "image", json!(null));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.condition("a", "SpecApplied").unwrap().reason, "InvalidSpec");
 
     world.edit_spec("a", "image", json!("rhcos"));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(world.condition("a", "SpecApplied"), None);
 }
 
@@ -193,7 +193,7 @@ async fn a_vsi_that_the_go_provider_saw_running_is_not_taken_for_one_that_never_
     let mut world = overdue(Some("failed")).await;
     world.set_user_data("#cloud-config\n");
     world.add_from_go(provider_id(ID), world.go_status(None));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     world.assert_kept("a", Verdict::ReplacementDisabled, &["no remote Ignition"]);
 }
@@ -206,7 +206,7 @@ async fn a_machine_with_a_trace_of_a_vsi_gets_no_new_one_and_an_empty_provider_i
     {
         let mut world = World::new();
         world.add_from_go(provider_id.map(Into::into), status);
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
 
         assert_eq!(world.vsis("a").len(), vsis, "{}", world.waiting_for("a"));
     }

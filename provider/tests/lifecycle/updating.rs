@@ -22,17 +22,17 @@ fn tagging_calls(world: &World) -> [usize; 3] {
 async fn tags_follow_the_spec_and_only_ours_are_removed() {
     let mut world = World::new();
     world.add_with("a", |machine| machine.spec.provider_spec.value["tags"] = tags(&[("Team", "A")]));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!((tags_on(&world), tagging_calls(&world)), (vec!["team:a".into()], [0, 1, 0]));
 
     world.cloud.change("a", Change::Tag("owner:ops".into())).unwrap();
     world.cloud.change("a", Change::Tag("env:prod".into())).unwrap();
     world.edit_spec("a", "tags", tags(&[("team", "b"), ("env", "prod")]));
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     assert_eq!(tags_on(&world), ["env:prod", "owner:ops", "team:b"]);
 
     world.edit_spec("a", "tags", json!(null));
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     assert_eq!(tags_on(&world), ["env:prod", "owner:ops"]);
     assert_eq!(world.event_reasons("a").iter().filter(|reason| *reason == "Update").count(), 3);
     world.cloud.reset_calls();
@@ -48,12 +48,12 @@ async fn a_tagging_failure_is_reported_and_retried_and_holds_nothing_up() {
         let mut world = World::new();
         let fault = world.cloud.inject(fault).unwrap();
         world.add_with("a", |machine| machine.spec.provider_spec.value["tags"] = tags(&[("team", "a")]));
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.phase("a"), world.cloud.hits(fault)), (Some(Phase::Running), 4));
         assert_mentions(&world.condition("a", "TagsApplied").unwrap().message, &["Not today"]);
 
         world.cloud.clear_faults();
-        world.run_for(seconds(30)).await;
+        world.advance(seconds(30)).await;
         assert_eq!((tags_on(&world), world.condition("a", "TagsApplied")), (vec!["team:a".into()], None));
     }
 }
@@ -63,7 +63,7 @@ async fn nothing_is_attached_while_it_cannot_be_told_whose_a_tag_would_be() {
     let mut world = World::joined().await;
     world.cloud.inject(Fault::status(Route::ListTags, 403)).unwrap();
     world.edit_spec("a", "tags", tags(&[("team", "a")]));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(
         (world.condition("a", "TagsApplied").unwrap().reason, tags_on(&world)),
@@ -75,11 +75,11 @@ async fn nothing_is_attached_while_it_cannot_be_told_whose_a_tag_would_be() {
 async fn a_bad_tag_is_named_and_an_unreadable_list_removes_none() {
     let mut world = World::joined().await;
     world.edit_spec("a", "tags", tags(&[("kubernetes.io/role", "x"), ("team", "a")]));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["kubernetes.io/role:x"]);
 
     world.edit_spec("a", "tags", json!("team:a"));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_eq!(
         (world.condition("a", "SpecApplied").unwrap().reason, tags_on(&world)),
         ("InvalidSpec".into(), vec!["team:a".into()])
@@ -90,7 +90,7 @@ async fn a_bad_tag_is_named_and_an_unreadable_list_removes_none() {
 async fn a_successor_gets_the_tags_too() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.edit_spec("a", "tags", tags(&[("team", "a")]));
-    world.run_for(minutes(17)).await;
+    world.advance(minutes(17)).await;
 
     assert_eq!(world.vsis("a").iter().map(|vsi| vsi.tags.len()).collect::<Vec<_>>(), [1, 1]);
 }
@@ -101,7 +101,7 @@ async fn an_edit_that_cannot_reach_a_live_vsi_is_named_with_both_values_and_chan
     let spec = world.machine("a").spec;
     world.edit_spec("a", "profile", json!("bx2-8x32"));
     world.edit_spec("a", "bootVolume", json!({"sizeGiB": 200}));
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
 
     let applied = world.condition("a", "SpecApplied").unwrap();
     assert_eq!(applied.reason, "ImmutableFieldChanged");
@@ -116,7 +116,7 @@ async fn an_edit_that_cannot_reach_a_live_vsi_is_named_with_both_values_and_chan
     world.assert_quiet_for(minutes(5)).await;
 
     world.edit("a", |machine| machine.spec = spec);
-    world.run_for(seconds(1)).await;
+    world.advance(seconds(1)).await;
     assert_eq!(world.condition("a", "SpecApplied"), None);
 }
 
@@ -124,7 +124,7 @@ async fn an_edit_that_cannot_reach_a_live_vsi_is_named_with_both_values_and_chan
 async fn a_vsi_that_is_stopped_from_outside_is_shown_and_its_machine_stays_running() {
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Stop).unwrap();
-    world.run_for(minutes(5)).await;
+    world.advance(minutes(5)).await;
 
     let machine = world.machine("a");
     assert_eq!(
@@ -139,9 +139,9 @@ async fn tags_follow_a_spec_that_has_another_fault_and_stay_under_one_that_canno
     let mut world = World::joined().await;
     world.edit_spec("a", "profile", json!([]));
     world.edit_spec("a", "tags", tags(&[("team", "a")]));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.edit("a", |machine| machine.spec.provider_spec.value = json!("nonsense"));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     assert_eq!(tags_on(&world), ["team:a"]);
 }
@@ -152,7 +152,7 @@ async fn an_edit_that_is_undone_after_its_reply_was_lost_is_undone_on_the_vsi() 
     world.cloud.inject(Fault::lose_reply(Route::DetachTags)).unwrap();
     for wanted in [&[("team", "a")][..], &[], &[("team", "a")]] {
         world.edit_spec("a", "tags", tags(wanted));
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!(tags_on(&world).len(), wanted.len());
     }
 }
@@ -164,9 +164,9 @@ async fn no_tagging_call_begins_just_before_the_deadline_of_a_machine_that_has_n
     {
         let mut world = World::with_first_guest(guest).await;
         world.set("a", "replacement", "disabled");
-        world.run_for(seconds(at)).await;
+        world.advance(seconds(at)).await;
         world.edit_spec("a", "tags", tags(&[("team", "a")]));
-        world.run_for(seconds(1)).await;
+        world.advance(seconds(1)).await;
 
         assert_eq!(world.cloud.count(Route::AttachTags), calls, "at {at}");
     }
@@ -180,12 +180,12 @@ async fn a_misspelt_protection_holds_up_the_create_and_the_replacement_until_it_
     world.add("a");
     for (run, vsis) in [(minutes(1), 0), (minutes(16), 1)] {
         world.edit_spec("a", "primaryNetworkInterface", interface("securityGroup"));
-        world.run_for(run).await;
+        world.advance(run).await;
         assert_mentions(&world.waiting_for("a"), &["securityGroup:", "did you mean securityGroups?"]);
         assert_eq!((world.vsis("a").len(), world.cloud.count(Route::DeleteInstance)), (vsis, 0));
 
         world.edit_spec("a", "primaryNetworkInterface", interface("securityGroups"));
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
     }
     world.assert_replaced_and_joined("a");
 }

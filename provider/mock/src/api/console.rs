@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::extract::ws::{Message, WebSocket};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::broadcast::Receiver;
 
 use super::{
     Answer, Refusal, Reply, Request,
@@ -14,6 +15,7 @@ use super::{
 use crate::{
     Console, Guest, MockCloud,
     clock::{Time, later, stamp},
+    cloud::Flush,
     instance::Vsi,
     inventory::uuid,
     state::State,
@@ -76,19 +78,32 @@ pub(super) fn admit(state: &mut State, request: &Request) -> Answer {
     Ok(Reply::Console)
 }
 
-pub(super) async fn stream(cloud: MockCloud, id: String, mut socket: WebSocket) {
+pub(super) async fn stream(cloud: MockCloud, id: String, mut socket: WebSocket, mut flushes: Receiver<Flush>) {
     let own = cloud.with(|state| {
         let console = &mut state.vsi_mut(&id)?.console;
         Some(*console.holder.insert(console.used.opened))
     });
-    converse(&cloud, &id, own, &mut socket).await;
+    let mut pending = Vec::new();
+    print(&cloud, &id, own, &mut socket, &mut flushes, &mut pending).await;
     cloud.with(|state| state.vsi_mut(&id)?.console.holder.take_if(|holder| Some(*holder) == own));
     // Input that is still on its way must be noticed, too.
     drop(socket.send(Message::Close(None)).await);
-    drop(tokio::time::timeout(Duration::from_secs(5), async { while listen(&cloud, &id, &mut socket).await {} }).await);
+    drop(
+        tokio::time::timeout(Duration::from_secs(5), async {
+            while receive(&cloud, &id, &mut socket).await.is_some() {}
+        })
+        .await,
+    );
 }
 
-async fn converse(cloud: &MockCloud, id: &str, own: Option<usize>, socket: &mut WebSocket) -> Option<()> {
+async fn print(
+    cloud: &MockCloud,
+    id: &str,
+    own: Option<usize>,
+    socket: &mut WebSocket,
+    flushes: &mut Receiver<Flush>,
+    pending: &mut Vec<Flush>,
+) -> Option<()> {
     let mut shown = None;
     loop {
         let (mode, screen) = cloud.with(|state| {
@@ -107,22 +122,31 @@ async fn converse(cloud: &MockCloud, id: &str, own: Option<usize>, socket: &mut 
         for frame in text.as_bytes().chunks(frame) {
             socket.send(Message::binary(frame.to_vec())).await.ok()?;
         }
-        if mode == Console::Brief || tokio::time::timeout(wait, listen(cloud, id, socket)).await == Ok(false) {
+        if mode == Console::Brief {
             return None;
+        }
+        if !pending.is_empty() {
+            // A client answers a ping only after it has read all that came before.
+            socket.send(Message::Ping(Default::default())).await.ok()?;
+            while !matches!(receive(cloud, id, socket).await?, Message::Pong(_)) {}
+            pending.clear();
+        }
+        tokio::select! {
+            Ok(flush) = flushes.recv() => pending.push(flush),
+            received = tokio::time::timeout(wait, receive(cloud, id, socket)) => if let Ok(None) = received {
+                return None;
+            },
         }
     }
 }
 
-/// Takes one message. False once the client has gone.
-async fn listen(cloud: &MockCloud, id: &str, socket: &mut WebSocket) -> bool {
-    match socket.recv().await {
-        Some(Ok(Message::Text(_) | Message::Binary(_))) => {
-            cloud.with(|state| state.vsi_mut(id).map(|vsi| vsi.console.used.got_input = true));
-            true
-        }
-        Some(Ok(Message::Ping(_) | Message::Pong(_))) => true,
-        _ => false,
+/// The next message. `None` once the client has gone.
+async fn receive(cloud: &MockCloud, id: &str, socket: &mut WebSocket) -> Option<Message> {
+    let message = socket.recv().await?.ok().filter(|message| !matches!(message, Message::Close(_)))?;
+    if matches!(message, Message::Text(_) | Message::Binary(_)) {
+        cloud.with(|state| state.vsi_mut(id).map(|vsi| vsi.console.used.got_input = true));
     }
+    Some(message)
 }
 
 /// What a guest has to say. It speaks again when this changes.

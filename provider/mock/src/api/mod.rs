@@ -162,6 +162,11 @@ async fn handle(cloud: MockCloud, request: Request, upgrade: Option<WebSocketUpg
         });
         if let Some(strike) = &strike {
             state.faults.count_hit(strike.id);
+            if let (Effect::Hold, Route::ConsoleToken | Route::Console, Some(vsi)) =
+                (&strike.effect, request.route, state.vsi_mut(&request.id))
+            {
+                vsi.console.held_by = Some(strike.id);
+            }
             cloud.shared.faults_changed.notify_waiters();
         }
         reply
@@ -253,8 +258,8 @@ fn respond(reply: Reply, cloud: MockCloud, request: &Request, upgrade: Option<We
         (Reply::Html(_, body), _) => (status, Html(body)).into_response(),
         (Reply::NoContent, _) => status.into_response(),
         (Reply::Console, Some(upgrade)) => {
-            let id = request.id.clone();
-            upgrade.on_upgrade(|socket| console::stream(cloud, id, socket))
+            let (id, flushes) = (request.id.clone(), cloud.shared.flushes.subscribe());
+            upgrade.on_upgrade(|socket| console::stream(cloud, id, socket, flushes))
         }
         (Reply::Console | Reply::Nothing, _) => broken_connection(),
     }

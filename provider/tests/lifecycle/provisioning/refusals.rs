@@ -18,13 +18,13 @@ async fn a_refused_machine_shows_ibms_words_and_gets_its_vsi_once_the_cause_is_g
         let mut world = World::new();
         refuse(&world, code);
         world.add("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_eq!((world.phase("a"), world.cloud.count(Route::CreateInstance)), (Some(Phase::Provisioning), 5));
         assert_mentions(&world.waiting_for("a"), &[WORDS, code]);
         assert_eq!(world.event_reasons("a"), ["FailedCreate"]);
 
         world.cloud.clear_faults();
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.assert_kept("a", Verdict::Joined, &[]);
     }
 }
@@ -33,12 +33,12 @@ async fn a_refused_machine_shows_ibms_words_and_gets_its_vsi_once_the_cause_is_g
 async fn a_refused_successor_waits_too() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     refuse(&world, "bad_field");
-    world.run_for(minutes(20)).await;
+    world.advance(minutes(20)).await;
     assert_eq!((world.verdict("a"), world.cloud.instances().len()), (Some(Verdict::Replacing), 0));
     assert_mentions(&world.waiting_for("a"), &[WORDS]);
 
     world.cloud.clear_faults();
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.assert_replaced_and_joined("a");
 }
 
@@ -46,14 +46,14 @@ async fn a_refused_successor_waits_too() {
 async fn a_refused_machine_is_released_at_once_when_it_is_deleted() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     refuse(&world, "bad_field");
-    world.run_for(minutes(16)).await;
+    world.advance(minutes(16)).await;
     world.add("new");
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
 
     for name in ["a", "new"] {
         assert_mentions(&world.waiting_for(name), &[WORDS]);
         world.delete(name);
-        world.run_for(seconds(1)).await;
+        world.advance(seconds(1)).await;
         assert!(!world.exists(name), "{}", world.waiting_for(name));
     }
 }
@@ -70,12 +70,12 @@ async fn a_name_that_leads_to_the_wrong_resource_can_be_mended_in_the_cloud() {
         world.cloud.remove(kind, name).unwrap();
         world.cloud.stock(wrong).unwrap();
         world.add("a");
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         assert_mentions(&world.waiting_for("a"), &[mention]);
 
         world.cloud.remove(kind, name).unwrap();
         world.cloud.stock(right).unwrap();
-        world.run_for(minutes(1)).await;
+        world.advance(minutes(1)).await;
         world.assert_kept("a", Verdict::Joined, &[]);
     }
 }
@@ -84,10 +84,10 @@ async fn a_name_that_leads_to_the_wrong_resource_can_be_mended_in_the_cloud() {
 async fn an_unknown_profile_waits_and_can_be_corrected_in_place() {
     let mut world = World::new();
     world.add_with("a", |machine| machine.spec.provider_spec.value["profile"] = json!("bx2-4x61"));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     assert_mentions(&world.waiting_for("a"), &["bx2-4x61", "the nearest name is"]);
 
     world.edit_spec("a", "profile", json!("bx2-4x16"));
-    world.run_for(minutes(1)).await;
+    world.advance(minutes(1)).await;
     world.assert_kept("a", Verdict::Joined, &[]);
 }

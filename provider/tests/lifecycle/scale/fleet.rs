@@ -40,7 +40,7 @@ impl Fleet {
     }
 
     fn start(world: Arc<World>) -> Self {
-        let (queue, passes) = (Arc::new(WorkQueue::new(world.clock.clone())), Arc::<Passes>::default());
+        let (queue, passes) = (Arc::new(WorkQueue::new(world.clock())), Arc::<Passes>::default());
         let control = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let mut provider = JoinSet::new();
         provider.spawn(provide(world.clone(), queue.clone(), passes.clone()));
@@ -112,7 +112,7 @@ impl Fleet {
         std::mem::take(&mut self.world.host.script.lock().writes).len()
     }
 
-    pub async fn run_for(&self, duration: Duration) {
+    pub async fn advance(&self, duration: Duration) {
         let end = self.world.now() + duration;
         self.run_until(|_| self.world.now() >= end).await;
     }
@@ -138,7 +138,7 @@ impl Fleet {
                 return;
             }
             assert!(self.world.now() < limit, "it has not happened in 20 minutes");
-            self.world.skip(if is_paced { PACED_STEP } else { STEP }).await;
+            self.world.skip(if is_paced { PACED_STEP } else { STEP });
         }
     }
 
@@ -156,8 +156,8 @@ impl Fleet {
 }
 
 async fn provide(world: Arc<World>, queue: Arc<WorkQueue>, passes: Arc<Passes>) {
-    let cloud = IbmCloud::new(world.clock.clone()).unwrap().jitter_seed(1);
-    let engine = Engine::new(Arc::new(cloud), world.clock.clone(), world.engine.options().clone());
+    let cloud = IbmCloud::new(world.clock()).unwrap().jitter_seed(1);
+    let engine = Engine::new(Arc::new(cloud), world.clock(), world.engine().options().clone());
     let (host, engine, passes) = (&world.host, &engine, &passes);
     let pass = move |key| async move {
         let Some(machine) = host.memory.get(&key) else { return Default::default() };

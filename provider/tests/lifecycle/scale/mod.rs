@@ -36,7 +36,7 @@ async fn a_fleet_that_runs_costs_two_listings_a_minute() {
         let fleet = Fleet::provisioned(size).await;
         fleet.take_writes();
 
-        fleet.run_for(minutes(2)).await;
+        fleet.advance(minutes(2)).await;
 
         assert_eq!((fleet.take_calls_of([ListInstances]), fleet.take_writes()), ((4 * pages, [4 * pages]), 0));
     }
@@ -47,7 +47,7 @@ async fn a_settled_fleet_costs_a_listing_every_two_minutes_and_no_write() {
     for (size, pages) in FLEETS {
         let fleet = Fleet::settled(size).await;
 
-        fleet.run_for(minutes(4)).await;
+        fleet.advance(minutes(4)).await;
 
         assert_eq!((fleet.take_calls_of([ListInstances]), fleet.take_writes()), ((2 * pages, [2 * pages]), 0));
     }
@@ -58,7 +58,7 @@ async fn a_restart_costs_one_listing_and_no_write() {
     for (size, pages) in FLEETS {
         let fleet = Fleet::settled(size).await.restart().await;
 
-        fleet.run_for(minutes(1)).await;
+        fleet.advance(minutes(1)).await;
 
         // Besides the listing: a token, the first caller's read by id, and the call that sizes the VPC.
         assert_eq!((fleet.take_calls(), fleet.take_writes()), (3 + pages, 0));
@@ -83,10 +83,10 @@ async fn a_vsi_deleted_from_outside_a_settled_fleet_is_noticed_within_five_minut
     // However long after a listing it happens.
     for delay in [0, 60, 119] {
         let fleet = Fleet::settled(20).await;
-        fleet.run_for(seconds(delay)).await;
+        fleet.advance(seconds(delay)).await;
         fleet.world.cloud.change("worker-7", Change::Vanish).unwrap();
 
-        fleet.run_for(minutes(5)).await;
+        fleet.advance(minutes(5)).await;
 
         assert_eq!(fleet.world.phase("worker-7"), Some(Phase::Failed));
     }
@@ -98,13 +98,13 @@ async fn a_fleet_that_is_stuck_at_once_spends_three_replacements_and_then_only_l
     fleet.world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).first_of_each_name().aged(minutes(15)));
     fleet.add_workers(100);
 
-    fleet.run_for(seconds(30)).await;
+    fleet.advance(seconds(30)).await;
 
     assert_eq!(fleet.take_calls_of([CreateInstance, DeleteInstance]).1, [103, 3]);
     let machines = fleet.machines().await;
     assert_eq!(machines.iter().filter(|machine| machine.verdict() == Some(Verdict::ReplacementHeld)).count(), 97);
     fleet.take_writes();
-    fleet.run_for(minutes(2)).await;
+    fleet.advance(minutes(2)).await;
     let (total, [listings]) = fleet.take_calls_of([ListInstances]);
     assert_eq!((total, listings, fleet.take_writes()), (4, 4, 0));
 }
@@ -118,7 +118,7 @@ async fn a_scale_up_under_a_rate_limit_starves_neither_a_deletion_nor_an_overdue
     fleet.add("stuck");
     fleet.add("leaving");
     let deadline = world.now() + minutes(15);
-    fleet.run_for(seconds(10)).await;
+    fleet.advance(seconds(10)).await;
     fleet.link("leaving");
     fleet.run_until(|_| world.now() + seconds(10) >= deadline).await;
     cloud.configure(|settings| settings.rate_limit = Some(10));
