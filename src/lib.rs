@@ -2,6 +2,10 @@
 
 pub mod cli;
 
+pub mod demo;
+mod diagnose;
+mod output;
+
 pub mod controller;
 pub mod logging;
 pub mod metrics;

@@ -2,16 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use clap::{ValueEnum, ValueHint};
-use ibmcloud_provider::machine::Settings;
+use clap::ValueHint;
+use ibmcloud_provider::SystemClock;
+use ibmcloud_provider::machine::{Settings, parse_duration};
 
 use crate::cluster;
-use crate::standalone::settings_from;
+use crate::diagnose::{self, Samples};
+use crate::manifests::DEFAULT_NAMESPACE;
+use crate::output::Format;
+use crate::standalone::{BootCheck, settings_from};
 
 /// Where the manifests are.
 #[derive(Debug, Clone, clap::Args)]
-pub struct Files {
+pub(super) struct Files {
     /// A manifest file, a directory of them, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", required = true, value_hint = ValueHint::AnyPath)]
     pub paths: Vec<PathBuf>,
@@ -19,7 +25,7 @@ pub struct Files {
 
 /// Where the standalone state is.
 #[derive(Debug, Clone, clap::Args)]
-pub struct StateDir {
+pub(super) struct StateDir {
     /// The directory of the standalone state
     #[arg(long = "state", value_name = "DIR", env = "VSICTL_STATE", default_value = ".vsictl")]
     #[arg(value_hint = ValueHint::DirPath)]
@@ -28,7 +34,7 @@ pub struct StateDir {
 
 /// A cluster. `KUBECONFIG` alone never selects one, so that a shell set up for `oc` does not redirect a command.
 #[derive(Debug, Clone, clap::Args)]
-pub struct Cluster {
+pub(super) struct Cluster {
     /// The kubeconfig of a cluster
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub kubeconfig: Option<PathBuf>,
@@ -38,21 +44,15 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Whether the user named a cluster.
-    pub fn is_given(&self) -> bool {
-        self.kubeconfig.is_some() || self.context.is_some()
-    }
-
     /// The cluster, if the user named one. Nothing is sent yet.
-    pub fn connect(&self) -> anyhow::Result<Option<cluster::Cluster>> {
-        let connect = || cluster::Cluster::connect(self.kubeconfig.as_deref(), self.context.as_deref());
-        self.is_given().then(connect).transpose()
+    pub(super) fn connect(&self) -> anyhow::Result<Option<cluster::Cluster>> {
+        cluster::Cluster::connect_if_named(self.kubeconfig.as_deref(), self.context.as_deref())
     }
 }
 
 /// Which namespace is meant.
 #[derive(Debug, Clone, clap::Args)]
-pub struct Namespace {
+pub(super) struct Namespace {
     /// The namespace [default: every one in the state; openshift-machine-api in a cluster]
     #[arg(short = 'n', long, value_name = "NAME")]
     pub namespace: Option<String>,
@@ -60,35 +60,76 @@ pub struct Namespace {
 
 impl Namespace {
     /// Whether an object of the standalone state in `namespace` is meant.
-    pub fn includes(&self, namespace: &str) -> bool {
+    pub(super) fn includes(&self, namespace: &str) -> bool {
         self.namespace.as_deref().is_none_or(|wanted| wanted == namespace)
     }
 
     /// The namespace to use in a cluster.
-    pub fn in_cluster(&self) -> &str {
-        self.namespace.as_deref().unwrap_or("openshift-machine-api")
+    pub(super) fn in_cluster(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)
+    }
+}
+
+/// What a read-only command inspects: a cluster, or a standalone state and its manifests.
+#[derive(Debug, clap::Args)]
+pub(super) struct Target {
+    /// The manifests of a standalone fleet, as for reconcile; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", value_hint = ValueHint::AnyPath)]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub state: StateDir,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    #[command(flatten)]
+    pub namespace: Namespace,
+}
+
+impl Target {
+    pub(super) fn with(self, boot_check: Option<BootCheck>) -> diagnose::Target {
+        diagnose::Target {
+            paths: self.paths,
+            state_dir: self.state.dir,
+            kubeconfig: self.cluster.kubeconfig,
+            context: self.cluster.context,
+            namespace: self.namespace.namespace,
+            boot_check,
+            clock: Arc::new(SystemClock),
+        }
+    }
+}
+
+/// Where the samples are.
+#[derive(Debug, Clone, clap::Args)]
+pub(super) struct SampleDir {
+    /// The directory of the console samples that `vsictl watch` keeps [default: ~/.local/state/vsictl/samples]
+    #[arg(long, value_name = "DIR", env = "VSICTL_SAMPLES", value_hint = ValueHint::DirPath)]
+    samples: Option<PathBuf>,
+}
+
+impl SampleDir {
+    /// None if no directory was named and there is no home.
+    pub(super) fn samples(&self) -> Option<Samples> {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+        self.samples
+            .clone()
+            .or(state.map(|state| state.join("vsictl/samples")))
+            .map(|dir| Samples::new(dir, Arc::new(SystemClock)))
     }
 }
 
 /// How a report that is not a list of Machines is printed.
 #[derive(Debug, Clone, Copy, clap::Args)]
-pub struct Output {
+pub(super) struct Output {
     /// The output format
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
 }
 
-/// For people or for programs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
-
 /// The boot watch's settings, for Machines whose annotations do not override them.
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Boot watch (annotations override these)")]
-pub struct SettingFlags {
+pub(super) struct SettingFlags {
     /// How long after its creation a VSI with no sign of boot is overdue [default: 15m]
     #[arg(long, value_name = "DURATION", value_parser = setting("boot-deadline"))]
     boot_deadline: Option<Setting>,
@@ -123,14 +164,19 @@ fn setting(name: &'static str) -> impl Fn(&str) -> Result<Setting, String> + Clo
 
 impl SettingFlags {
     /// The flags that were given, by name.
-    pub fn given(&self) -> BTreeMap<String, String> {
+    pub(super) fn given(&self) -> BTreeMap<String, String> {
         let Self { boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain } = self;
         let flags = [boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain];
         flags.into_iter().flatten().map(|Setting(name, value)| ((*name).into(), value.clone())).collect()
     }
 
     /// The defaults, changed by the flags that were given.
-    pub fn settings(&self) -> anyhow::Result<Settings> {
+    pub(super) fn settings(&self) -> anyhow::Result<Settings> {
         settings_from(&self.given())
     }
+}
+
+pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = parse_duration(text).map_err(|error| error.to_string())?;
+    if duration.is_zero() { Err("must be more than 0".into()) } else { Ok(duration) }
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::CommandFactory as _;
 use clap_complete::Shell;
 
-use super::{Cli, output};
+use super::Cli;
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:

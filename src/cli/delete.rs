@@ -9,10 +9,10 @@ use clap::CommandFactory as _;
 use ibmcloud_provider::machine::LifecycleHooks;
 
 use super::args::{Namespace, StateDir};
-use super::output::{self, Table};
 use super::{Cli, lookup};
 use crate::manifests::Kind;
-use crate::standalone::{Deletion, Fleet, Sequel, State, Target, standing};
+use crate::output::{self, Table};
+use crate::standalone::{Deletion, Fleet, FollowUp, State, Target, status_line};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -132,7 +132,7 @@ impl Args {
         let mut lines: Vec<_> = deletion.targets.iter().map(|it| self.describe(it, "would be deleted")).collect();
         let rows = deletion.machines().map(|(machine, _)| {
             let (vsi, address) = (machine.status.provider_status.instance_id.as_deref(), machine.status.internal_ip());
-            [machine.name().into(), vsi.unwrap_or("-").into(), address.unwrap_or("-").into(), standing(machine)]
+            [machine.name().into(), vsi.unwrap_or("-").into(), address.unwrap_or("-").into(), status_line(machine)]
         });
         let rows: Vec<[String; 4]> = rows.collect();
         if !rows.is_empty() {
@@ -142,19 +142,19 @@ impl Args {
         lines.join("\n")
     }
 
-    fn describe(&self, Target { subject, exists, machines, sequel }: &Target, fate: &str) -> String {
+    fn describe(&self, Target { subject, exists, machines, follow_up }: &Target, fate: &str) -> String {
         let mut line = match subject.kind {
             _ if !exists => format!("{subject} was deleted already"),
             Kind::Machine => format!("{subject} {fate}"),
             Kind::MachineSet => format!("{subject} {fate} (Machines: {})", machines.len()),
         };
-        match sequel {
-            Sequel::ReplacedBy(set) => line += &format!("; {set} replaces it, unless its replicas are lowered"),
-            Sequel::Nothing => {}
-            Sequel::StaysDeleted => {
+        match follow_up {
+            FollowUp::ReplacedBy(set) => line += &format!("; {set} replaces it, unless its replicas are lowered"),
+            FollowUp::Nothing => {}
+            FollowUp::StaysDeleted => {
                 line += "; it stays deleted even if the manifests hold it (--rebuild builds it again)"
             }
-            Sequel::Rebuilt => line += "; it is built again if the manifests hold it",
+            FollowUp::Rebuilt => line += "; it is built again if the manifests hold it",
         }
         if !self.remove_hooks && machines.iter().any(|it| it.spec.lifecycle_hooks != LifecycleHooks::default()) {
             line += "; lifecycle hooks hold this up (--remove-hooks removes them)";

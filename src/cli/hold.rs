@@ -12,8 +12,9 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchP
 use serde_json::json;
 
 use super::args::{Cluster, Namespace, StateDir};
-use super::{lookup, output};
+use super::lookup;
 use crate::manifests::Kind;
+use crate::output;
 use crate::standalone::{Fleet, State};
 
 const EXAMPLES: &str = "\

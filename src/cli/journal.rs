@@ -7,9 +7,8 @@ use ibmcloud_provider::machine::{Machine, Phase};
 use ibmcloud_provider::{Clock, Time};
 use serde::Serialize;
 
-use super::args::Format;
-use super::{output, spooled};
-use crate::standalone::{Report, Reporter, Subject, standing};
+use crate::output::{self, Format, spooled};
+use crate::standalone::{Report, Reporter, Subject, status_line};
 
 /// One line. With `-o json` this is public: a field may only be added.
 #[derive(Serialize)]
@@ -46,11 +45,11 @@ pub(super) fn reporter(format: Format, clock: Arc<dyn Clock>) -> Reporter {
             spooled::line(line);
         };
         match report {
-            Report::Change(change) => print(&change.subject, change.action.verb(), &change.why, None),
+            Report::Change(change) => print(&change.subject, change.action.verb(), &change.why.to_string(), None),
             Report::Stored { before, after } => {
-                let now = standing(after);
+                let now = status_line(after);
                 if (after.status.phase.is_some() || after.waiting_for().is_some())
-                    && before.map(standing) != Some(now.clone())
+                    && before.map(status_line) != Some(now.clone())
                 {
                     print(&Subject::machine(after.key()), "status", &now, Some(after));
                 }

@@ -10,8 +10,9 @@ use clap::ValueHint;
 use mock_ibmcloud::{Info, MockCloud};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{mock_stock, output};
+use crate::demo::mock_setup;
 use crate::manifests::{Manifests, Sources};
+use crate::output;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,7 +51,7 @@ impl Args {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
 
         let cloud = MockCloud::builder().listen(self.listen).start()?;
-        mock_stock::stock(&cloud, &manifests)?;
+        mock_setup::stock(&cloud, &manifests)?;
         self.guest_port.map(|port| cloud.open_guest_port(port)).transpose()?;
         if let Some(path) = &self.write {
             write(path, cloud.info(), &manifests).with_context(|| format!("cannot write {}", path.display()))?;
@@ -81,8 +82,8 @@ fn write(path: &Path, info: &Info, manifests: &Manifests) -> anyhow::Result<()> 
     let is_target = |file: &str| fs::canonicalize(path).is_ok_and(|path| fs::canonicalize(file).ok() == Some(path));
     let is_lacking =
         |namespace: &str, name: &str| manifests.secret_origin(namespace, name).is_none_or(|at| is_target(&at.file));
-    let mut documents = vec![mock_stock::infrastructure(info)];
-    documents.extend(mock_stock::stand_in_secrets(info, manifests, is_lacking));
+    let mut documents = vec![mock_setup::infrastructure(info)];
+    documents.extend(mock_setup::stand_in_secrets(info, manifests, is_lacking));
     let documents = documents.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
 
     // A running loop must never see half of it.

@@ -1,24 +1,19 @@
 //! vsictl's commands. Each has a file with its `Args`, whose `run` returns the exit code.
 //!
-//! Results go to stdout through [`output`], and everything else to stderr. An error ends with exit code 1.
+//! Only arguments and printing belong here. An error ends with exit code 1.
 
-pub mod args;
+mod args;
 mod completions;
 mod delete;
 mod demo;
-mod escape;
 mod explain;
 mod hold;
-mod inspect;
 mod journal;
 mod lookup;
 mod mock_cloud;
-pub mod mock_stock;
 mod orphans;
-pub mod output;
 mod plan;
 mod reconcile;
-mod spooled;
 mod status;
 mod validate;
 mod watch;
@@ -28,6 +23,7 @@ use std::process::ExitCode;
 use clap::{ArgAction, Parser, Subcommand};
 use tracing::Level;
 
+use crate::output::{self, spooled};
 use crate::{logging, spool};
 
 const AFTER_HELP: &str = "\

@@ -1,6 +1,5 @@
 //! `vsictl reconcile`.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,10 +8,11 @@ use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::machine::{format_duration, parse_duration};
 use ibmcloud_provider::{Clock, SystemClock};
 
-use super::args::{Cluster, Files, Output, SettingFlags, StateDir};
-use super::{journal, spooled};
+use super::args::{Cluster, Files, Output, SettingFlags, StateDir, positive_duration};
+use super::journal;
 use crate::manifests::{Sources, api_key_from_environment};
 use crate::metrics::{BindAddress, Metrics};
+use crate::output::spooled;
 use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits, State};
 
 const EXAMPLES: &str = "\
@@ -76,11 +76,6 @@ pub(super) struct Args {
     settings: SettingFlags,
 }
 
-pub(super) fn positive_duration(text: &str) -> Result<Duration, String> {
-    let duration = parse_duration(text).map_err(|error| error.to_string())?;
-    if duration.is_zero() { Err("must be more than 0".into()) } else { Ok(duration) }
-}
-
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let clock: Arc<dyn Clock> = Arc::new(SystemClock);
@@ -95,7 +90,7 @@ impl Args {
             _server = counted.serve(address).await?;
             cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
         }
-        watch_note(&watch, self.boot_check.is_some(), &self.settings.given()).into_iter().for_each(spooled::note);
+        watch.note(self.boot_check.is_some(), &self.settings.given()).into_iter().for_each(spooled::note);
         if cluster.is_none() {
             spooled::note("nothing is drained: without --kubeconfig, a VSI is deleted with whatever runs on it");
         }
@@ -117,21 +112,7 @@ impl Args {
     }
 }
 
-/// What the user may not expect of `watch`. `is_named` if its check is on the command line, beside `given`.
-pub(super) fn watch_note(watch: &BootWatch, is_named: bool, given: &BTreeMap<String, String>) -> Option<String> {
-    match watch.check {
-        BootCheck::None => {
-            Some("boots are not watched: without --boot-check, a VSI that has run counts as joined".into())
-        }
-        _ if is_named && watch.flags == *given => None,
-        _ if is_named => Some(format!(
-            "the state remembers a flag that keeps VSIs until it is given another value, so this run uses {watch}"
-        )),
-        _ => Some(format!("the state remembers its boot check, so this run uses {watch}")),
-    }
-}
-
-fn conclude(goal: Goal, Ending { cause, fleet, wrong }: &Ending) -> anyhow::Result<ExitCode> {
+fn conclude(goal: Goal, Ending { cause, fleet, problems }: &Ending) -> anyhow::Result<ExitCode> {
     let headline = match (goal, cause) {
         (Goal::Forever, _) => {
             spooled::note("stopped; the VSIs stay as they are");
@@ -141,14 +122,15 @@ fn conclude(goal: Goal, Ending { cause, fleet, wrong }: &Ending) -> anyhow::Resu
             spooled::note(format_args!("settled; Machines: {}", fleet.machines.len()));
             return Ok(ExitCode::SUCCESS);
         }
-        (_, Cause::Hopeless) => "the fleet cannot settle without a person".into(),
+        (_, Cause::NeedsPerson) => "the fleet cannot settle without a person".into(),
         (_, Cause::Stopped) => "stopped before the fleet had settled".into(),
         (Goal::Settled(timeout), Cause::TimedOut) => {
             format!("the fleet has not settled in {}", format_duration(timeout))
         }
     };
-    let more = wrong.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
+    let more = problems.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
     let more = more.map(|more| format!("and {more} more, which `vsictl status` shows"));
-    let lines: Vec<String> = [headline].into_iter().chain(wrong.iter().take(MOST_LINES).cloned()).chain(more).collect();
+    let lines: Vec<String> =
+        [headline].into_iter().chain(problems.iter().take(MOST_LINES).cloned()).chain(more).collect();
     anyhow::bail!(lines.join("\n"))
 }

@@ -14,9 +14,9 @@ use ibmcloud_provider::machine::{Machine, MachineKey, Phase};
 use serde::Serialize;
 
 use super::args::{Cluster, Namespace, StateDir};
-use super::inspect::left_alone;
-use super::output::{self, Table};
 use crate::cluster::Unreadable;
+use crate::diagnose::unreadable_message;
+use crate::output::{self, Table, age};
 use crate::standalone::{Fleet, State};
 
 const EXAMPLES: &str = "\
@@ -188,7 +188,7 @@ impl Printer {
     }
 
     fn columns(&self, reading: &Reading, machine: &Machine, now: Time) -> Vec<(&'static str, String)> {
-        let (fleet, unreadable) = (&reading.fleet, reading.unreadable.get(&machine.key()).map(left_alone));
+        let (fleet, unreadable) = (&reading.fleet, reading.unreadable.get(&machine.key()).map(unreadable_message));
         let text = |value: Option<&str>| value.unwrap_or("-").to_owned();
         let (status, vsi) = (&machine.status, &machine.status.provider_status);
         let is_gone = !fleet.machines.contains_key(&machine.key());
@@ -214,15 +214,5 @@ impl Printer {
             (always, "MESSAGE", message.collect::<Vec<_>>().join(" ")),
         ];
         columns.into_iter().filter(|(shown, ..)| *shown).map(|(_, title, value)| (title, value)).collect()
-    }
-}
-
-/// The time since `born` in its largest sensible unit, as `kubectl get` shows it.
-pub(super) fn age(born: Time, now: Time) -> String {
-    match (now - born).num_seconds().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..10_800 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
     }
 }

@@ -11,9 +11,9 @@ use ibmcloud_provider::{Clock as _, SystemClock};
 use secrecy::SecretString;
 use serde::Serialize;
 
-use super::args::{Files, Format, Output};
-use super::output::{self, counted};
+use super::args::{Files, Output};
 use crate::manifests::{Declared, Diagnostics, Manifests, Severity, Sources, api_key_from_environment};
+use crate::output::{self, Format, counted};
 
 const AFTER_HELP: &str = "\
 Examples:

@@ -14,6 +14,11 @@ use x509_parser::pem::Pem;
 use super::Cluster;
 
 impl Cluster {
+    /// None unless a file or a context is named. Nothing is sent yet.
+    pub(crate) fn connect_if_named(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Option<Self>> {
+        (kubeconfig.is_some() || context.is_some()).then(|| Self::connect(kubeconfig, context)).transpose()
+    }
+
     /// Uses the first of: `kubeconfig`, `KUBECONFIG`, the pod's service account, `~/.kube/config`.
     ///
     /// One that is broken is an error: the next might be another cluster. Nothing is sent yet.

@@ -89,7 +89,7 @@ impl ClusterHost {
         }));
         let nodes = Nodes::start(cluster, clock.clone(), {
             let machines = machines.clone();
-            move |aliases| machines.sighted(aliases)
+            move |aliases| machines.wake_for_guest(aliases)
         });
         Self {
             cluster: cluster.clone(),

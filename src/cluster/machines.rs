@@ -160,7 +160,7 @@ impl Machines {
     }
 
     /// A Node or a CSR with these aliases has appeared.
-    pub(super) fn sighted(&self, aliases: &[String]) {
+    pub(super) fn wake_for_guest(&self, aliases: &[String]) {
         let cache = self.mirror.cache();
         aliases.iter().flat_map(|alias| cache.find(alias)).for_each(|machine| self.wake(machine.known()));
     }

@@ -19,7 +19,7 @@ use super::{Diagnostic, Manifests, Origin, Severity, placeholders, shape};
 const PROVIDER_KIND: &str = "IBMCloudMachineProviderSpec";
 
 /// The kinds that describe servers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub enum Kind {
     /// One server.
     Machine,

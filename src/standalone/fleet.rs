@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use chrono::SecondsFormat;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::Endpoints;
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
+use ibmcloud_provider::machine::names::annotation;
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
+use serde::{Deserialize, Serialize};
 
-use super::StoredWatch;
 use crate::manifests::Kind;
 
 /// All that the state says of what should exist. The default is the fleet of a state that has not been made yet.
@@ -26,6 +28,15 @@ pub struct Fleet {
     pub cluster: Option<String>,
     /// The last boot check that a run named, and the flags that were last used with it.
     pub boot_watch: Option<StoredWatch>,
+}
+
+/// A boot check and its flags, as the state keeps them. It is stored as JSON, so a field may only be added.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredWatch {
+    pub check: String,
+    /// Parts of the URL are left out, as they may be secret.
+    pub redacted: bool,
+    pub flags: BTreeMap<String, String>,
 }
 
 /// A Machine or a MachineSet, by name.
@@ -83,6 +94,12 @@ impl Fleet {
         }
     }
 
+    /// Empty if there is no such set.
+    pub fn set_annotations(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
+        let set = self.sets.get(&MachineKey { namespace: namespace.into(), name: name.into() });
+        set.map(|set| set.metadata.annotations.clone()).unwrap_or_default()
+    }
+
     /// The Machines of each set, without those that are being deleted.
     pub fn members(&self) -> BTreeMap<MachineKey, Vec<&Machine>> {
         let mut members = BTreeMap::<_, Vec<_>>::new();
@@ -104,4 +121,25 @@ impl Fleet {
 pub(super) fn differs_from_template(machine: &Machine, set: &MachineSet) -> bool {
     let template = &set.spec.template.spec;
     machine.spec.provider_spec != template.provider_spec && machine.spec.provider().spec != template.provider().spec
+}
+
+/// Whether the Machine has never had a VSI. A record that cannot be read may tell of one.
+pub(super) fn has_no_vsi(machine: &Machine) -> bool {
+    machine.spec.provider_id.is_none() && machine.record().is_ok_and(|record| record.vsi.is_none())
+}
+
+/// Sets or removes the `hold-until` annotation.
+pub(super) fn set_hold(metadata: &mut Metadata, until: Option<Time>) {
+    let key = annotation::HOLD_UNTIL;
+    match until {
+        Some(until) => metadata.annotations.insert(key.into(), until.to_rfc3339_opts(SecondsFormat::Secs, true)),
+        None => metadata.annotations.remove(key),
+    };
+}
+
+/// The overrides under the names that an Infrastructure gives them.
+pub(super) fn named_endpoints(endpoints: &Endpoints) -> [(&'static str, Option<&str>); 4] {
+    let Endpoints { iam, vpc, resource_manager, global_tagging, .. } = endpoints;
+    [("IAM", iam), ("VPC", vpc), ("ResourceManager", resource_manager), ("GlobalTagging", global_tagging)]
+        .map(|(service, url)| (service, url.as_deref()))
 }

@@ -19,7 +19,7 @@ pub(super) fn is_given_up(machine: &Machine) -> bool {
 }
 
 /// One line with the Machine's phase, its verdict and what it waits for.
-pub fn standing(machine: &Machine) -> String {
+pub fn status_line(machine: &Machine) -> String {
     let mut line = match machine.status.phase {
         _ if machine.is_deleting() => Phase::Deleting.to_string(),
         Some(phase) => phase.to_string(),

@@ -12,17 +12,14 @@ use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 
-use super::delete_delay;
-use super::endpoints::cluster_objection;
-use super::host::StandaloneHost;
-use super::keeper::{Intake, Keeper};
-use super::passes::Passes;
-use super::prober::Prober;
-use super::progress::is_given_up;
-use super::store::Store;
-use super::{
-    Activity, BootCheck, Fleet, Lookout, Permits, Report, Reporter, State, StoredWatch, Subject, is_settled, standing,
-};
+use super::boot::{BootCheck, NODES_NEED_A_CLUSTER, NodeSource, Prober, check_nodes};
+use super::fleet::{Fleet, StoredWatch, Subject};
+use super::host::{Activity, Passes, Report, Reporter, StandaloneHost};
+use super::manifest_sync::delete_delay::DEFAULT_DELETE_DELAY;
+use super::manifest_sync::{ManifestSync, SyncConfig};
+use super::preflight::{Permits, cluster_mismatch};
+use super::progress::{is_given_up, is_settled, status_line};
+use super::state::{State, Store};
 use crate::cluster::{Cluster, Nodes};
 use crate::manifests::{Kind, Sources};
 use crate::metrics::Metrics;
@@ -30,8 +27,7 @@ use crate::metrics::Metrics;
 /// How often the files and the fleet are compared, in real time.
 const ROUND: Duration = Duration::from_millis(400);
 /// How long a run that has to end waits for a cloud that has not answered since it began.
-const PATIENCE: Duration = Duration::from_secs(60);
-pub(super) const NODES_NEED_A_CLUSTER: &str = "--boot-check nodes needs --kubeconfig";
+const CLOUD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A standalone loop, ready to run. [`Loop::new`] takes what it cannot do without, and the rest are fields to set.
 pub struct Loop {
@@ -55,7 +51,7 @@ pub struct Loop {
     /// The cluster that the guests join, and are drained from.
     pub cluster: Option<Cluster>,
     /// Where Nodes and certificate requests are seen, if not in `cluster`.
-    pub lookout: Option<Arc<dyn Lookout>>,
+    pub node_source: Option<Arc<dyn NodeSource>>,
     pub metrics: Option<Arc<Metrics>>,
     pub activity: Arc<Activity>,
 }
@@ -74,7 +70,7 @@ pub struct Ending {
     pub cause: Cause,
     pub fleet: Fleet,
     /// What kept the fleet from being settled, a line each.
-    pub wrong: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 /// Why a loop ended.
@@ -82,7 +78,7 @@ pub struct Ending {
 pub enum Cause {
     Settled,
     /// Waiting cannot help.
-    Hopeless,
+    NeedsPerson,
     TimedOut,
     Stopped,
 }
@@ -106,11 +102,11 @@ impl Loop {
             boot_check: BootCheck::None,
             remember: None,
             permits: Permits::default(),
-            delete_delay: delete_delay::DEFAULT,
+            delete_delay: DEFAULT_DELETE_DELAY,
             api_key: None,
             endpoints: None,
             cluster: None,
-            lookout: None,
+            node_source: None,
             metrics: None,
             activity: Arc::default(),
         }
@@ -122,12 +118,12 @@ impl Loop {
     pub async fn run(self, goal: Goal, stop: impl Future<Output = ()>) -> anyhow::Result<Ending> {
         let Self { clock, connector, sources, reporter, mut options, boot_check, permits, endpoints, .. } = self;
         options.joining = boot_check.joining();
-        let (store, mut news) = Store::start(self.state, clock.clone())?;
+        let (store, mut events) = Store::start(self.state, clock.clone())?;
         let (store, queue) = (Arc::new(store), Arc::new(WorkQueue::new(clock.clone())));
         let nodes = self.cluster.map(|cluster| Arc::new(watch_nodes(&cluster, clock.clone(), &store, queue.clone())));
         let host = StandaloneHost {
             prober: Prober::new(&boot_check, queue.clone()).context("cannot set up the boot check")?,
-            lookout: self.lookout.or_else(|| Some(nodes.clone()?)),
+            node_source: self.node_source.or_else(|| Some(nodes.clone()?)),
             nodes,
             store,
             manifests: Mutex::default(),
@@ -146,10 +142,10 @@ impl Loop {
             obstacles: Mutex::default(),
         };
 
-        let intake = Intake { sources, endpoints, permits, delete_delay: self.delete_delay, settings, connector };
+        let config = SyncConfig { sources, endpoints, permits, delete_delay: self.delete_delay, settings, connector };
         let listen = async {
-            while let Some(news) = news.recv().await {
-                passes.hear(news);
+            while let Some(event) = events.recv().await {
+                passes.on_event(event);
                 rounds.changed.store(true, Ordering::Relaxed);
             }
         };
@@ -164,17 +160,18 @@ impl Loop {
             () = stop => Cause::Stopped,
             () = deadline => Cause::TimedOut,
             () = listen => bail!("the state's writer has stopped"),
-            cause = rounds.run(intake, &boot_check, self.remember) => cause?,
+            cause = rounds.run(config, &boot_check, self.remember) => cause?,
             () = expire_history(&host.store, &*clock) => Cause::Stopped,
         };
-        while let Ok(news) = news.try_recv() {
-            passes.hear(news);
+        while let Ok(event) = events.try_recv() {
+            passes.on_event(event);
         }
         let fleet = host.store.fleet().clone();
         let unsettled = fleet.machines.values().filter(|machine| !is_settled(machine));
-        let mut wrong = rounds.obstacles.into_inner();
-        wrong.extend(unsettled.map(|machine| format!("{}: {}", Subject::machine(machine.key()), standing(machine))));
-        Ok(Ending { cause, fleet, wrong })
+        let mut problems = rounds.obstacles.into_inner();
+        problems
+            .extend(unsettled.map(|machine| format!("{}: {}", Subject::machine(machine.key()), status_line(machine))));
+        Ok(Ending { cause, fleet, problems })
     }
 }
 
@@ -191,20 +188,20 @@ struct Rounds<'a> {
 impl Rounds<'_> {
     async fn run(
         &self,
-        intake: Intake,
+        config: SyncConfig,
         boot_check: &BootCheck,
         remember: Option<StoredWatch>,
     ) -> anyhow::Result<Cause> {
         *self.obstacles.lock() = vec!["the checks at the start have not finished".into()];
-        check_cluster(self.host, boot_check, intake.permits).await?;
-        let mut keeper = Keeper::start(intake, self.host).await?;
+        check_cluster(self.host, boot_check, config.permits).await?;
+        let mut sync = ManifestSync::start(config, self.host).await?;
         for machine in self.host.store.fleet().machines.values() {
             (self.host.reporter)(Report::Stored { before: None, after: machine });
         }
         // Before any pass, which must not replace a VSI that the manifests have put on hold meanwhile.
-        keeper.converge(self.passes).await;
-        if !keeper.obstacles.objections.is_empty() {
-            bail!(keeper.obstacles.objections.join("\n"));
+        sync.converge(self.passes).await;
+        if !sync.obstacles.conflicts.is_empty() {
+            bail!(sync.obstacles.conflicts.join("\n"));
         }
         let server = self.host.nodes.as_ref().map(|nodes| nodes.server().to_owned());
         if self.host.store.fleet().cluster != server {
@@ -215,80 +212,68 @@ impl Rounds<'_> {
         }
         tokio::select! {
             biased;
-            cause = self.repeat(keeper) => Ok(cause),
+            cause = self.repeat(sync) => Ok(cause),
             () = self.passes.run(self.activity) => Ok(Cause::Stopped),
         }
     }
 
-    async fn repeat(&self, mut keeper: Keeper<'_>) -> Cause {
+    async fn repeat(&self, mut sync: ManifestSync<'_>) -> Cause {
         let mut failing_since = Some(Instant::now());
         loop {
-            *self.obstacles.lock() = keeper.obstacles.messages().into_iter().chain(keeper.delayed_edit()).collect();
-            failing_since = failing_since.filter(|_| !keeper.obstacles.troubles.is_empty());
-            if let Some(cause) = self.ending(&keeper, failing_since) {
+            *self.obstacles.lock() = sync.obstacles.messages().into_iter().chain(sync.delayed_edit()).collect();
+            failing_since = failing_since.filter(|_| !sync.obstacles.failed_checks.is_empty());
+            if let Some(cause) = self.ending(&sync, failing_since) {
                 return cause;
             }
-            keeper.warn();
-            if !keeper.awaits_edit() {
+            sync.warn();
+            if !sync.awaits_edit() {
                 self.activity.end_round();
             }
             sleep(ROUND).await;
-            if keeper.follow_files().await {
+            if sync.follow_files().await {
                 // A Secret that they wait for may have come.
                 self.passes.wake_all(|machine| !is_settled(machine));
             }
-            if self.changed.swap(false, Ordering::Relaxed) || !keeper.is_done() {
-                keeper.converge(self.passes).await;
+            if self.changed.swap(false, Ordering::Relaxed) || !sync.is_done() {
+                sync.converge(self.passes).await;
             }
         }
     }
 
     /// `failing_since` is the start, if the cloud has failed our questions ever since.
-    fn ending(&self, keeper: &Keeper, failing_since: Option<Instant>) -> Option<Cause> {
+    fn ending(&self, sync: &ManifestSync, failing_since: Option<Instant>) -> Option<Cause> {
         if self.goal == Goal::Forever {
             return None;
         }
         let will_last = |kind, since: Instant| match kind {
             ErrorKind::Denied | ErrorKind::NeedsPerson | ErrorKind::FixSpec => true,
             ErrorKind::Missing => false,
-            _ => since.elapsed() >= PATIENCE,
+            _ => since.elapsed() >= CLOUD_TIMEOUT,
         };
-        let troubles = &keeper.obstacles.troubles;
-        if !keeper.obstacles.objections.is_empty()
-            || failing_since.is_some_and(|since| troubles.iter().any(|trouble| will_last(trouble.error.kind, since)))
+        let failed_checks = &sync.obstacles.failed_checks;
+        if !sync.obstacles.conflicts.is_empty()
+            || failing_since.is_some_and(|since| failed_checks.iter().any(|check| will_last(check.error.kind, since)))
         {
-            return Some(Cause::Hopeless);
+            return Some(Cause::NeedsPerson);
         }
         let fleet = self.host.store.fleet();
-        let at_rest = troubles.is_empty()
+        let at_rest = failed_checks.is_empty()
             && self.passes.are_up_to_date()
             && fleet.machines.values().all(|machine| is_given_up(machine) || is_settled(machine))
-            && keeper.is_content_with(&fleet);
-        let in_vain = fleet.machines.values().any(|machine| is_given_up(machine));
-        at_rest.then_some(if in_vain { Cause::Hopeless } else { Cause::Settled })
+            && sync.is_in_sync_with(&fleet);
+        let has_given_up = fleet.machines.values().any(|machine| is_given_up(machine));
+        at_rest.then_some(if has_given_up { Cause::NeedsPerson } else { Cause::Settled })
     }
 }
 
 async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck, permits: Permits) -> anyhow::Result<()> {
-    if *boot_check == BootCheck::Nodes && host.lookout.is_none() {
+    if *boot_check == BootCheck::Nodes && host.node_source.is_none() {
         bail!(NODES_NEED_A_CLUSTER);
     }
-    if let Some(objection) = cluster_objection(&host.store.fleet(), host.nodes.as_deref(), permits) {
-        bail!(objection);
+    if let Some(mismatch) = cluster_mismatch(&host.store.fleet(), host.nodes.as_deref(), permits.accept_endpoints) {
+        bail!(mismatch);
     }
     check_nodes(host.nodes.as_deref(), boot_check).await
-}
-
-pub(super) async fn check_nodes(nodes: Option<&Nodes>, boot_check: &BootCheck) -> anyhow::Result<()> {
-    let Some(nodes) = nodes else { return Ok(()) };
-    nodes.check().await.context("cannot use the cluster")?;
-    if *boot_check == BootCheck::Nodes && nodes.requests_forbidden() {
-        bail!(
-            "--boot-check nodes needs to list and watch CertificateSigningRequests, and the kubeconfig's user may not. \
-             Without them, a machine that waits for its certificate to be approved would be replaced as stuck."
-        );
-    }
-    Ok(())
 }
 
 fn watch_nodes(cluster: &Cluster, clock: Arc<dyn Clock>, store: &Arc<Store>, queue: Arc<WorkQueue>) -> Nodes {

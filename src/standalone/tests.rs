@@ -9,8 +9,10 @@ use ibmcloud_provider::machine::{Machine, MachineSet, Phase, Settings};
 use serde_json::{Value, from_value, json};
 use tokio::time::Instant;
 
-use super::delete_delay::{DeleteDelay, Losses, Ruling};
-use super::steady::{QUIET, Steady};
+use super::fleet::set_hold;
+use super::manifest_sync::debounce::{Debounce, QUIET};
+use super::manifest_sync::delete_delay::{Decision, DeleteDelay, Losses};
+use super::plan::{Plan, import, replicas};
 use super::*;
 use crate::manifests::{Kind, Manifests};
 
@@ -199,7 +201,7 @@ fn a_manifest_can_lengthen_a_hold_and_not_shorten_it() {
     let at = |hour: i64| Time::from_timestamp(hour * 3600, 0);
     for (written_hold, in_force) in [(None, at(5)), (at(4), at(5)), (at(6), at(6))] {
         let mut written = lived("theirs");
-        import::set_hold(&mut written.metadata, written_hold);
+        set_hold(&mut written.metadata, written_hold);
 
         let merged = import::merged_machine(&written, &lived("ours"), at(5)).unwrap();
 
@@ -237,7 +239,7 @@ fn a_generated_name_tells_its_set() {
 #[test]
 fn a_file_that_is_caught_half_written_never_counts() {
     let (start, moment) = (Instant::now(), QUIET - Duration::from_millis(1));
-    let mut file = Steady::new("replicas: 10");
+    let mut file = Debounce::new("replicas: 10");
 
     assert!(!file.has_settled_on("replicas: 1", start));
     assert!(!file.has_settled_on("replicas: 1", start + moment));
@@ -284,7 +286,7 @@ fn an_edit_waits_if_it_takes_away_what_keeps_a_vsi_and_not_if_it_adds_that() {
     let waits = |before: &MachineSet, after: &MachineSet, reason| {
         let fleet = fleet(Some(before.clone()), [member("a", 0, verdict(reason))]);
         let edit = plan(&manifests(&[after], &[]), &fleet, false);
-        !Losses::of(&edit, &Plan::default(), &fleet, &Settings::default()).grave().is_empty()
+        !Losses::of(&edit, &Plan::default(), &fleet, &Settings::default()).needing_delay().is_empty()
     };
 
     for (setting, reason) in [
@@ -303,14 +305,14 @@ fn the_delete_delay_starts_again_only_for_a_machine_that_was_not_announced() {
     let (start, minute) = (Instant::now(), Duration::from_secs(60));
     let mut delay = DeleteDelay::new(minute);
 
-    assert_eq!(delay.weigh(&losses(&[], &["booting"]), start), Ruling::Apply);
-    assert_eq!(delay.weigh(&losses(&["a"], &["b"]), start), Ruling::Announce);
-    assert_eq!(delay.weigh(&losses(&["a", "b"], &[]), start + minute / 2), Ruling::Wait(minute / 2));
-    assert_eq!(delay.weigh(&losses(&["a", "c"], &[]), start + minute), Ruling::Announce);
-    assert_eq!(delay.weigh(&losses(&["c"], &[]), start + minute * 2), Ruling::Apply);
+    assert_eq!(delay.decide(&losses(&[], &["booting"]), start), Decision::Apply);
+    assert_eq!(delay.decide(&losses(&["a"], &["b"]), start), Decision::Announce);
+    assert_eq!(delay.decide(&losses(&["a", "b"], &[]), start + minute / 2), Decision::Wait(minute / 2));
+    assert_eq!(delay.decide(&losses(&["a", "c"], &[]), start + minute), Decision::Announce);
+    assert_eq!(delay.decide(&losses(&["c"], &[]), start + minute * 2), Decision::Apply);
     assert!(delay.end());
-    assert_eq!(delay.weigh(&losses(&["c"], &[]), start + minute * 2), Ruling::Announce);
-    assert_eq!(DeleteDelay::new(Duration::ZERO).weigh(&losses(&["a"], &[]), start), Ruling::Apply);
+    assert_eq!(delay.decide(&losses(&["c"], &[]), start + minute * 2), Decision::Announce);
+    assert_eq!(DeleteDelay::new(Duration::ZERO).decide(&losses(&["a"], &[]), start), Decision::Apply);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `vsictl validate` against the mock cloud.
 
-use machine_api_provider_ibmcloud::cli::mock_stock;
+use machine_api_provider_ibmcloud::demo::mock_setup;
 use mock_ibmcloud::{Kind, MockCloud, Resource};
 
 use crate::support::*;
@@ -8,12 +8,12 @@ use crate::support::*;
 /// A cloud that has all that the set names.
 fn cloud() -> MockCloud {
     let cloud = MockCloud::start().unwrap();
-    mock_stock::stock(&cloud, &load(&format!("{SET}{}", key_secret()))).unwrap();
+    mock_setup::stock(&cloud, &load(&format!("{SET}{}", key_secret()))).unwrap();
     cloud
 }
 
 fn desk(cloud: &MockCloud, text: &str) -> Desk {
-    Desk::new().with("f.yaml", text).with("mock.json", mock_stock::infrastructure(cloud.info()).to_string())
+    Desk::new().with("f.yaml", text).with("mock.json", mock_setup::infrastructure(cloud.info()).to_string())
 }
 
 const VALIDATE: &str = "validate -f f.yaml -f mock.json";

@@ -1,22 +1,12 @@
-//! `vsictl explain`: gathers what is stored, adds what can be seen now, and tells it with the verdict first.
+//! `vsictl explain`.
 
-mod advice;
-mod dossier;
-mod live;
-mod report;
 mod text;
-mod timeline;
 
 use std::process::ExitCode;
 
-use chrono::Utc;
-
-use self::dossier::Dossier;
-use self::live::Live;
-use self::report::Report;
-use super::args::{Format, Output, SettingFlags};
-use super::inspect::{SampleDir, Source, Target};
-use super::output;
+use super::args::{Output, SampleDir, SettingFlags, Target};
+use crate::diagnose::explain::explain;
+use crate::output::{self, Format};
 use crate::standalone::BootCheck;
 
 const EXAMPLES: &str = "\
@@ -59,17 +49,11 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let name = self.name.rsplit_once('/').map_or(&*self.name, |(_, name)| name);
-        let source = self.target.source()?;
-        let dossier = match &source {
-            Source::Cluster(reader) => Dossier::from_cluster(reader, name, self.samples.samples()).await?,
-            Source::State(state) => Dossier::from_state(state, name, &self.target.namespace)?,
-        };
-        let live = Live::gather(&self, &source, &dossier).await;
-        let now = Utc::now();
-        let report = Report::new(dossier, live, &advice::Commands::new(&self.target), now);
+        let target = self.target.with(self.boot_check);
+        let report = explain(&target, name, self.samples.samples(), self.settings.settings()?).await?;
         match self.output.format {
             Format::Json => output::json(&report)?,
-            Format::Text => output::line(text::render(&report, self.tail, now))?,
+            Format::Text => output::line(text::render(&report, self.tail))?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -2,16 +2,15 @@
 
 use ibmcloud_provider::Time;
 
-use super::dossier::Manager;
-use super::report::{Next, Report};
-use crate::cli::inspect::stamp;
-use crate::cli::output::clean;
-use crate::cli::status::age;
+use crate::diagnose::Manager;
+use crate::diagnose::explain::{Next, Report};
+use crate::output::{age, clean, stamp};
 
 const TIMELINE_ENTRIES: usize = 20;
 const TIMELINE_WIDTH: usize = 140;
 
-pub(super) fn render(report: &Report, tail: usize, now: Time) -> String {
+pub(super) fn render(report: &Report, tail: usize) -> String {
+    let now = report.now;
     let mut summary: Vec<String> = report.message.split_inclusive(". ").map(String::from).collect();
     if report.exists {
         let phase = report.phase.map_or("No phase yet".into(), |phase| format!("Phase {phase}"));
@@ -25,7 +24,7 @@ pub(super) fn render(report: &Report, tail: usize, now: Time) -> String {
     let mut sections = vec![
         section(&format!("machine/{}: {}", report.name, report.headline), "", summary),
         section("What to do", "- ", &report.advice),
-        section("What happens next", "- ", report.next.iter().map(|next| foretell(next, now))),
+        section("What happens next", "- ", report.next.iter().map(|next| next_line(next, now))),
         timeline(report, now),
         section("Evidence seen", "- ", &report.seen),
         section("Evidence that could not be had", "- ", &report.unseen),
@@ -50,13 +49,12 @@ fn relative(time: Time, now: Time) -> String {
     if time > now { format!("in {}", age(now, time)) } else { format!("{} ago", age(time, now)) }
 }
 
-fn foretell(Next { time, message }: &Next, now: Time) -> String {
-    match *time {
-        None => message.clone(),
-        Some(time) if message.contains(&stamp(time)) => {
-            message.replace(&stamp(time), &format!("{} ({})", stamp(time), relative(time, now)))
-        }
-        Some(time) => format!("{} ({}): {message}", stamp(time), relative(time, now)),
+fn next_line(next: &Next, now: Time) -> String {
+    let show = |time| format!("{} ({})", stamp(time), relative(time, now));
+    match (next.forecast, next.time) {
+        (Some(forecast), _) => forecast.describe(show),
+        (None, Some(time)) => format!("{}: {}", show(time), next.message),
+        (None, None) => next.message.clone(),
     }
 }
 

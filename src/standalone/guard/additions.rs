@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use ibmcloud_provider::machine::{Machine, MachineSet, ProviderSpec};
 
-use super::{Credential, Findings, Guard, Scope, Trouble, credential, some};
+use super::capacity::{Capacity, Present};
+use super::untracked_instances::{ByOwner, Owners};
+use super::{Credential, FailedCheck, Findings, Guard, Scope, credential, first_few};
 use crate::manifests::Kind;
-use crate::standalone::room::{Present, Room};
-use crate::standalone::strangers::{ByOwner, Names};
-use crate::standalone::{Action, Change, Fleet, Subject, import};
+use crate::standalone::fleet::{Fleet, Subject};
+use crate::standalone::plan::{Action, Change, import};
 
 /// Whose namesakes are looked for in one VPC.
 struct Search {
@@ -19,7 +20,7 @@ struct Search {
 
 impl Guard<'_> {
     /// Looks for VSIs that are named for what `changes` add, and that `fleet` does not know.
-    pub(super) async fn strangers(
+    pub(super) async fn untracked_instances(
         &self,
         fleet: &Fleet,
         changes: &[Change],
@@ -27,7 +28,7 @@ impl Guard<'_> {
         scope: Scope,
         findings: &mut Findings,
     ) {
-        let names = Names::new(self.manifests, fleet, changes);
+        let names = Owners::new(self.manifests, fleet, changes);
         let added: BTreeSet<&Subject> =
             changes.iter().filter(|change| change.action.adds()).map(|change| &change.subject).collect();
         let merged = |set: &MachineSet| import::merged_set(set, fleet.sets.get(&set.metadata.key()).map(|it| &**it));
@@ -44,13 +45,15 @@ impl Guard<'_> {
             match listing.await {
                 Ok((vpc_id, instances)) => {
                     let present = (scope == Scope::AllSets).then(|| Present::new(&vpc_id, &instances));
-                    let room = |Subject { kind, key }: &Subject| match (kind, sets.get(key)) {
-                        (Kind::MachineSet, Some(set)) => {
-                            Room::in_set(&merged(set), members.get(key).map_or(&[], Vec::as_slice), present.as_ref())
-                        }
-                        _ => Room::NEW_MACHINE,
+                    let capacity = |Subject { kind, key }: &Subject| match (kind, sets.get(key)) {
+                        (Kind::MachineSet, Some(set)) => Capacity::in_set(
+                            &merged(set),
+                            members.get(key).map_or(&[], Vec::as_slice),
+                            present.as_ref(),
+                        ),
+                        _ => Capacity::NEW_MACHINE,
                     };
-                    findings.judge(&spec.vpc, &subjects, room, &names.unknown(&instances), adopt);
+                    findings.check_adoption(&spec.vpc, &subjects, capacity, &names.unknown(&instances), adopt);
                     for (subject, machine) in subjects.iter().filter_map(|subject| single.get_key_value(subject)) {
                         if present.as_ref().is_some_and(|present| present.has_rebuilt(machine)) {
                             findings.displaced.push(machine.key());
@@ -60,8 +63,8 @@ impl Guard<'_> {
                 }
                 Err(_) if waiting.is_empty() => {}
                 Err(error) => {
-                    let task = format!("cannot look for existing VSIs of {}, so nothing is added", some(waiting));
-                    findings.troubles.push(Trouble { task, error });
+                    let task = format!("cannot look for existing VSIs of {}, so nothing is added", first_few(waiting));
+                    findings.failed_checks.push(FailedCheck { task, error });
                 }
             }
         }
@@ -103,26 +106,26 @@ impl Guard<'_> {
 }
 
 impl Findings {
-    fn judge(
+    fn check_adoption(
         &mut self,
         vpc: &str,
         subjects: &BTreeSet<Subject>,
-        room: impl Fn(&Subject) -> Room,
+        capacity: impl Fn(&Subject) -> Capacity,
         unknown: &ByOwner,
         adopt: bool,
     ) {
         let mut refused = Vec::new();
         for subject in subjects {
             let found = unknown.get(&(subject.kind, &subject.key.name)).cloned().unwrap_or_default();
-            match room(subject).make(found.len()) {
+            match capacity(subject).fit(found.len()) {
                 _ if !adopt && !found.is_empty() => refused.extend(found),
                 // Taking them all over would at once delete some.
-                Err(lacking) => self.objections.push(format!(
+                Err(lacking) => self.conflicts.push(format!(
                     "{subject} has room for {} of the {} VSIs that are named for it ({}). \
                      Raise its replicas by {lacking} to adopt them all, and scale it down afterwards.",
                     found.len().saturating_sub(lacking),
                     found.len(),
-                    some(&found),
+                    first_few(&found),
                 )),
                 Ok(displaced) => {
                     self.displaced.extend(displaced);
@@ -131,11 +134,11 @@ impl Findings {
             }
         }
         if !refused.is_empty() {
-            self.objections.push(format!(
+            self.conflicts.push(format!(
                 "VPC {vpc} has VSIs that are named for these manifests and that this state does not know: {}. \
                  Either the state was lost or is an old copy, or another vsictl or a cluster manages them. \
                  Name the right directory with --state or, if nothing else manages them, take them over with --adopt.",
-                some(&refused)
+                first_few(&refused)
             ));
         }
     }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use ibmcloud_provider::cloud::{CloudError, ErrorKind, InstanceStatus};
 use ibmcloud_provider::machine::{Machine, MachineKey};
 
-use super::{Credential, Findings, Guard, Trouble, credential, some};
-use crate::standalone::replicas::{is_believed_running, may_have_a_successor};
-use crate::standalone::{Action, Change, Fleet, Subject};
+use super::{Credential, FailedCheck, Findings, Guard, credential, first_few};
+use crate::standalone::fleet::{Fleet, Subject};
+use crate::standalone::plan::replicas::{is_believed_running, may_have_a_successor};
+use crate::standalone::plan::{Action, Change};
 
 impl Guard<'_> {
     pub(super) async fn scale_downs(&self, fleet: &Fleet, changes: &[Change], findings: &mut Findings) {
@@ -19,7 +20,7 @@ impl Guard<'_> {
             let task = format!("{} is not scaled down yet", Subject::set(set));
             if let Some(machine) = going.iter().find(|machine| may_have_a_successor(machine)) {
                 let cause = format!("the VSI of {} is not found, and may have been replaced", machine.name());
-                findings.troubles.push(Trouble { task, error: CloudError::new(ErrorKind::RetryLater, cause) });
+                findings.failed_checks.push(FailedCheck { task, error: CloudError::new(ErrorKind::RetryLater, cause) });
                 continue;
             }
             let going = going.iter().map(|machine| Subject::machine(machine.key())).collect();
@@ -46,13 +47,13 @@ impl Guard<'_> {
                 return findings.cleared.extend(going.into_iter().map(|subject| (subject, Vec::new())));
             }
             Ok(outdated) => {
-                let names = some(outdated.iter().map(|key| &key.name));
+                let names = first_few(outdated.iter().map(|key| &key.name));
                 findings.outdated.extend(outdated);
                 CloudError::new(ErrorKind::RetryLater, format!("the VSI of {names} has changed, and is read again"))
             }
             Err(error) => error,
         };
-        findings.troubles.push(Trouble { task, error });
+        findings.failed_checks.push(FailedCheck { task, error });
     }
 
     /// Those of `machines` that are believed to have a running VSI, and have none.

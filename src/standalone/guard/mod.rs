@@ -1,7 +1,9 @@
 //! Asks the cloud whether a plan is safe: that it doubles no fleet, and rests on no outdated status.
 
 mod additions;
+mod capacity;
 mod deletions;
+mod untracked_instances;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,8 +12,9 @@ use ibmcloud_provider::cloud::{Access, Cloud, CloudError, Connector, ErrorKind};
 use ibmcloud_provider::machine::{MachineKey, ProviderId, ProviderSpec};
 use secrecy::SecretString;
 
-use super::{Change, Fleet, Subject, credentials};
 use crate::manifests::Manifests;
+use crate::standalone::fleet::{Fleet, Subject};
+use crate::standalone::plan::{Change, credentials};
 
 /// Read access to the cloud under the manifests' credentials.
 #[derive(Clone, Copy)]
@@ -31,9 +34,9 @@ pub struct Findings {
     /// that a listing which missed a VSI cannot cost it.
     pub displaced: Vec<MachineKey>,
     /// Why a person has to decide.
-    pub objections: Vec<String>,
+    pub conflicts: Vec<String>,
     /// What could not be found out.
-    pub troubles: Vec<Trouble>,
+    pub failed_checks: Vec<FailedCheck>,
     /// The Machines whose status shows a VSI as running, and the cloud does not.
     pub outdated: BTreeSet<MachineKey>,
 }
@@ -48,8 +51,9 @@ pub enum Scope {
 }
 
 /// A question that the cloud did not answer.
-#[derive(Debug, Clone)]
-pub struct Trouble {
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{task}: {error}")]
+pub struct FailedCheck {
     /// What cannot be done without the answer.
     pub task: String,
     pub error: CloudError,
@@ -85,14 +89,16 @@ impl Guard<'_> {
         for (credential, known) in accounts {
             match async { self.cloud(&credential)?.account().await }.await {
                 Ok(account) => {
-                    findings.objections.extend(known.iter().find(|(old, _)| **old != account).map(|(old, machine)| {
+                    findings.conflicts.extend(known.iter().find(|(old, _)| **old != account).map(|(old, machine)| {
                         format!(
                             "the API key is of account {account}, and the VSI of machine/{machine} is in account \
                              {old}. Restore the key, or give the other account a --state of its own."
                         )
                     }))
                 }
-                Err(error) => findings.troubles.push(Trouble { task: "cannot check the API key".into(), error }),
+                Err(error) => {
+                    findings.failed_checks.push(FailedCheck { task: "cannot check the API key".into(), error })
+                }
             }
         }
         findings
@@ -100,12 +106,12 @@ impl Guard<'_> {
 
     /// Adds its word on `changes` to `findings`. No answer clears nothing, and one objection holds everything back.
     pub async fn clear(&self, fleet: &Fleet, changes: &[Change], adopt: bool, scope: Scope, findings: &mut Findings) {
-        if findings.objections.is_empty() {
-            self.strangers(fleet, changes, adopt, scope, findings).await;
+        if findings.conflicts.is_empty() {
+            self.untracked_instances(fleet, changes, adopt, scope, findings).await;
             self.scale_downs(fleet, changes, findings).await;
             self.prunes(fleet, changes, findings).await;
         }
-        if !findings.objections.is_empty() {
+        if !findings.conflicts.is_empty() {
             findings.cleared.clear();
             findings.displaced.clear();
         }
@@ -113,7 +119,7 @@ impl Guard<'_> {
 }
 
 /// The first few of `items`, and how many more there are.
-pub(super) fn some(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
+pub(super) fn first_few(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
     let mut items = items.into_iter();
     let first = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     if items.len() == 0 { first } else { format!("{first} and {} more", items.len()) }

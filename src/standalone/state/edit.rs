@@ -8,9 +8,9 @@ use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
 use rusqlite::{Connection, OptionalExtension as _, Params, params};
 
-use super::{Fault, read};
-use crate::standalone::import::set_hold;
-use crate::standalone::{Fleet, StoredWatch, Subject, endpoints};
+use super::error::Fault;
+use super::read;
+use crate::standalone::fleet::{Fleet, StoredWatch, Subject, named_endpoints, set_hold};
 
 /// A transaction that has the state to itself.
 pub struct Edit<'a> {
@@ -35,7 +35,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Whether `machine` is still the stored one.
-    pub(in crate::standalone) fn is_current(&self, machine: &Machine) -> Result<bool, Fault> {
+    pub(crate) fn is_current(&self, machine: &Machine) -> Result<bool, Fault> {
         let Metadata { namespace, name, resource_version, .. } = &machine.metadata;
         let query = "SELECT version FROM machines WHERE namespace = ?1 AND name = ?2";
         let stored =
@@ -44,7 +44,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Stores `machine` under a new resourceVersion, or removes it if it [is released](is_released).
-    pub(in crate::standalone) fn put_machine(&self, mut machine: Machine) -> Result<Machine, Fault> {
+    pub(crate) fn put_machine(&self, mut machine: Machine) -> Result<Machine, Fault> {
         let bump = "UPDATE facts SET value = value + 1 WHERE name = 'revision' RETURNING value";
         let version = self.connection.prepare_cached(bump)?.query_row([], |row| row.get::<_, i64>(0))?.to_string();
         machine.metadata.resource_version = Some(version.clone());
@@ -60,7 +60,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Removes a Machine at once, and does nothing about its VSI.
-    pub(in crate::standalone) fn remove_machine(&self, key: &MachineKey) -> Result<(), Fault> {
+    pub(crate) fn remove_machine(&self, key: &MachineKey) -> Result<(), Fault> {
         self.execute("DELETE FROM machines WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])?;
         self.execute("DELETE FROM holds WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])
     }
@@ -92,7 +92,7 @@ impl<'a> Edit<'a> {
         self.put_machine(machine).map(drop)
     }
 
-    pub(in crate::standalone) fn put_set(&self, mut set: MachineSet) -> Result<MachineSet, Fault> {
+    pub(crate) fn put_set(&self, mut set: MachineSet) -> Result<MachineSet, Fault> {
         self.identify(&mut set.metadata);
         let row = [&set.metadata.namespace, &set.metadata.name, &serde_json::to_string(&set)?];
         self.execute("INSERT OR REPLACE INTO sets VALUES (?1, ?2, ?3)", row)?;
@@ -114,20 +114,20 @@ impl<'a> Edit<'a> {
         self.execute(statement, [&subject.key.namespace, &subject.key.name, &subject.kind.to_string()])
     }
 
-    pub(in crate::standalone) fn bind_endpoints(&self, endpoints: &Endpoints) -> Result<(), Fault> {
-        let named = endpoints::named(endpoints).into_iter().filter_map(|(service, url)| Some((service, url?)));
+    pub(crate) fn bind_endpoints(&self, endpoints: &Endpoints) -> Result<(), Fault> {
+        let named = named_endpoints(endpoints).into_iter().filter_map(|(service, url)| Some((service, url?)));
         let text = serde_json::to_string(&named.collect::<BTreeMap<_, _>>())?;
         self.execute("INSERT OR REPLACE INTO facts VALUES ('endpoints', ?1)", [text])
     }
 
-    pub(in crate::standalone) fn bind_cluster(&self, server: Option<&str>) -> Result<(), Fault> {
+    pub(crate) fn bind_cluster(&self, server: Option<&str>) -> Result<(), Fault> {
         match server {
             Some(server) => self.execute("INSERT OR REPLACE INTO facts VALUES ('cluster', ?1)", [server]),
             None => self.execute("DELETE FROM facts WHERE name = 'cluster'", []),
         }
     }
 
-    pub(in crate::standalone) fn remember_watch(&self, watch: &StoredWatch) -> Result<(), Fault> {
+    pub(crate) fn remember_watch(&self, watch: &StoredWatch) -> Result<(), Fault> {
         self.execute("INSERT OR REPLACE INTO facts VALUES ('boot-watch', ?1)", [serde_json::to_string(watch)?])
     }
 
@@ -138,7 +138,7 @@ impl<'a> Edit<'a> {
 }
 
 /// Whether nothing keeps a deleted Machine any longer.
-pub(in crate::standalone) fn is_released(machine: &Machine) -> bool {
+pub(crate) fn is_released(machine: &Machine) -> bool {
     machine.is_deleting() && machine.metadata.finalizers.is_empty()
 }
 

@@ -49,13 +49,13 @@ impl State {
 }
 
 impl Edit<'_> {
-    pub(in crate::standalone) fn add_event(&self, key: &MachineKey, event: Event) -> Result<(), Fault> {
+    pub(crate) fn add_event(&self, key: &MachineKey, event: Event) -> Result<(), Fault> {
         let Event { warning, reason, message, .. } = event;
         self.remember(key, &PastEvent { time: self.now, warning, reason, message })
     }
 
     /// Records what a person or the manifests asked for.
-    pub(in crate::standalone) fn note(&self, key: &MachineKey, reason: &str, message: &str) -> Result<(), Fault> {
+    pub(crate) fn note(&self, key: &MachineKey, reason: &str, message: &str) -> Result<(), Fault> {
         self.remember(
             key,
             &PastEvent { time: self.now, warning: false, reason: reason.into(), message: message.into() },
@@ -72,7 +72,7 @@ impl Edit<'_> {
         )
     }
 
-    pub(in crate::standalone) fn keep_evidence(&self, evidence: &Evidence) -> Result<(), Fault> {
+    pub(crate) fn keep_evidence(&self, evidence: &Evidence) -> Result<(), Fault> {
         let Evidence { instance_id, namespace, machine, .. } = evidence;
         let (expires, object) = (evidence.expires_at().timestamp(), serde_json::to_string(evidence)?);
         let row = params![instance_id, namespace, machine, expires, object];
@@ -85,7 +85,7 @@ impl Edit<'_> {
     }
 
     /// Discards evidence that has expired, and the week-old events of Machines that are gone.
-    pub(in crate::standalone) fn expire_history(&self) -> Result<(), Fault> {
+    pub(crate) fn expire_history(&self) -> Result<(), Fault> {
         let now = self.now.timestamp();
         self.execute("DELETE FROM evidence WHERE expires <= ?1", [now])?;
         self.execute(

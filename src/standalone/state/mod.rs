@@ -1,9 +1,11 @@
 //! The state: one SQLite database that one loop and any number of other commands use at once.
 
+mod deletion;
 mod edit;
 mod error;
 mod history;
 mod read;
+mod store;
 #[cfg(test)]
 mod tests;
 
@@ -17,12 +19,13 @@ use ibmcloud_provider::Time;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use url::Url;
 
+pub use deletion::{Deletion, FollowUp, Target};
 pub use edit::Edit;
-pub(super) use edit::is_released;
 pub use error::{Fault, StateError};
 pub use history::PastEvent;
+pub(super) use store::{Store, StoreEvent};
 
-use super::Fleet;
+use super::fleet::Fleet;
 
 const DATABASE: &str = "state.db";
 const LOCK: &str = "loop.lock";

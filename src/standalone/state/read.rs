@@ -7,8 +7,8 @@ use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::{Machine, MachineKey};
 use rusqlite::{Connection, OptionalExtension as _, Row};
 
-use super::Fault;
-use crate::standalone::{Fleet, Subject};
+use super::error::Fault;
+use crate::standalone::fleet::{Fleet, Subject};
 
 pub(super) fn fleet(connection: &Connection, earlier: &Fleet) -> Result<Fleet, Fault> {
     let machines = rows(connection, "SELECT namespace, name, version, object FROM machines", |key, row| {

@@ -11,7 +11,6 @@ use tempfile::TempDir;
 
 use super::history::EVENTS_PER_MACHINE;
 use super::*;
-use crate::standalone::store::{News, Store};
 
 /// A state with one Machine, which has a finalizer.
 fn state() -> (TempDir, State, Machine) {
@@ -47,13 +46,13 @@ async fn of_two_writes_from_one_reading_only_the_first_is_stored() {
 #[tokio::test]
 async fn another_processes_delete_wakes_the_pass_and_its_own_write_does_not() {
     let (dir, state, machine) = state();
-    let (store, mut news) = Store::start(state, Arc::new(SystemClock)).unwrap();
+    let (store, mut events) = Store::start(state, Arc::new(SystemClock)).unwrap();
     let stale = store.swap(&machine, in_phase(&machine, Phase::Running)).await.unwrap();
-    assert!(matches!(news.recv().await, Some(News::Machine { by_pass: true, .. })));
+    assert!(matches!(events.recv().await, Some(StoreEvent::Machine { by_pass: true, .. })));
 
     State::open(dir.path()).unwrap().edit(Utc::now(), |edit| edit.delete_machine(stale.clone(), "test")).unwrap();
 
-    let Some(News::Machine { by_pass: false, after: Some(deleting), .. }) = news.recv().await else { panic!() };
+    let Some(StoreEvent::Machine { by_pass: false, after: Some(deleting), .. }) = events.recv().await else { panic!() };
     assert_eq!(store.swap(&stale, in_phase(&stale, Phase::Failed)).await, Err(HostError::Conflict));
     let mut released = (*deleting).clone();
     released.metadata.finalizers.clear();

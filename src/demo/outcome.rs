@@ -1,0 +1,112 @@
+//! Whether an incident ended as it should.
+
+use std::time::Duration;
+
+use ibmcloud_provider::machine::Verdict;
+use mock_ibmcloud::Instance;
+
+use super::clock::{after, between};
+use super::facts::Facts;
+use super::incident::{Behaviour, DOMAIN, Event, FAILURE, Incident, REFUSAL};
+use super::tracker::TrackedMachine;
+use crate::standalone::status_line;
+
+/// How soon a Machine goes on once the cause of its wait is gone.
+const PROMPTLY: Duration = Duration::from_secs(30);
+/// How long held Machines get to boot by themselves after a sibling has joined.
+const GRACE: Duration = Duration::from_mins(5);
+
+/// Each thing that should hold, and the words for when it does not.
+type Expectations = Vec<(bool, &'static str)>;
+
+/// What went otherwise than it should, a line each.
+pub(super) fn faults(facts: &Facts) -> Vec<String> {
+    let mut faults = Vec::new();
+    for tracked in &facts.machines {
+        if !tracked.has_reached_outcome() {
+            faults.push(format!("{} ended as {}", tracked.name(), status_line(&tracked.machine)));
+        } else if !tracked.is_spared() {
+            let unmet = expectations(facts, tracked).into_iter().filter(|(holds, _)| !holds);
+            faults.extend(unmet.map(|(_, words)| format!("{} {words}", tracked.name())));
+        }
+    }
+    if facts.incident == Incident::IgnitionOutage && facts.built_in {
+        faults.extend(outage(facts));
+    }
+    faults
+}
+
+fn expectations(facts: &Facts, tracked: &TrackedMachine) -> Expectations {
+    let vsis = facts.vsis(tracked.name());
+    let (kept, replaced) =
+        ((vsis.len() == 1, "did not keep its first VSI"), (vsis.len() == 2, "was not replaced once"));
+    let booted = (vsis.last().is_some_and(|vsi| vsi.ready), "counts as joined, but its guest has not booted");
+    let on_time = vsis.first().is_some_and(|vsi| {
+        let due = after(vsi.created_at, tracked.deadline + PROMPTLY + facts.step);
+        vsi.delete_accepted_at.is_some_and(|at| at <= due) || tracked.first(Verdict::ReplacementHeld).is_some()
+    });
+    let on_time = (on_time, "was not replaced at its deadline");
+    let alike =
+        (vsis.array_windows().all(|[old, new]| old.request == new.request), "got a successor unlike its first VSI");
+    let mut all = match tracked.behaviour {
+        Behaviour::Healthy => vec![kept, booted],
+        Behaviour::StuckOnce => vec![replaced, on_time, alike, booted],
+        Behaviour::StuckTwice => vec![
+            replaced,
+            on_time,
+            (tracked.first(Verdict::ReplacementExhausted).is_some(), "did not ask for a person"),
+        ],
+        Behaviour::Misnamed => {
+            let named = tracked.first(Verdict::NodeNameMismatch).is_some() && tracked.has_shown(DOMAIN);
+            let waited = tracked.first(Verdict::Joined) >= facts.time_of(Event::SetNodeDomain);
+            vec![kept, booted, (named, "did not show both names"), (waited, "joined under a name that it lacked")]
+        }
+        Behaviour::CutOff => vec![alike, booted],
+        Behaviour::DeleteHangs => {
+            vec![replaced, on_time, booted, (tracked.deletion_was_overdue, "did not call its deletion overdue")]
+        }
+        Behaviour::DeleteRefused => vec![kept, (tracked.has_shown(REFUSAL), "did not show why the cloud refused")],
+        Behaviour::DeleteFails => vec![kept, (tracked.has_shown(FAILURE), "did not show why the deletion failed")],
+    };
+    if facts.incident == Incident::DayTwoInputs {
+        all.extend(late_inputs(facts, tracked, vsis.first().copied()));
+    }
+    all
+}
+
+fn late_inputs(facts: &Facts, tracked: &TrackedMachine, first: Option<&Instance>) -> Expectations {
+    let spec = tracked.machine.spec.provider().spec;
+    let image = spec.image.rsplit(':').next().unwrap_or_default();
+    let wait = facts.time_of(Event::FinishImage).zip(first).map(|(arrival, vsi)| between(arrival, vsi.appeared_at));
+    vec![
+        (spec.user_data_secret.is_none_or(|name| tracked.has_shown(&name)), "did not name the missing Secret"),
+        (tracked.has_shown(image), "did not name the pending image"),
+        // The loop cannot act between two jumps of the clock.
+        (wait.is_some_and(|wait| wait <= PROMPTLY.max(facts.step * 2)), "was not created within 30s of its last input"),
+    ]
+}
+
+/// The figures of the built-in fleet, which is one cohort.
+fn outage(facts: &Facts) -> Vec<String> {
+    let restored = facts.time_of(Event::RestoreIgnition).unwrap_or(facts.end);
+    let deletes = facts.history.iter().filter_map(|vsi| vsi.delete_accepted_at);
+    let (trials, later): (Vec<_>, Vec<_>) = deletes.partition(|at| *at < restored);
+    let names_source =
+        |tracked: &&TrackedMachine| tracked.ignition_source.as_ref().is_some_and(|url| tracked.has_shown(url));
+    let held = facts
+        .machines
+        .iter()
+        .filter(names_source)
+        .filter(|tracked| tracked.first(Verdict::ReplacementHeld) < Some(restored));
+    let first_join = facts.machines.iter().filter_map(|tracked| tracked.machine.record().ok()?.joined_at).min();
+    let due = after(first_join.unwrap_or(facts.end), GRACE);
+    let all = [
+        (trials.len() == 3, "there were not 3 trials"),
+        (held.count() == 17, "there were not 17 Machines that were held and named the Ignition source"),
+        (
+            !later.is_empty() && later.iter().all(|at| (due..=after(due, PROMPTLY + facts.step)).contains(at)),
+            "the guests that never booted were not replaced 5 minutes after the first join",
+        ),
+    ];
+    all.into_iter().filter(|(holds, _)| !holds).map(|(_, words)| words.into()).collect()
+}

@@ -1,0 +1,64 @@
+//! A check that cannot fail proves nothing, so each is shown a history in which its promise was broken.
+
+use chrono::TimeDelta;
+use mock_ibmcloud::Instance;
+
+use super::checks::check;
+use super::facts::Facts;
+use super::incident::Incident;
+use super::run_incident;
+use super::screen::Screen;
+use super::summary::Summary;
+use crate::output::Format;
+use crate::standalone::BootCheck;
+
+/// As on macOS.
+async fn without_guest_port(incident: Incident) -> Facts {
+    run_incident(incident, None, |_| None, &Screen::new(Format::Json)).await.unwrap()
+}
+
+fn broken(facts: &Facts) -> Vec<&'static str> {
+    check(facts).iter().filter(|promise| !promise.kept).map(|promise| promise.name).collect()
+}
+
+fn replaced(facts: &mut Facts) -> &mut Instance {
+    facts.history.iter_mut().find(|vsi| vsi.gone_at.is_some()).unwrap()
+}
+
+#[tokio::test]
+async fn a_system_that_routes_one_loopback_address_gets_simulated_kubelets() {
+    let facts = without_guest_port(Incident::StuckDeleting).await;
+    assert_eq!(facts.boot_check, BootCheck::Nodes);
+    assert_eq!(broken(&facts), [""; 0]);
+}
+
+#[tokio::test]
+async fn each_broken_promise_fails_the_demo() {
+    let facts = without_guest_port(Incident::StuckOnce).await;
+    assert_eq!(broken(&facts), [""; 0]);
+
+    type Breach = fn(&mut Facts);
+    let breaches: [(&str, Breach); 9] = [
+        ("once", |facts| {
+            let third = replaced(facts).clone();
+            facts.history.push(third);
+        }),
+        ("no-twin", |facts| replaced(facts).gone_at = Some(facts.end)),
+        ("not-early", |facts| {
+            let vsi = replaced(facts);
+            vsi.delete_accepted_at = Some(vsi.created_at + TimeDelta::seconds(899));
+        }),
+        ("not-live", |facts| replaced(facts).ignited_when_deleted = true),
+        ("not-live", |facts| facts.machines[0].is_protected = true),
+        ("no-leak", |facts| facts.machines[2].removed_at = Some(facts.end)),
+        ("no-leak", |facts| facts.history.last_mut().unwrap().name = "stray".into()),
+        ("outcome", |facts| facts.history.last_mut().unwrap().ready = false),
+        ("outcome", |facts| replaced(facts).delete_accepted_at = Some(facts.end)),
+    ];
+    for (promise, violate) in breaches {
+        let mut facts = facts.clone();
+        violate(&mut facts);
+        assert!(broken(&facts).contains(&promise), "{promise} is not among {:?}", broken(&facts));
+        assert!(Summary::of(&facts).conclude().unwrap_err().to_string().contains(promise));
+    }
+}

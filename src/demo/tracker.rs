@@ -1,0 +1,203 @@
+//! Assigns each Machine its behaviour, and records all that the loop reports of it.
+
+use std::time::Duration;
+
+use ibmcloud_provider::Time;
+use ibmcloud_provider::boot::UserData;
+use ibmcloud_provider::machine::names::condition::{DELETION_OVERDUE, INSTANCE_DELETED};
+use ibmcloud_provider::machine::names::secret_key::USER_DATA;
+use ibmcloud_provider::machine::{Machine, Phase, RecordedVsi, ReplacementMode, Verdict};
+use mock_ibmcloud::MockCloud;
+use secrecy::ExposeSecret as _;
+
+use super::clock::after;
+use super::incident::{Behaviour, Incident};
+use super::inputs::{self, Inputs};
+use super::wording::{self, Label};
+use crate::manifests::Manifests;
+use crate::standalone::{Report, is_settled};
+
+/// A Machine in a demo.
+#[derive(Debug, Clone)]
+pub(crate) struct TrackedMachine {
+    /// As it was last stored.
+    pub machine: Machine,
+    pub behaviour: Behaviour,
+    pub deadline: Duration,
+    /// Its manifests rule out a replacement.
+    pub is_protected: bool,
+    /// When that ends, if a hold is the only reason.
+    pub hold_until: Option<Time>,
+    /// Each distinct status that it has had.
+    pub changes: Vec<StatusChange>,
+    pub deletion_was_overdue: bool,
+    /// The URL that its user data fetches the config from.
+    pub ignition_source: Option<String>,
+    pub removed_at: Option<Time>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct StatusChange {
+    pub at: Time,
+    pub verdict: Option<Verdict>,
+    pub state: Label,
+    pub message: String,
+}
+
+/// Something that has not been shown yet.
+pub(super) enum Update {
+    Machine(String, StatusChange),
+    Warning(String),
+}
+
+pub(super) struct Tracker {
+    incident: Incident,
+    manifests: Manifests,
+    cloud: MockCloud,
+    /// The control plane is affected only where there is nothing else.
+    has_workers: bool,
+    affected: usize,
+    pub machines: Vec<TrackedMachine>,
+    pub updates: Vec<Update>,
+}
+
+impl Tracker {
+    pub(super) fn new(incident: Incident, inputs: &Inputs, cloud: MockCloud) -> Self {
+        let manifests = inputs.manifests.clone();
+        let has_workers = manifests.sets.iter().any(|set| set.spec.replicas != Some(0))
+            || manifests.machines.iter().any(|machine| !machine.is_control_plane());
+        Self { incident, manifests, cloud, has_workers, affected: 0, machines: Vec::new(), updates: Vec::new() }
+    }
+
+    pub(super) fn on_report(&mut self, report: Report<'_>) {
+        match report {
+            Report::Stored { after, .. } => self.update(after, false),
+            Report::Removed(machine) => self.update(machine, true),
+            Report::Warning(text) => self.updates.push(Update::Warning(text.into())),
+            // Each repeats a change of status.
+            Report::Event(..) => {}
+            // These speak of the copy of the manifests. What was found in the user's files has been shown.
+            Report::Change(_) | Report::Note(_) | Report::Diagnostic(_) => {}
+        }
+    }
+
+    pub(super) fn get(&self, machine: &Machine) -> Option<&TrackedMachine> {
+        self.machines.iter().find(|tracked| tracked.is(machine))
+    }
+
+    fn update(&mut self, machine: &Machine, removed: bool) {
+        // The loop reports a new Machine before its first pass, so the mock is ready before the create.
+        if self.get(machine).is_none() {
+            let tracked = self.track(machine);
+            self.machines.push(tracked);
+        }
+        let at = self.cloud.now();
+        let Some(tracked) = self.machines.iter_mut().find(|tracked| tracked.is(machine)) else { return };
+        tracked.machine.clone_from(machine);
+        tracked.removed_at = removed.then_some(at);
+        tracked.deletion_was_overdue |=
+            machine.status.condition(INSTANCE_DELETED).is_some_and(|deleted| deleted.reason == DELETION_OVERDUE);
+        let Some((state, message)) = wording::status(machine, removed) else { return };
+        let message = tracked.creation().unwrap_or(message);
+        // A delete that fails again and again goes round the same few messages.
+        if !tracked.changes.iter().any(|old| old.state == state && old.message == message) {
+            let change = StatusChange { at, verdict: machine.verdict(), state, message };
+            self.updates.push(Update::Machine(machine.name().into(), change.clone()));
+            tracked.changes.push(change);
+        }
+    }
+
+    fn track(&mut self, machine: &Machine) -> TrackedMachine {
+        let mut behaviour = Behaviour::Healthy;
+        let is_exempt = self.has_workers && machine.is_control_plane() && machine.set_name().is_none();
+        // One that replaces a deleted Machine stays healthy.
+        let is_late = self.machines.iter().any(|tracked| tracked.machine.is_deleting());
+        if !is_exempt && !is_late {
+            behaviour = self.incident.behaviour(self.affected);
+            self.affected += 1;
+        }
+        if let Err(error) = behaviour.inject(&self.cloud, machine.name()) {
+            self.updates.push(Update::Warning(error.to_string()));
+        }
+
+        let (now, (settings, readable)) = (self.cloud.now(), inputs::settings(&self.manifests, machine));
+        let secret = machine.spec.provider().spec.user_data_secret;
+        let user_data =
+            secret.and_then(|name| self.manifests.secret(&machine.metadata.namespace, &name, USER_DATA).ok());
+        let ignition_source = user_data.and_then(|data| UserData::read(data.expose_secret(), now).source);
+        let may_replace = match settings.replacement {
+            ReplacementMode::Auto => ignition_source.is_some(),
+            mode => mode == ReplacementMode::Always,
+        };
+        let never = !may_replace || !readable || machine.is_control_plane();
+        let hold_until = settings.hold_until.filter(|until| !never && *until > now);
+        let (deadline, is_protected) = (settings.boot_deadline, never || hold_until.is_some());
+        TrackedMachine {
+            machine: machine.clone(),
+            behaviour,
+            deadline,
+            is_protected,
+            hold_until,
+            changes: Vec::new(),
+            deletion_was_overdue: false,
+            ignition_source,
+            removed_at: None,
+        }
+    }
+}
+
+impl TrackedMachine {
+    fn is(&self, machine: &Machine) -> bool {
+        self.name() == machine.name() && self.machine.metadata.namespace == machine.metadata.namespace
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.machine.name()
+    }
+
+    /// The message for a VSI that is booting.
+    fn creation(&self) -> Option<String> {
+        let vsi = self.booting()?;
+        let which = if self.first(Verdict::Replacing).is_some() { "successor" } else { "VSI" };
+        Some(format!("Created {which} {}; deadline {:?}.", vsi.id, after(vsi.created_at, self.deadline)))
+    }
+
+    /// Its VSI, while the deadline is ahead and nothing has been seen of the guest.
+    pub(super) fn booting(&self) -> Option<RecordedVsi> {
+        let is_booting = self.machine.verdict() == Some(Verdict::Booting) && !self.machine.is_deleting();
+        self.machine.record().ok()?.vsi.filter(|_| is_booting)
+    }
+
+    /// When it first had `verdict`.
+    pub(super) fn first(&self, verdict: Verdict) -> Option<Time> {
+        self.changes.iter().find(|change| change.verdict == Some(verdict)).map(|change| change.at)
+    }
+
+    /// Whether its status has quoted `value`, which is an input of the demo and never the engine's wording.
+    pub(super) fn has_shown(&self, value: &str) -> bool {
+        self.changes.iter().any(|change| change.message.contains(value))
+    }
+
+    /// Whether it is stuck, and kept because its manifests ask for that.
+    pub(super) fn is_spared(&self) -> bool {
+        let kept = matches!(self.machine.verdict(), Some(Verdict::ReplacementDisabled | Verdict::ReplacementHeld));
+        self.is_protected && kept
+    }
+
+    /// Whether it is in the state in which its behaviour should end.
+    pub(super) fn has_reached_outcome(&self) -> bool {
+        match self.behaviour {
+            Behaviour::DeleteRefused | Behaviour::DeleteFails => self.removed_at.is_some(),
+            Behaviour::Healthy | Behaviour::Misnamed => is_settled(&self.machine),
+            Behaviour::StuckTwice => self.is_spared() || self.machine.verdict() == Some(Verdict::ReplacementExhausted),
+            Behaviour::StuckOnce | Behaviour::CutOff | Behaviour::DeleteHangs => {
+                self.is_spared() || is_settled(&self.machine)
+            }
+        }
+    }
+
+    /// Its phase; none once it is gone.
+    pub(super) fn phase(&self) -> Option<Phase> {
+        self.machine.status.phase.filter(|_| self.removed_at.is_none())
+    }
+}

@@ -1,0 +1,199 @@
+//! For each situation that the engine can leave a Machine in, what a person can do and what follows if nobody does.
+
+use ibmcloud_provider::machine::names::{condition, provider_condition};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
+
+use crate::diagnose::source::Target;
+use crate::diagnose::stored_machine::Manager;
+
+/// What an explanation is headed by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Situation {
+    Deleted,
+    Paused,
+    Deleting,
+    Failed,
+    /// The provider cannot read the VSI.
+    Unreadable,
+    NoVsi,
+    Judged(Verdict),
+    Unjudged,
+}
+
+impl Situation {
+    pub(super) fn of(machine: &Machine) -> Self {
+        let (status, vsi) = (&machine.status, &machine.status.provider_status);
+        let is = |kind, value: &str| status.condition(kind).is_some_and(|found| found.status == value);
+        let refused = vsi.condition(provider_condition::CREATED).is_some_and(|created| created.status == "False");
+        match machine.verdict() {
+            _ if is(condition::PAUSED, "True") => Self::Paused,
+            _ if machine.is_deleting() => Self::Deleting,
+            _ if status.phase == Some(Phase::Failed) => Self::Failed,
+            _ if is(condition::INSTANCE_EXISTS, "Unknown") => Self::Unreadable,
+            _ if refused || vsi.instance_id.is_none() => Self::NoVsi,
+            Some(verdict) => Self::Judged(verdict),
+            None if status.node_ref.is_some() => Self::Judged(Verdict::Joined),
+            None => Self::Unjudged,
+        }
+    }
+
+    pub(super) fn headline(self) -> String {
+        use Verdict::*;
+        let Self::Judged(verdict) = self else {
+            return match self {
+                Self::Deleted => "it has been deleted",
+                Self::Paused => "it is paused, as Cluster API is in charge",
+                Self::Deleting => "it is being deleted",
+                Self::Failed => "it has failed",
+                Self::Unreadable => "its VSI cannot be checked",
+                Self::NoVsi => "it has no VSI",
+                Self::Judged(_) | Self::Unjudged => "it has not joined, and there is no verdict on why",
+            }
+            .into();
+        };
+        let meaning = match verdict {
+            Joined => "it has booted and joined",
+            Booting => "no sign of boot yet, and the deadline is ahead",
+            Replacing => "its VSI is stuck, and gets its one replacement",
+            NodeNotLinked => "its Node exists and is not linked to it",
+            AwaitingCertificateApproval => "it has booted, and waits for its certificate",
+            NodeNameMismatch => "it has booted under a name that is not approved",
+            IgnitedButNotJoined => "Ignition ran, and it has not joined",
+            EvidenceUnavailable => "it is overdue, and cannot be judged",
+            ReplacementExhausted => "the replacement is stuck too",
+            ReplacementDisabled => "it is stuck, and is not one to be replaced",
+            ApprovalWindowClosed => "it is stuck, and too old for a new VSI to be approved",
+            ReplacementHeld => "it is stuck, and its replacement is held back",
+            ReplacementBlocked => "it is stuck, and no successor can be built",
+            _ => return verdict.to_string(),
+        };
+        format!("{verdict} ({meaning})")
+    }
+
+    /// What this provider does if nobody steps in.
+    pub(super) fn next_step(self) -> &'static str {
+        use Verdict::*;
+        match self {
+            Self::Deleted => "Nothing. What was kept of it goes after seven days.",
+            Self::Paused => "Nothing, until status.authoritativeAPI is MachineAPI again.",
+            Self::Deleting => "The deletion is tried until the VSI is gone. Only then does the Machine go.",
+            Self::Failed => "Nothing, until the Machine is deleted.",
+            Self::Unreadable | Self::Judged(EvidenceUnavailable) => {
+                "It is tried again within 30 seconds. Nothing is deleted meanwhile."
+            }
+            Self::NoVsi => "The VSI is created within 30 seconds of nothing being in the way.",
+            Self::Judged(Joined) => "Nothing. A Machine that has joined is never replaced.",
+            Self::Judged(Booting) => "Without a sign of boot by then, the VSI is overdue, and may be replaced once.",
+            Self::Judged(Replacing) => "Once the old VSI is gone, its successor is created and has a new deadline.",
+            Self::Judged(ReplacementHeld) => {
+                "The VSI is replaced when the hold ends, unless it boots first. A cohort's hold ends 5 minutes after \
+                 another of its Machines joins, or when this one's turn for a trial comes."
+            }
+            Self::Judged(ReplacementBlocked) => "The VSI is replaced within 30 seconds of the cause being gone.",
+            Self::Judged(_) => "Nothing: the VSI is kept, and counts as joined if it ever does.",
+            Self::Unjudged => "The next pass gives a verdict.",
+        }
+    }
+}
+
+/// Commands that reach the same cluster or state as this one did.
+pub(super) struct Commands {
+    cluster: String,
+    state: String,
+}
+
+impl Commands {
+    pub(super) fn new(target: &Target) -> Self {
+        let file = target.kubeconfig.iter().map(|path| format!(" --kubeconfig {}", path.display()));
+        let context = target.context.iter().map(|name| format!(" --context {name}"));
+        let dir = &target.state_dir;
+        let state = if dir.as_os_str() == ".vsictl" { String::new() } else { format!(" --state {}", dir.display()) };
+        Self { cluster: file.chain(context).collect(), state }
+    }
+
+    /// What to do, the most useful first. `is_stopped` if no provider is running.
+    pub(super) fn advise(
+        &self,
+        situation: Situation,
+        machine: &Machine,
+        manager: Manager,
+        is_stopped: bool,
+    ) -> Vec<String> {
+        use Situation::*;
+        use Verdict::*;
+        let MachineKey { namespace, name } = machine.key();
+        let (cluster, state) = (&self.cluster, &self.state);
+        let (delete, place) = match (manager, machine.set_name()) {
+            (Manager::Standalone, Some(_)) => (format!("vsictl delete machine/{name} -n {namespace}{state}"), state),
+            (Manager::Standalone, None) => {
+                (format!("vsictl delete machine/{name} --rebuild -n {namespace}{state}"), state)
+            }
+            _ => (format!("oc{cluster} -n {namespace} delete machines.machine.openshift.io {name}"), cluster),
+        };
+        let successor = match (manager, machine.set_name()) {
+            _ if machine.is_control_plane() => {
+                "Before you delete a control-plane Machine, read OpenShift's procedure for it"
+            }
+            (Manager::Standalone, _) | (_, Some(_)) => "Then get a new Machine in its place",
+            _ => "Then delete the Machine, and create it anew, as no MachineSet will",
+        };
+        let renew = format!("{successor}: `{delete}`");
+        let hold = format!("To keep this VSI for debugging: `vsictl hold {name} --for 2h -n {namespace}{place}`");
+        let hold = (manager != Manager::GoProvider).then_some(hold);
+        let find_cause =
+            "Put right what the console or IBM names. Failing that, check the subnet's way to the Ignition source.";
+        let (first, then) = match situation {
+            Deleted => ("Nothing. What is known of it is below.".into(), None),
+            Paused => ("Look at the Cluster API Machine of this name.".into(), None),
+            Deleting => (
+                "If this lasts, remove the cause named above. Leave the finalizer: without it the VSI is left behind."
+                    .into(),
+                None,
+            ),
+            Failed => ("Put right the cause named above.".into(), Some(renew)),
+            Unreadable | Judged(EvidenceUnavailable) => (
+                "Restore what could not be read, which is named above. Do not delete the Machine for this.".into(),
+                None,
+            ),
+            NoVsi => ("If a cause is named above, put it right. No restart is needed.".into(), None),
+            Judged(Joined) if machine.waiting_for().is_some() => ("Put right what is named above.".into(), None),
+            Judged(Joined) => ("Nothing.".into(), None),
+            Judged(Booting) => ("Nothing yet.".into(), hold),
+            Judged(Replacing) => {
+                ("Nothing yet. If the successor sticks too, look at the old VSI's console.".into(), None)
+            }
+            Judged(NodeNotLinked) => (
+                format!(
+                    "Compare the Node's providerID and address with the Machine's: `oc{cluster} get nodes -o wide`"
+                ),
+                None,
+            ),
+            Judged(AwaitingCertificateApproval) => (
+                format!("Find the request, and check that it is this machine's: `oc{cluster} get csr`"),
+                Some(format!("Then approve it: `oc{cluster} adm certificate approve NAME`")),
+            ),
+            Judged(NodeNameMismatch) => (
+                "Correct the guest's host name, which DHCP or DNS usually gives it. A new VSI would not help.".into(),
+                None,
+            ),
+            Judged(IgnitedButNotJoined) => (
+                "Log in to the guest, and read `journalctl -b` for what keeps it out. A new VSI would not help.".into(),
+                None,
+            ),
+            Judged(ReplacementHeld) => (
+                "If someone set the hold, ask them. If others are stuck too, repair what they share: the Ignition \
+                 source, the image or the zone's network."
+                    .into(),
+                hold,
+            ),
+            Judged(ReplacementBlocked) => ("Supply what is named above, and the replacement goes ahead.".into(), hold),
+            Judged(_) => (find_cause.into(), Some(renew)),
+            Unjudged => ("Supply what could not be had, which is listed below, and ask again.".into(), None),
+        };
+        let who = if manager == Manager::Standalone { "`vsictl reconcile`" } else { "the controller" };
+        let start = (is_stopped && situation != Judged(Joined)).then(|| format!("Start {who}: it is not running."));
+        // Waiting is no advice while nothing runs.
+        let first = (start.is_none() || !matches!(situation, Judged(Booting | Replacing))).then_some(first);
+        [start, first, then].into_iter().flatten().collect()
+    }
+}

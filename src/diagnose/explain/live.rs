@@ -1,0 +1,108 @@
+//! What can be seen of a Machine now. Each part may fail, and the explanation goes on without it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibmcloud_provider::cloud::{CloudError, Instance};
+use ibmcloud_provider::lifecycle::GuestEvidence;
+use ibmcloud_provider::machine::names::annotation;
+use ibmcloud_provider::machine::{Machine, Settings, Verdict};
+use tokio::time::timeout;
+
+use crate::diagnose::assessment::{Assessment, time_in};
+use crate::diagnose::go::Forecast;
+use crate::diagnose::inspector::{Inspector, VpcLocation, vsi_id};
+use crate::diagnose::source::{Source, Target};
+use crate::diagnose::stored_machine::{Manager, StoredMachine};
+use crate::manifests::{API_KEY_VARIABLE, api_key_from_environment};
+
+/// Someone who was paged should not wait out the retries against a cloud that is down.
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub(super) struct Live {
+    /// The cloud's answer for the VSI's id, where `None` is a 404.
+    pub vsi: Option<Option<Instance>>,
+    pub guest: Option<GuestEvidence>,
+    pub assessment: Option<Assessment>,
+    /// For a Machine that is booting, the assessment as at its deadline.
+    pub at_deadline: Option<Assessment>,
+    pub go: Option<Forecast>,
+    pub gaps: Vec<String>,
+}
+
+impl Live {
+    pub(super) async fn gather(
+        target: &Target,
+        source: &dyn Source,
+        stored: &StoredMachine,
+        settings: Settings,
+    ) -> Self {
+        let mut live = Self::default();
+        let Some(machine) = &stored.machine else { return live };
+        let standalone = stored.manager == Manager::Standalone;
+        if standalone && target.paths.is_empty() && api_key_from_environment().is_none() {
+            let gap = format!("The VSI as it is now: IBM Cloud was not asked, without -f or {API_KEY_VARIABLE}.");
+            live.gaps.push(gap);
+            return live;
+        }
+        // Under another boot check than the loop's, a stuck machine could pass for one that has joined.
+        let may_judge = stored.unreadable.is_none() && (!standalone || target.boot_check.is_some());
+        match source.inspector(settings) {
+            Ok(inspector) => live.read(&inspector, machine, stored, may_judge).await,
+            Err(error) => live.gaps.push(format!("The VSI as it is now: {error:#}")),
+        }
+        live
+    }
+
+    async fn read(&mut self, inspector: &Inspector, machine: &Machine, stored: &StoredMachine, may_judge: bool) {
+        let id = vsi_id(machine);
+        let (vsi, guest) = tokio::join!(
+            timeout(TIMEOUT, read_vsi(inspector, machine, id.as_deref())),
+            inspector.guest_evidence(machine, id.as_deref())
+        );
+        match guest {
+            Ok(guest) => self.guest = Some(guest),
+            Err(error) => self.gaps.push(format!("The signs of boot as they are now: {error}.")),
+        }
+        match vsi
+            .map_err(|_| "IBM Cloud has not answered in time".into())
+            .and_then(|read| read.map_err(|e| e.to_string()))
+        {
+            Ok(vsi) => {
+                self.vsi = id.map(|_| vsi);
+                if may_judge && timeout(TIMEOUT, self.judge(inspector, machine, stored)).await.is_err() {
+                    self.gaps.push("What a pass would do: it has not come to an end in time.".into());
+                }
+            }
+            Err(cause) => self.gaps.push(format!("The VSI as it is now, as IBM Cloud could not be asked: {cause}.")),
+        }
+        if stored.manager == Manager::GoProvider {
+            self.go = Some(Forecast::of(&inspector.host, machine, self.vsi.as_ref().and_then(Option::as_ref)).await);
+        }
+    }
+
+    async fn judge(&mut self, inspector: &Inspector, machine: &Machine, stored: &StoredMachine) {
+        let mut machine = Arc::new(machine.clone());
+        if let Some(record) = stored.watched_record.clone().filter(|_| stored.manager == Manager::GoProvider) {
+            Arc::make_mut(&mut machine).metadata.annotations.insert(annotation::RECORD.into(), record);
+        }
+        let assessment = self.assessment.insert(inspector.assess(&machine).await);
+        let deadline = time_in(&assessment.finding()).filter(|_| assessment.after.verdict() == Some(Verdict::Booting));
+        if let Some(left) = deadline.and_then(|deadline| (deadline - inspector.clock.now()).to_std().ok()) {
+            // The message has whole seconds.
+            let engine = inspector.future_engine(left + Duration::from_secs(2));
+            self.at_deadline = Some(Assessment::of(&engine, &inspector.host, &machine).await);
+        }
+    }
+}
+
+/// Without an id this only finds out whether the cloud answers.
+async fn read_vsi(inspector: &Inspector, machine: &Machine, id: Option<&str>) -> Result<Option<Instance>, CloudError> {
+    let location = VpcLocation::of(machine);
+    let Some(id) = id else { return inspector.cloud(&location).await?.account().await.map(|_| None) };
+    let (cloud, vpc_id) = inspector.vpc_client(&location).await?;
+    let found = cloud.instance(&vpc_id, id, Duration::ZERO).await?;
+    let user_data = inspector.host.user_data(machine).await.and_then(Result::ok).unwrap_or_default();
+    Ok(found.map(|vsi| vsi.without_user_data(&user_data)))
+}

@@ -1,0 +1,26 @@
+//! Explains one Machine: reads what is stored, adds what can be seen now, and reports with the verdict first.
+
+mod advice;
+mod live;
+mod report;
+mod timeline;
+
+use ibmcloud_provider::machine::Settings;
+
+use self::advice::Commands;
+use self::live::Live;
+pub(crate) use self::report::{Next, Report};
+use super::samples::Samples;
+use super::source::Target;
+
+pub(crate) async fn explain(
+    target: &Target,
+    name: &str,
+    samples: Option<Samples>,
+    settings: Settings,
+) -> anyhow::Result<Report> {
+    let source = target.source()?;
+    let stored = source.stored_machine(name, samples).await?;
+    let live = Live::gather(target, &*source, &stored, settings).await;
+    Ok(Report::new(stored, live, &Commands::new(target), target.clock.now()))
+}

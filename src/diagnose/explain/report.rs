@@ -1,0 +1,272 @@
+//! The explanation as data.
+
+use ibmcloud_provider::Time;
+use ibmcloud_provider::cloud::InstanceStatus;
+use ibmcloud_provider::lifecycle::{Evidence, Probe};
+use ibmcloud_provider::machine::names::{condition, provider_condition};
+use ibmcloud_provider::machine::{Machine, Phase, Record, Verdict};
+use serde::Serialize;
+
+use super::advice::{Commands, Situation};
+use super::live::Live;
+use super::timeline::{self, Entry};
+use crate::cluster::Unreadable;
+use crate::diagnose::assessment::{Assessment, time_in};
+use crate::diagnose::go::Forecast;
+use crate::diagnose::inspector::vsi_id;
+use crate::diagnose::stored_machine::{Manager, StoredMachine, unreadable_message};
+use crate::output::stamp;
+
+/// With `-o json` this is public: a field may only be added.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Report {
+    pub namespace: String,
+    pub name: String,
+    pub exists: bool,
+    pub managed_by: Manager,
+    pub phase: Option<Phase>,
+    pub verdict: Option<String>,
+    pub headline: String,
+    pub message: String,
+    pub instance_id: Option<String>,
+    pub advice: Vec<String>,
+    pub next: Vec<Next>,
+    pub timeline: Vec<Entry>,
+    pub seen: Vec<String>,
+    pub unseen: Vec<String>,
+    pub evidence: Vec<Evidence>,
+    /// The time of the report.
+    #[serde(skip)]
+    pub now: Time,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Next {
+    pub time: Option<Time>,
+    pub message: String,
+    /// Set if `message` is the Go provider's forecast, which names its own time.
+    #[serde(skip)]
+    pub forecast: Option<Forecast>,
+}
+
+impl Report {
+    pub(super) fn new(stored: StoredMachine, live: Live, commands: &Commands, now: Time) -> Self {
+        let mut absent = Machine::default();
+        (absent.metadata.namespace, absent.metadata.name) = (stored.key.namespace.clone(), stored.key.name.clone());
+        let mut machine = stored.machine.as_deref().cloned().unwrap_or(absent);
+        let go_in_charge = stored.manager == Manager::GoProvider;
+        if go_in_charge {
+            // One that is left from before a swap back is never updated.
+            machine.status.conditions.retain(|found| found.kind != condition::NODE_JOINED);
+        }
+        // Our own controller may have other flags and rights than this command, so its stored verdict wins.
+        let computed = live.assessment.as_ref().filter(|_| go_in_charge);
+        let judged = computed.map_or(&machine, |assessment| &assessment.after);
+        let situation = if stored.machine.is_some() { Situation::of(judged) } else { Situation::Deleted };
+        // What holds up the Go provider's own create or drain is in what it stored.
+        let is_more_specific = |assessment: &&Assessment| {
+            machine.waiting_for().is_none() || (assessment.instance.is_some() && !machine.is_deleting())
+        };
+        let message =
+            computed.filter(is_more_specific).map_or_else(|| stored_message(&machine).into(), Assessment::finding);
+        let overruled = computed.filter(|_| situation != Situation::Judged(Verdict::Booting));
+        let record = judged.record().unwrap_or_default();
+
+        let not_running = stored.not_running.as_ref().filter(|_| stored.machine.is_some());
+        let mut advice = commands.advise(situation, judged, stored.manager, not_running.is_some());
+        if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Assessment::keeps_vsi) {
+            advice.push("No hold or annotation of this provider stops the Go provider: mind its time below.".into());
+        }
+        if let Some(vsi) = live.vsi.as_ref().filter(|_| situation == Situation::Judged(Verdict::Joined))
+            && vsi.as_ref().is_none_or(|vsi| vsi.status != InstanceStatus::Running)
+        {
+            let status = vsi.as_ref().map_or("not found", |vsi| vsi.status.as_str());
+            advice =
+                vec![format!("Its VSI is {status} now. Look at it in IBM Cloud: nothing here starts or replaces it.")];
+        }
+        let mut next =
+            Vec::from_iter(not_running.map(|why| Next::untimed(format!("Nothing for now: {why}. Once that changes:"))));
+        match &live.go {
+            Some(go) => {
+                next.push(Next::of_go(*go));
+                next.extend(
+                    overruled
+                        .filter(|assessment| assessment.inconclusive.is_none())
+                        .map(|assessment| Next::untimed(format!("This provider would {}.", assessment.would()))),
+                );
+            }
+            None => next.extend(our_next(situation, &message, &machine, &live, now)),
+        }
+        next.extend(live.at_deadline.as_ref().filter(|then| then.inconclusive.is_none()).and_then(|then| {
+            let (verdict, would) = (then.after.verdict()?, then.would());
+            let message = format!("As things stand, at its deadline this provider would {would} ({verdict}).");
+            Some(Next { time: time_in(&live.assessment.as_ref()?.finding()), ..Next::untimed(message) })
+        }));
+
+        let (seen, unseen) = list_evidence(&stored, &live, &machine, &record, &message);
+        let headline = match situation {
+            Situation::Judged(Verdict::Replacing) if go_in_charge => "Replacing (its VSI is stuck)".into(),
+            _ => situation.headline(),
+        };
+        let report = Self {
+            exists: stored.machine.is_some(),
+            managed_by: stored.manager,
+            phase: if machine.is_deleting() { Some(Phase::Deleting) } else { machine.status.phase },
+            verdict: judged.verdict().map(|verdict| verdict.to_string()),
+            instance_id: vsi_id(&machine),
+            timeline: timeline::of(&stored, &record, live.vsi.as_ref().and_then(Option::as_ref)),
+            namespace: stored.key.namespace,
+            name: stored.key.name,
+            evidence: stored.evidence,
+            headline,
+            message,
+            advice,
+            next,
+            seen,
+            unseen,
+            now,
+        };
+        match &stored.unreadable {
+            Some(unreadable) => report.of_unreadable(unreadable, live.go),
+            None => report,
+        }
+    }
+
+    /// What is stored still shows, but no pass follows from it.
+    fn of_unreadable(self, unreadable: &Unreadable, go: Option<Forecast>) -> Self {
+        let next = go.map(Next::of_go);
+        Self {
+            headline: "it cannot be read whole".into(),
+            message: unreadable_message(unreadable),
+            advice: vec!["Correct or remove that value with `oc edit`; under status, add --subresource=status.".into()],
+            next: vec![next.unwrap_or_else(|| Next::untimed("Nothing until then, not even its deletion.".into()))],
+            ..self
+        }
+    }
+}
+
+impl Next {
+    fn untimed(message: String) -> Self {
+        Self { time: None, message, forecast: None }
+    }
+
+    fn of_go(forecast: Forecast) -> Self {
+        Self { time: forecast.time(), message: forecast.to_string(), forecast: Some(forecast) }
+    }
+}
+
+fn stored_message(machine: &Machine) -> &str {
+    let joined = machine.status.condition(condition::NODE_JOINED).map(|joined| joined.message.as_str());
+    machine.waiting_for().or(joined).unwrap_or_default()
+}
+
+fn our_next(situation: Situation, message: &str, machine: &Machine, live: &Live, now: Time) -> Vec<Next> {
+    let time = match situation {
+        Situation::Judged(Verdict::Booting) => time_in(message),
+        Situation::Judged(Verdict::ReplacementHeld) => time_in(message).filter(|time| *time > now),
+        _ => None,
+    };
+    let has_deadline_preview =
+        time.is_some() && live.at_deadline.as_ref().is_some_and(|then| then.inconclusive.is_none());
+    let mut next =
+        Vec::from_iter((!has_deadline_preview).then(|| Next { time, ..Next::untimed(situation.next_step().into()) }));
+    if let Some(assessment) = live.assessment.as_ref().filter(|assessment| assessment.inconclusive.is_none())
+        && (assessment.intention.is_some() || Situation::of(&assessment.after) != Situation::of(machine))
+    {
+        let verdict = assessment.after.verdict().map(|verdict| format!("{verdict}: ")).unwrap_or_default();
+        let caveat = "With this command's settings and rights, which may not be the provider's";
+        next.push(Next::untimed(format!(
+            "{caveat}, a pass now would {}. {verdict}{}",
+            assessment.would(),
+            assessment.finding()
+        )));
+    }
+    next
+}
+
+/// The evidence that was seen, and the evidence that could not be had.
+fn list_evidence(
+    stored: &StoredMachine,
+    live: &Live,
+    machine: &Machine,
+    record: &Record,
+    message: &str,
+) -> (Vec<String>, Vec<String>) {
+    let (mut seen, mut unseen) = (Vec::new(), [&live.gaps[..], &stored.gaps].concat());
+    let (id, status) = (vsi_id(machine), &machine.status);
+    seen.extend(id.as_ref().map(|id| match &live.vsi {
+        Some(Some(vsi)) => {
+            let address = vsi.address.map(|address| format!(" at {address}")).unwrap_or_default();
+            let reasons: String = vsi.reasons.iter().map(|reason| format!(" IBM says {reason}.")).collect();
+            format!("VSI {id} is {} now{address} ({} in {}).{reasons}", vsi.status, vsi.profile, vsi.zone)
+        }
+        Some(None) => format!("IBM Cloud answers now that it has no VSI {id}."),
+        None => {
+            let address = status.internal_ip().map(|address| format!(" at {address}")).unwrap_or_default();
+            let state = status.provider_status.instance_state.as_deref().unwrap_or("of unknown status");
+            format!("VSI {id} was last stored as {state}{address}.")
+        }
+    }));
+    let replaced = status.provider_status.condition(provider_condition::REPLACEMENT);
+    if replaced.is_some_and(|stage| stage.reason == provider_condition::COMPLETED) {
+        seen.push("That VSI is already the Machine's one replacement.".into());
+    }
+    seen.extend(
+        record.boot.as_ref().map(|sign| format!("Sign of boot at {}: {}", stamp(sign.at), timeline::describe(sign))),
+    );
+
+    if let Some(guest) = live.guest.as_ref().filter(|_| id.is_some()) {
+        seen.extend(guest.nodes.iter().map(|node| {
+            let owner = node.provider_id.as_deref().unwrap_or("none");
+            format!("Node {} exists since {}, with providerID {owner}.", node.name, stamp(node.created_at))
+        }));
+        let requests = guest.requests.last();
+        let is_the_sign = |time| record.boot.as_ref().is_some_and(|sign| sign.at == time);
+        seen.extend(
+            requests
+                .filter(|csr| !is_the_sign(csr.created_at))
+                .map(|csr| format!("A CSR of {} asks for the name {}.", stamp(csr.created_at), csr.node)),
+        );
+        if stored.manager != Manager::Standalone && guest.nodes.is_empty() {
+            seen.push("No Node has its name, VSI or address.".into());
+            if requests.is_none() && !guest.requests_forbidden {
+                seen.push("No bootstrap CSR asks for its name.".into());
+            }
+        }
+        unseen.extend(guest.requests_forbidden.then(|| "CSRs: this user may not list them.".into()));
+        seen.extend(guest.probe.as_ref().map(|probe| match probe {
+            Probe::Failed(how) | Probe::WitnessesFailedToo(how) => format!("The boot check fails now: {how}."),
+            _ => "The boot check passes now.".into(),
+        }));
+    }
+
+    for kept in &stored.evidence {
+        let reasons: String = kept.status_reasons.iter().map(|reason| format!(" IBM said {reason}.")).collect();
+        let (id, summary) = (&kept.instance_id, &kept.summary);
+        if kept.console.is_empty() {
+            unseen.push(format!("VSI {id}: {summary}"));
+            seen.extend((!reasons.is_empty()).then(|| format!("VSI {id} was {}.{reasons}", kept.status)));
+        } else {
+            seen.push(format!("VSI {id}: {summary}{reasons}"));
+        }
+    }
+    let is_sampled = stored.evidence.iter().any(|kept| Some(&kept.instance_id) == id.as_ref());
+    let has_joined = status.node_ref.is_some() || machine.verdict() == Some(Verdict::Joined);
+    if id.is_some() && !is_sampled && !has_joined {
+        match (&record.console, stored.manager) {
+            (Some(note), _) => seen.push(format!("The console at {}: {}", stamp(note.at), note.summary)),
+            (None, Manager::GoProvider) => {
+                unseen.push("The console: the Go provider samples none. `vsictl watch` does, while it runs.".into());
+            }
+            (None, _) => unseen.push("The console: it is sampled only from shortly before the deadline.".into()),
+        }
+    }
+    unseen.extend(
+        live.assessment.as_ref().and_then(|assessment| assessment.inconclusive.clone()).filter(|_| live.go.is_none()),
+    );
+    let warnings = status.conditions.iter().filter(|found| found.severity == "Warning" && found.message != message);
+    let warnings = warnings.filter(|found| found.reason != "InstanceNotCreated");
+    seen.extend(warnings.map(|found| format!("Condition {} ({}): {}", found.kind, found.reason, found.message)));
+    (seen, unseen)
+}

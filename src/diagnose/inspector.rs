@@ -1,0 +1,145 @@
+//! Previews the engine's decisions without acting on them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{StreamExt as _, stream};
+use ibmcloud_provider::cloud::{Cloud, CloudError, Connector};
+use ibmcloud_provider::lifecycle::{Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options};
+use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec, Verdict};
+use ibmcloud_provider::{Clock, Time};
+
+use super::assessment::Assessment;
+use super::cloud::ReadOnlyConnector;
+use super::host::ReadOnlyHost;
+
+const PREVIEWS_AT_ONCE: usize = 16;
+
+/// An engine whose host and cloud can only read.
+pub(crate) struct Inspector {
+    pub host: ReadOnlyHost,
+    pub engine: Engine,
+    pub clock: Arc<dyn Clock>,
+    connector: Arc<dyn Connector>,
+}
+
+/// Where a Machine's VSI is, or would be created.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct VpcLocation {
+    namespace: String,
+    /// Only the fields that lead to the VPC, so that Machines which share it have equal places.
+    spec: ProviderSpec,
+    vpc_id: Option<String>,
+}
+
+impl VpcLocation {
+    pub(crate) fn in_spec(namespace: &str, written: ProviderSpec) -> Self {
+        let mut spec = ProviderSpec::default();
+        (spec.region, spec.vpc, spec.credentials_secret) = (written.region, written.vpc, written.credentials_secret);
+        (spec.resource_group, spec.network_resource_group) = (written.resource_group, written.network_resource_group);
+        Self { namespace: namespace.into(), spec, vpc_id: None }
+    }
+
+    pub(crate) fn of(machine: &Machine) -> Self {
+        let mut location = Self::in_spec(&machine.metadata.namespace, machine.spec.provider().spec);
+        if let Some(vsi) = machine.record().ok().and_then(|record| record.vsi) {
+            (location.spec.region, location.vpc_id) = (vsi.region().into(), Some(vsi.vpc_id().into()));
+        }
+        location
+    }
+
+    /// The VPC as the spec names it.
+    pub(crate) fn vpc(&self) -> &str {
+        &self.spec.vpc
+    }
+}
+
+/// The id of the VSI that a Machine shows as its own.
+pub(crate) fn vsi_id(machine: &Machine) -> Option<String> {
+    let shown = machine.status.provider_status.instance_id.as_deref();
+    let shown = shown.or(ProviderId::instance_in(machine.spec.provider_id.as_deref())).map(String::from);
+    shown.or_else(|| Some(machine.record().ok()?.vsi?.id))
+}
+
+impl Inspector {
+    pub(crate) fn new(
+        host: ReadOnlyHost,
+        connector: ReadOnlyConnector,
+        mut options: Options,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        options.sample_consoles = false;
+        let connector = Arc::new(connector);
+        Self { host, engine: Engine::new(connector.clone(), clock.clone(), options), clock, connector }
+    }
+
+    /// An engine that also samples consoles, which no other here does: a console takes one listener at a time.
+    pub(crate) fn sampling_engine(&self) -> Engine {
+        let mut options = self.engine.options().clone();
+        options.sample_consoles = true;
+        Engine::new(self.connector.clone(), self.clock.clone(), options)
+    }
+
+    /// An engine that decides as it would `lead` from now, if nothing changed meanwhile.
+    pub(crate) fn future_engine(&self, lead: Duration) -> Engine {
+        Engine::new(self.connector.clone(), Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone())
+    }
+
+    pub(crate) async fn assess(&self, machine: &Machine) -> Assessment {
+        Assessment::of(&self.engine, &self.host, machine).await
+    }
+
+    /// Assesses each Machine, in the order of their names.
+    pub(crate) async fn assess_all(&self, machines: impl IntoIterator<Item = Arc<Machine>>) -> Vec<Assessment> {
+        // A join releases its cohort, and the Go provider has recorded none. So joined Machines go first.
+        let has_joined = |m: &Arc<Machine>| m.status.node_ref.is_some() || m.verdict() == Some(Verdict::Joined);
+        let (joined, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(has_joined);
+        let mut assessments = Vec::new();
+        for group in [joined, others] {
+            let taken = stream::iter(&group).map(|machine| self.assess(machine)).buffered(PREVIEWS_AT_ONCE);
+            taken
+                .inspect(|assessment| self.host.remember(&assessment.after))
+                .map(|assessment| assessments.push(assessment))
+                .count()
+                .await;
+        }
+        assessments.sort_by_cached_key(|assessment| assessment.after.key());
+        assessments
+    }
+
+    pub(crate) async fn cloud(&self, location: &VpcLocation) -> Result<Arc<dyn Cloud>, CloudError> {
+        self.engine.cloud(&self.host, &location.namespace, &location.spec).await
+    }
+
+    /// The client for `location`, and the id of its VPC.
+    pub(crate) async fn vpc_client(&self, location: &VpcLocation) -> Result<(Arc<dyn Cloud>, String), CloudError> {
+        let cloud = self.cloud(location).await?;
+        let vpc_id = match &location.vpc_id {
+            Some(id) => id.clone(),
+            None => cloud.find_vpc(&location.spec).await?,
+        };
+        Ok((cloud, vpc_id))
+    }
+
+    /// The Nodes, CSRs and probe of the guest in VSI `id`.
+    pub(crate) async fn guest_evidence(&self, machine: &Machine, id: Option<&str>) -> Result<GuestEvidence, HostError> {
+        let address = machine.status.internal_ip().and_then(|ip| ip.parse().ok());
+        self.host.guest_evidence(&GuestQuery::new(machine, id.as_slice(), address, false)).await
+    }
+}
+
+/// A clock that is ahead of another.
+struct Ahead(Arc<dyn Clock>, Duration);
+
+#[async_trait]
+impl Clock for Ahead {
+    fn now(&self) -> Time {
+        let lead = chrono::TimeDelta::from_std(self.1).ok();
+        lead.and_then(|lead| self.0.now().checked_add_signed(lead)).unwrap_or(Time::MAX_UTC)
+    }
+
+    async fn sleep_until(&self, time: Time) {
+        self.0.sleep((time - self.now()).to_std().unwrap_or_default()).await;
+    }
+}

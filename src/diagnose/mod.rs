@@ -1,0 +1,21 @@
+//! The read-only commands: `explain`, `plan`, `watch` and `orphans`. See `docs/inspecting.md`.
+//!
+//! They are given a clock and a source of objects, and return data for `cli` to print. The host and the cloud that they
+//! use wrap ones that could write, and pass on only the reads.
+
+mod assessment;
+mod cloud;
+pub(crate) mod explain;
+mod go;
+mod host;
+mod inspector;
+pub(crate) mod orphans;
+pub(crate) mod plan;
+mod samples;
+mod source;
+mod stored_machine;
+pub(crate) mod watch;
+
+pub(crate) use samples::Samples;
+pub(crate) use source::{ClusterSource, Target};
+pub(crate) use stored_machine::{Manager, unreadable_message};

@@ -1,0 +1,51 @@
+//! Where the objects come from. A new source is one file that implements [`Source`], chosen in [`Target::source`].
+
+mod cluster;
+mod standalone;
+mod target;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ibmcloud_provider::machine::{Machine, MachineSet, Settings};
+
+pub(crate) use self::cluster::ClusterSource;
+pub(super) use self::standalone::FleetObjects;
+use self::standalone::StandaloneSource;
+pub(crate) use self::target::Target;
+use super::inspector::Inspector;
+use super::samples::Samples;
+use super::stored_machine::StoredMachine;
+use crate::cluster::Parsed;
+use crate::manifests::DEFAULT_NAMESPACE;
+use crate::standalone::State;
+
+#[async_trait(?Send)]
+pub(super) trait Source {
+    /// The Machines of every namespace.
+    async fn all_machines(&self) -> anyhow::Result<Vec<Parsed<Machine>>>;
+
+    async fn sets(&self) -> anyhow::Result<Vec<Arc<MachineSet>>>;
+
+    /// The Machine with its events, its evidence and who manages it. `local` holds what `watch` has sampled.
+    async fn stored_machine(&self, name: &str, local: Option<Samples>) -> anyhow::Result<StoredMachine>;
+
+    /// An engine over this source's [`Objects`](super::host::Objects).
+    fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector>;
+}
+
+impl Target {
+    pub(super) fn source(&self) -> anyhow::Result<Box<dyn Source + '_>> {
+        Ok(match self.cluster_source()? {
+            Some(cluster) => Box::new(cluster),
+            None => Box::new(StandaloneSource { state: State::read_only(&self.state_dir)?, target: self }),
+        })
+    }
+
+    /// The cluster whose Machines are meant. With manifests, a cluster only holds the Nodes of a standalone fleet.
+    pub(super) fn cluster_source(&self) -> anyhow::Result<Option<ClusterSource>> {
+        let cluster = if self.paths.is_empty() { self.cluster()? } else { None };
+        let namespace = self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        Ok(cluster.map(|cluster| ClusterSource::new(cluster, namespace, self.clock.clone())))
+    }
+}

@@ -1,0 +1,122 @@
+//! A standalone state and its manifests as a source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::bail;
+use async_trait::async_trait;
+use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError, Options};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Settings};
+use secrecy::SecretString;
+
+use super::Source;
+use super::target::Target;
+use crate::cluster::Parsed;
+use crate::diagnose::cloud::ReadOnlyConnector;
+use crate::diagnose::host::{Objects, ReadOnlyHost};
+use crate::diagnose::inspector::Inspector;
+use crate::diagnose::samples::Samples;
+use crate::diagnose::stored_machine::{Manager, StoredMachine, unknown};
+use crate::manifests::{ApiKey, Manifests};
+use crate::standalone::{Fleet, Guests, State};
+
+pub(super) struct StandaloneSource<'a> {
+    /// Opened read-only.
+    pub state: State,
+    pub target: &'a Target,
+}
+
+#[async_trait(?Send)]
+impl Source for StandaloneSource<'_> {
+    async fn all_machines(&self) -> anyhow::Result<Vec<Parsed<Machine>>> {
+        Ok(self.state.fleet()?.machines.into_values().map(Parsed::Whole).collect())
+    }
+
+    async fn sets(&self) -> anyhow::Result<Vec<Arc<MachineSet>>> {
+        Ok(self.state.fleet()?.sets.into_values().collect())
+    }
+
+    async fn stored_machine(&self, name: &str, _: Option<Samples>) -> anyhow::Result<StoredMachine> {
+        let mut fleet = self.state.fleet()?;
+        fleet.machines.retain(|key, _| self.target.includes(&key.namespace));
+        let stored = fleet.machines.keys().filter(|key| key.name == name);
+        let mut namespaces: Vec<String> = stored.map(|key| key.namespace.clone()).collect();
+        if namespaces.is_empty() {
+            namespaces.extend(self.state.namespaces_of(name)?.into_iter().filter(|found| self.target.includes(found)));
+        }
+        let key = match namespaces.as_slice() {
+            [namespace] => MachineKey { namespace: namespace.clone(), name: name.into() },
+            [] => return Err(unknown("the state", name, fleet.machines.keys().map(|key| key.name.as_str()))),
+            _ => bail!("there is a Machine called {name} in each of {}; choose one with -n", namespaces.join(", ")),
+        };
+        Ok(StoredMachine {
+            machine: fleet.machines.remove(&key),
+            unreadable: None,
+            manager: Manager::Standalone,
+            not_running: (!self.state.has_loop()).then(|| "no `vsictl reconcile` is running on this state".into()),
+            events: self.state.events(&key)?,
+            evidence: self.state.evidence(&key, self.target.clock.now())?,
+            watched_record: None,
+            gaps: Vec::new(),
+            key,
+        })
+    }
+
+    fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector> {
+        let (target, check) = (self.target, self.target.boot_check.clone().unwrap_or_default());
+        let objects =
+            FleetObjects { fleet: self.state.fleet()?, manifests: target.manifests()?, guests: target.guests(&check)? };
+        let mut options = Options::new(check.joining());
+        options.settings = settings;
+        let connector = ReadOnlyConnector::new(target.clock.clone())?;
+        Ok(Inspector::new(ReadOnlyHost::new(objects), connector, options, target.clock.clone()))
+    }
+}
+
+/// A stored or a projected fleet. It is judged against the fleet's endpoints, not the manifests'.
+pub(crate) struct FleetObjects {
+    pub fleet: Fleet,
+    pub manifests: Manifests,
+    pub guests: Guests,
+}
+
+#[async_trait]
+impl Objects for FleetObjects {
+    async fn check(&self) -> anyhow::Result<()> {
+        self.guests.check().await
+    }
+
+    fn machine(&self, key: &MachineKey) -> Option<Parsed<Machine>> {
+        self.fleet.machines.get(key).cloned().map(Parsed::Whole)
+    }
+
+    async fn machines(&self) -> Result<Vec<Arc<Machine>>, HostError> {
+        Ok(self.fleet.machines.values().cloned().collect())
+    }
+
+    async fn set_annotations(&self, namespace: &str, name: &str) -> Result<BTreeMap<String, String>, HostError> {
+        Ok(self.fleet.set_annotations(namespace, name))
+    }
+
+    async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
+        self.manifests.secret(namespace, name, key)
+    }
+
+    async fn api_key(
+        &self,
+        namespace: &str,
+        name: Option<&str>,
+        fallback: Option<&SecretString>,
+    ) -> Result<ApiKey, HostError> {
+        self.manifests.api_key(namespace, name, fallback)
+    }
+
+    async fn endpoints(&self) -> Result<Endpoints, HostError> {
+        self.fleet.endpoints.clone().ok_or_else(|| HostError::Missing("the state names no endpoints yet".into()))
+    }
+
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        self.guests.guest_evidence(&self.fleet, query).await
+    }
+}

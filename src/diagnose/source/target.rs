@@ -1,0 +1,44 @@
+//! What the user has asked to inspect.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use ibmcloud_provider::Clock;
+
+use crate::cluster::Cluster;
+use crate::manifests::{Manifests, Sources};
+use crate::standalone::{BootCheck, Guests};
+
+/// A cluster, or a standalone state and its manifests.
+pub(crate) struct Target {
+    pub paths: Vec<PathBuf>,
+    pub state_dir: PathBuf,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub boot_check: Option<BootCheck>,
+    pub clock: Arc<dyn Clock>,
+}
+
+impl Target {
+    pub(crate) fn includes(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|wanted| wanted == namespace)
+    }
+
+    pub(super) fn cluster(&self) -> anyhow::Result<Option<Cluster>> {
+        Cluster::connect_if_named(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
+
+    pub(crate) fn manifests(&self) -> anyhow::Result<Manifests> {
+        if self.paths.is_empty() {
+            return Ok(Manifests::default());
+        }
+        let sources = Sources::new(&self.paths, self.namespace.as_deref());
+        sources.load().map_err(|found| anyhow!("the manifests cannot be used:\n{found}"))
+    }
+
+    pub(crate) fn guests(&self, boot_check: &BootCheck) -> anyhow::Result<Guests> {
+        Guests::new(boot_check, self.cluster()?.as_ref(), self.clock.clone())
+    }
+}

@@ -1,0 +1,58 @@
+//! All that is stored of one Machine, which may be gone.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use ibmcloud_provider::lifecycle::Evidence;
+use ibmcloud_provider::machine::{Machine, MachineKey};
+use ibmcloud_provider::text::nearest;
+use serde::Serialize;
+
+use crate::cluster::Unreadable;
+use crate::standalone::PastEvent;
+
+/// Which program manages a Machine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Manager {
+    Standalone,
+    Controller,
+    GoProvider,
+}
+
+pub(crate) struct StoredMachine {
+    pub key: MachineKey,
+    pub machine: Option<Arc<Machine>>,
+    /// What `machine` lacks.
+    pub unreadable: Option<Unreadable>,
+    pub manager: Manager,
+    /// Why nothing is being done for any Machine.
+    pub not_running: Option<String>,
+    pub events: Vec<PastEvent>,
+    /// Oldest first.
+    pub evidence: Vec<Evidence>,
+    /// The record with which `watch` judged the present VSI.
+    pub watched_record: Option<String>,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+}
+
+/// What to say of a Machine that cannot be read whole.
+pub(crate) fn unreadable_message(unreadable: &Unreadable) -> String {
+    format!("Its {unreadable}, so this provider does nothing for it.")
+}
+
+/// People remember a part of a name, such as its last five letters or its set, as often as they mistype one.
+pub(super) fn unknown<'a>(place: &str, name: &str, names: impl Iterator<Item = &'a str>) -> anyhow::Error {
+    let names: std::collections::BTreeSet<&str> = names.collect();
+    let mut near: Vec<&str> = names.iter().copied().filter(|known| known.contains(name)).take(5).collect();
+    if near.is_empty() {
+        near.extend(nearest(name, names));
+    }
+    let hint = if near.is_empty() {
+        "`vsictl status` lists them".into()
+    } else {
+        format!("did you mean {}?", near.join(" or "))
+    };
+    anyhow!("{place} has no Machine called {name}, and nothing kept of one; {hint}")
+}

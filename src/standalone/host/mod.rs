@@ -1,0 +1,120 @@
+//! The engine's view of the standalone state, the manifests and the guests.
+
+mod activity;
+mod passes;
+mod report;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node};
+use ibmcloud_provider::machine::{Machine, Verdict};
+use parking_lot::Mutex;
+use secrecy::SecretString;
+
+use super::boot::{Guest, NodeSource, Prober, peers};
+use super::state::Store;
+use crate::cluster::Nodes;
+use crate::manifests::Manifests;
+
+pub use activity::Activity;
+pub(super) use passes::Passes;
+pub(super) use report::NewMessages;
+pub use report::{Report, Reporter};
+
+pub(super) struct StandaloneHost {
+    pub store: Arc<Store>,
+    /// The last manifests that were accepted. Files that break later leave them in force.
+    pub manifests: Mutex<Arc<Manifests>>,
+    pub api_key: Option<SecretString>,
+    pub prober: Option<Prober>,
+    pub nodes: Option<Arc<Nodes>>,
+    pub node_source: Option<Arc<dyn NodeSource>>,
+    pub reporter: Reporter,
+}
+
+#[async_trait]
+impl Host for StandaloneHost {
+    async fn write_spec(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
+        let mut machine = before.clone();
+        machine.metadata.labels.clone_from(&after.metadata.labels);
+        machine.metadata.annotations.clone_from(&after.metadata.annotations);
+        machine.metadata.finalizers.clone_from(&after.metadata.finalizers);
+        machine.spec.provider_id.clone_from(&after.spec.provider_id);
+        self.store.swap(before, machine).await
+    }
+
+    async fn write_status(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
+        let mut machine = before.clone();
+        machine.status.clone_from(&after.status);
+        self.store.swap(before, machine).await
+    }
+
+    async fn machines(&self) -> Result<Vec<Arc<Machine>>, HostError> {
+        Ok(self.store.fleet().machines.values().cloned().collect())
+    }
+
+    async fn set_annotations(&self, namespace: &str, name: &str) -> Result<BTreeMap<String, String>, HostError> {
+        Ok(self.store.fleet().set_annotations(namespace, name))
+    }
+
+    async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<SecretString, HostError> {
+        self.manifests.lock().secret(namespace, name, key)
+    }
+
+    async fn api_key(&self, namespace: &str, name: Option<&str>) -> Result<SecretString, HostError> {
+        Ok(self.manifests.lock().api_key(namespace, name, self.api_key.as_ref())?.value)
+    }
+
+    async fn endpoints(&self) -> Result<Endpoints, HostError> {
+        Ok(self.manifests.lock().endpoints.clone())
+    }
+
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let mut evidence = match &self.node_source {
+            Some(node_source) => node_source.guest_evidence(query).await?,
+            None => GuestEvidence::default(),
+        };
+        let (machine, Some(prober)) = (query.machine, &self.prober) else { return Ok(evidence) };
+        if machine.is_deleting() || machine.verdict() == Some(Verdict::Joined) {
+            prober.forget(&machine.key());
+        } else if let (Some(address), Some(instance)) = (query.address, query.instance_ids.first()) {
+            let guest = Guest::new(machine, instance, address);
+            evidence.probe = Some(match query.fresh {
+                true => {
+                    let peers = peers(&self.store.fleet(), machine);
+                    prober.fresh(guest, &peers).await?
+                }
+                false => prober.recent(guest).await?,
+            });
+        }
+        Ok(evidence)
+    }
+
+    async fn drain(&self, node: &str) -> Result<Drain, HostError> {
+        match &self.nodes {
+            Some(nodes) => nodes.drain(node).await,
+            None => Ok(Drain::Skipped),
+        }
+    }
+
+    async fn delete_node(&self, node: &Node) -> Result<(), HostError> {
+        match &self.nodes {
+            Some(nodes) => nodes.delete_node(node).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn keep_evidence(&self, evidence: &Evidence) -> Result<(), HostError> {
+        let evidence = evidence.clone();
+        self.store.record(move |edit| edit.keep_evidence(&evidence)).await
+    }
+
+    fn record_event(&self, machine: &Machine, event: Event) {
+        (self.reporter)(Report::Event(machine, &event));
+        let key = machine.key();
+        drop(self.store.record(move |edit| edit.add_event(&key, event)));
+    }
+}

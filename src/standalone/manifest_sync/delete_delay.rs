@@ -1,0 +1,150 @@
+//! Makes an edit wait if it would delete a Machine that has joined, or unguard a VSI, so that a slip can be undone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Settings, Verdict};
+use tokio::time::Instant;
+
+use crate::manifests::Kind;
+use crate::standalone::fleet::{Fleet, set_of};
+use crate::standalone::guard::first_few;
+use crate::standalone::plan::{Action, Change, Plan};
+
+/// Long enough to see the warning and undo the edit, and for a checkout or a sync to finish.
+pub(crate) const DEFAULT_DELETE_DELAY: Duration = Duration::from_secs(60);
+
+/// When a plan deletes a Machine.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum When {
+    Deferred,
+    Now,
+}
+
+fn deletions(plan: &Plan) -> BTreeMap<&MachineKey, When> {
+    let deletes = |change: &&Change| change.action.deletes() && change.subject.kind == Kind::Machine;
+    let lists = [(&plan.deferred, When::Deferred), (&plan.changes, When::Now)].into_iter();
+    lists.flat_map(|(list, when)| list.iter().filter(deletes).map(move |change| (&change.subject.key, when))).collect()
+}
+
+/// What an edit would delete, and the manifests in force would not, or not yet.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Losses {
+    pub joined: BTreeSet<MachineKey>,
+    pub others: BTreeSet<MachineKey>,
+    /// Machines whose VSI only a hook or a setting keeps, which the edit takes away.
+    pub unprotected: BTreeSet<MachineKey>,
+}
+
+/// The Machines from which `plan` takes the hook or the setting that keeps their VSI. `base` is what the flags set.
+fn unprotected(plan: &Plan, fleet: &Fleet, base: &Settings) -> BTreeSet<MachineKey> {
+    let mut edited = fleet.clone();
+    for Change { subject, action, .. } in &plan.changes {
+        match action {
+            Action::UpdateMachine(new) => drop(edited.machines.insert(subject.key.clone(), (**new).clone().into())),
+            Action::UpdateSet(new) => drop(edited.sets.insert(subject.key.clone(), (**new).clone().into())),
+            _ => {}
+        }
+    }
+    let settings = |machine: &Machine, fleet: &Fleet| {
+        let of_set = set_of(machine).and_then(|set| fleet.sets.get(&set)).map(|set| &set.metadata.annotations);
+        base.overridden_by(&of_set.into_iter().chain([&machine.metadata.annotations]).collect::<Vec<_>>()).0
+    };
+    let loses_protection = |before: &Machine, after: &Machine| match before.verdict() {
+        _ if before.is_deleting() => before.spec.lifecycle_hooks != after.spec.lifecycle_hooks,
+        Some(Verdict::Booting | Verdict::ReplacementDisabled | Verdict::ReplacementHeld) => {
+            settings(before, fleet).keeps_more_than(&settings(after, &edited))
+        }
+        _ => false,
+    };
+    let machines = fleet.machines.iter().filter(|(key, before)| loses_protection(before, &edited.machines[key]));
+    machines.map(|(key, _)| key.clone()).collect()
+}
+
+/// The Machines that `plan` deletes, now or later.
+pub(crate) fn deleted_machines(plan: &Plan) -> BTreeSet<MachineKey> {
+    deletions(plan).into_keys().cloned().collect()
+}
+
+impl Losses {
+    pub(crate) fn of(edit: &Plan, in_force: &Plan, fleet: &Fleet, base: &Settings) -> Self {
+        let earlier = deletions(in_force);
+        let new = deletions(edit).into_iter().filter(|(key, when)| Some(when) > earlier.get(key));
+        Self { unprotected: unprotected(edit, fleet, base), ..Self::deleting(new.map(|(key, _)| key), fleet) }
+    }
+
+    /// What `plan` deletes beyond the `known_deletions` ones. A scale-down picks again each round, and the fleet may have changed.
+    pub(crate) fn beyond(known_deletions: &BTreeSet<MachineKey>, plan: &Plan, fleet: &Fleet) -> Self {
+        let new =
+            deletions(plan).into_iter().filter(|(key, when)| *when == When::Now && !known_deletions.contains(key));
+        Self::deleting(new.map(|(key, _)| key), fleet)
+    }
+
+    fn deleting<'a>(keys: impl Iterator<Item = &'a MachineKey>, fleet: &Fleet) -> Self {
+        let has_joined = |it: &Machine| it.verdict() == Some(Verdict::Joined) && it.status.phase != Some(Phase::Failed);
+        let (joined, others) = keys.cloned().partition(|key| fleet.machines.get(key).is_some_and(|it| has_joined(it)));
+        Self { joined, others, ..Self::default() }
+    }
+
+    /// Those that are worth a wait.
+    pub(crate) fn needing_delay(&self) -> BTreeSet<MachineKey> {
+        &self.joined | &self.unprotected
+    }
+
+    /// What the manifests do, as the rest of a sentence.
+    pub(crate) fn describe(&self) -> String {
+        let kinds = [
+            ("delete Machines that have joined", &self.joined),
+            ("take away the hook or the setting that keeps the VSI of", &self.unprotected),
+        ];
+        let found = kinds.into_iter().filter(|(_, keys)| !keys.is_empty());
+        let parts = found.map(|(what, keys)| format!("{what}: {}", first_few(keys.iter().map(|key| &key.name))));
+        parts.collect::<Vec<_>>().join(", and ")
+    }
+}
+
+/// What becomes of an edit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Decision {
+    Apply,
+    /// It waits for the whole delay, from now.
+    Announce,
+    /// It deletes nothing that was not announced, and waits for the rest of that delay.
+    Wait(Duration),
+}
+
+/// The wait of one edit after another. It is real time on any clock, because people run on real time.
+#[derive(Debug)]
+pub(crate) struct DeleteDelay {
+    pub length: Duration,
+    announced: Option<(BTreeSet<MachineKey>, Instant)>,
+}
+
+impl DeleteDelay {
+    pub(crate) fn new(length: Duration) -> Self {
+        Self { length, announced: None }
+    }
+
+    pub(crate) fn decide(&mut self, losses: &Losses, now: Instant) -> Decision {
+        let needing_delay = losses.needing_delay();
+        if needing_delay.is_empty() || self.length.is_zero() {
+            return Decision::Apply;
+        }
+        match &self.announced {
+            // Otherwise a tool that touches the files every half minute would hold a scale-down up for ever.
+            Some((machines, since)) if needing_delay.is_subset(machines) => {
+                let left = self.length.saturating_sub(now.duration_since(*since));
+                if left.is_zero() { Decision::Apply } else { Decision::Wait(left) }
+            }
+            _ => {
+                self.announced = Some((&needing_delay | &losses.others, now));
+                Decision::Announce
+            }
+        }
+    }
+
+    /// Ends the wait. True if there was one.
+    pub(crate) fn end(&mut self) -> bool {
+        self.announced.take().is_some()
+    }
+}
