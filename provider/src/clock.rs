@@ -137,16 +137,16 @@ pub(crate) async fn sleep_to(clock: &dyn Clock, end: Monotonic) {
 }
 
 /// `time` plus `duration`. It saturates, because both can come from outside.
-pub(crate) fn later(time: Time, duration: Duration) -> Time {
+pub fn later(time: Time, duration: Duration) -> Time {
     TimeDelta::from_std(duration).ok().and_then(|delta| time.checked_add_signed(delta)).unwrap_or(Time::MAX_UTC)
 }
 
 /// How long after `from` is `to`; zero if it is not after.
-pub(crate) fn between(from: Time, to: Time) -> Duration {
+pub fn between(from: Time, to: Time) -> Duration {
     (to - from).to_std().unwrap_or_default()
 }
 
 /// A time as messages show it.
-pub(crate) fn stamp(time: Time) -> String {
+pub fn stamp(time: Time) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use chrono::TimeDelta;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::{Instance, InstanceStatus};
-use ibmcloud_provider::machine::names::provider_condition::{COMPLETED, CREATED, REPLACEMENT};
+use ibmcloud_provider::machine::names::provider_condition::CREATED;
 use ibmcloud_provider::machine::names::{annotation, label};
-use ibmcloud_provider::machine::{Machine, Phase};
+use ibmcloud_provider::machine::{Machine, Phase, ReplaceStage};
 use secrecy::ExposeSecret as _;
 use serde_json::Value;
 
@@ -60,12 +60,12 @@ impl Forecast {
         let stored = &machine.status.provider_status;
         let status = vsi.map(|vsi| vsi.status.clone()).or(stored.instance_state.as_deref().map(InstanceStatus::from));
         let created = vsi.map(|vsi| vsi.created_at).or(stored.condition(CREATED).and_then(|c| c.last_transition_time));
-        Self::Other(match (machine.status.phase, stored.condition(REPLACEMENT)) {
+        Self::Other(match (machine.status.phase, machine.replace_stage()) {
             _ if machine.is_deleting() => "drains the Node, deletes the VSI and lets the Machine go",
             (Some(Phase::Failed), _) => "does nothing more for a Failed Machine",
             _ if machine.status.node_ref.is_some() => "leaves the VSI alone",
-            (_, Some(stage)) if stage.reason == COMPLETED => "has replaced the VSI once, and will not do so again",
-            (_, Some(_)) => "is replacing the VSI",
+            (_, ReplaceStage::Completed) => "has replaced the VSI once, and will not do so again",
+            (_, stage) if stage != ReplaceStage::Unrequested => "is replacing the VSI",
             (Some(Phase::Provisioned), _) if machine.spec.provider_id.is_none() => "is replacing the VSI",
             _ if stored.instance_id.is_none() => "keeps trying to create the VSI",
             _ if machine.metadata.label(label::ROLE) == Some("master") => {
@@ -107,6 +107,7 @@ fn merges_one_config(user_data: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use ibmcloud_provider::machine::names::provider_condition::{COMPLETED, REPLACEMENT};
     use serde_json::json;
 
     use super::*;

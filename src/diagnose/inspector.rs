@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use futures::{StreamExt as _, stream};
 use ibmcloud_provider::cloud::{Cloud, CloudError, Connector};
 use ibmcloud_provider::lifecycle::{Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options};
-use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec, Verdict};
-use ibmcloud_provider::{Clock, Time};
+use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec};
+use ibmcloud_provider::{Clock, Time, between, later};
 
 use super::assessment::Assessment;
 use super::cloud::ReadOnlyConnector;
@@ -93,18 +93,13 @@ impl Inspector {
     /// Assesses each Machine, in the order of their names.
     pub(crate) async fn assess_all(&self, machines: impl IntoIterator<Item = Arc<Machine>>) -> Vec<Assessment> {
         // A join releases its cohort, and the Go provider has recorded none. So joined Machines go first.
-        let has_joined = |m: &Arc<Machine>| m.status.node_ref.is_some() || m.verdict() == Some(Verdict::Joined);
-        let (joined, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(has_joined);
+        let (joined, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(|machine| machine.has_joined());
         let mut assessments = Vec::new();
         for group in [joined, others] {
             let taken = stream::iter(&group).map(|machine| self.assess(machine)).buffered(PREVIEWS_AT_ONCE);
-            taken
-                .inspect(|assessment| self.host.remember(&assessment.after))
-                .map(|assessment| assessments.push(assessment))
-                .count()
-                .await;
+            assessments.extend(taken.inspect(|taken| self.host.remember(&taken.machine)).collect::<Vec<_>>().await);
         }
-        assessments.sort_by_cached_key(|assessment| assessment.after.key());
+        assessments.sort_by_cached_key(|assessment| assessment.machine.key());
         assessments
     }
 
@@ -135,11 +130,10 @@ struct Ahead(Arc<dyn Clock>, Duration);
 #[async_trait]
 impl Clock for Ahead {
     fn now(&self) -> Time {
-        let lead = chrono::TimeDelta::from_std(self.1).ok();
-        lead.and_then(|lead| self.0.now().checked_add_signed(lead)).unwrap_or(Time::MAX_UTC)
+        later(self.0.now(), self.1)
     }
 
     async fn sleep_until(&self, time: Time) {
-        self.0.sleep((time - self.now()).to_std().unwrap_or_default()).await;
+        self.0.sleep(between(self.now(), time)).await;
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use chrono::{SubsecRound as _, TimeDelta};
-use ibmcloud_provider::Time;
+use chrono::SubsecRound as _;
 use ibmcloud_provider::cloud::ErrorKind;
-use ibmcloud_provider::lifecycle::{Engine, Host as _, Outcome, WorkQueue};
+use ibmcloud_provider::lifecycle::{Engine, Host as _, Next, Outcome, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey, Settings, Verdict};
+use ibmcloud_provider::{Time, between, later};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -183,25 +183,26 @@ impl Watcher<'_> {
         let go_in_charge = go::is_in_charge(&stored, self.leader.lock().as_ref());
         let assessment = if go_in_charge {
             let assessment = Assessment::of(&self.sampling, host, &host.recall(stored.clone())).await;
-            host.remember(&assessment.after);
+            host.remember(&assessment.machine);
             self.samples
-                .annotate(&assessment.after)
+                .annotate(&assessment.machine)
                 .unwrap_or_else(|error| spooled::warning(format_args!("{error:#}")));
             assessment
         } else {
             host.forget(&key);
             self.inspector.assess(&stored).await
         };
-        self.metrics.observe(engine, host, &assessment.after).await;
+        self.metrics.observe(engine, host, &assessment.machine).await;
         let forecast =
             if go_in_charge { Some(Forecast::of(host, &stored, assessment.instance.as_ref()).await) } else { None };
         self.report(&stored, &assessment, forecast).await;
 
-        let mut outcome = assessment.outcome;
-        if assessment.intention.is_some() {
+        let mut outcome = Outcome::default();
+        match assessment.next {
+            Next::Wait(time, priority) => (outcome.again, outcome.priority) = (Some(time), priority),
             // The action is never carried out, and deciding on it takes fresh reads, so wait a whole interval.
-            let poll = TimeDelta::from_std(engine.options().poll_interval).ok();
-            outcome.again = poll.and_then(|poll| self.inspector.clock.now().checked_add_signed(poll));
+            Next::Act(_) => outcome.again = Some(later(self.inspector.clock.now(), engine.options().poll_interval)),
+            Next::Reconsider | Next::Rest => {}
         }
         outcome
     }
@@ -218,17 +219,17 @@ impl Watcher<'_> {
     }
 
     async fn report(&self, stored: &Machine, assessment: &Assessment, forecast: Option<Forecast>) {
-        let (key, verdict, vsi) = (stored.key(), assessment.after.verdict(), vsi_id(&assessment.after));
+        let (key, verdict, vsi) = (stored.key(), assessment.machine.verdict(), vsi_id(&assessment.machine));
         let earlier = self.reported.lock().get(&key).cloned();
         // Machines that had joined before the watch began are not reported.
-        let is_new = earlier.is_some() || verdict != Some(Verdict::Joined) || assessment.intention.is_some();
+        let is_new = earlier.is_some() || verdict != Some(Verdict::Joined) || assessment.action().is_some();
         let mut reported =
             earlier.filter(|reported| reported.vsi == vsi).unwrap_or(Reported { vsi, ..Reported::default() });
 
         let decision = Some((verdict, assessment.would()));
         if std::mem::replace(&mut reported.decision, decision.clone()) != decision && is_new {
             let mut message = assessment.finding();
-            if assessment.intention.is_some() {
+            if assessment.action().is_some() {
                 message += &format!(" This provider would {}.", assessment.would());
             }
             message
@@ -236,13 +237,12 @@ impl Watcher<'_> {
             self.emit(&key, LineKind::Verdict, verdict, &message);
         }
         if let Some(note) =
-            assessment.after.record().ok().and_then(|record| record.console).filter(|_| forecast.is_some())
+            assessment.machine.record().ok().and_then(|record| record.console).filter(|_| forecast.is_some())
             && !std::mem::replace(&mut reported.console, true)
         {
             self.emit(&key, LineKind::Console, verdict, &note.summary);
         }
-        let is_near =
-            |time: Time| (time - self.inspector.clock.now()).to_std().ok().is_none_or(|left| left <= WARNING_LEAD);
+        let is_near = |time: Time| between(self.inspector.clock.now(), time) <= WARNING_LEAD;
         if let Some(forecast) = forecast.filter(|forecast| forecast.time().is_some_and(is_near) && !reported.warned)
             && let Some(reason) = self.reason_to_keep(stored, assessment, &mut reported).await
         {
@@ -259,7 +259,7 @@ impl Watcher<'_> {
         assessment: &Assessment,
         reported: &mut Reported,
     ) -> Option<String> {
-        if assessment.after.verdict() != Some(Verdict::Booting) {
+        if assessment.machine.verdict() != Some(Verdict::Booting) {
             return assessment.keeps_vsi().then(|| assessment.finding());
         }
         // Once is enough: a sign of boot that comes later changes the verdict.
@@ -268,7 +268,7 @@ impl Watcher<'_> {
         }
         let host = &self.inspector.host;
         let then = Assessment::of(&self.future, host, &host.recall(stored.clone().into())).await;
-        let verdict = then.after.verdict().filter(|_| then.keeps_vsi())?;
+        let verdict = then.machine.verdict().filter(|_| then.keeps_vsi())?;
         Some(format!("if nothing changes, its verdict by then is {verdict}."))
     }
 

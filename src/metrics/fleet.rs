@@ -37,15 +37,15 @@ impl Series {
         self.boot_deadline = boot_deadline.or(self.boot_deadline);
         let status = &machine.status;
         // Nobody updates the conditions of a paused Machine, so they must not page anyone.
-        let ours = !status.condition(condition::PAUSED).is_some_and(|paused| paused.is_true());
+        let ours = !status.is(condition::PAUSED, "True");
         self.verdict = machine.verdict().filter(|_| ours && !machine.is_deleting());
         self.deadline = self.verdict.filter(|verdict| *verdict != Verdict::Joined).and_then(|_| {
             let vsi = machine.record().ok().and_then(|record| record.vsi);
             let start = vsi.map(|vsi| vsi.created_at).or(machine.metadata.creation_timestamp)?;
             Some(start.timestamp().saturating_add_unsigned(self.boot_deadline?.as_secs()))
         });
-        let deletion = status.condition(condition::INSTANCE_DELETED);
-        self.deletion_overdue = ours && deletion.is_some_and(|found| found.reason == condition::DELETION_OVERDUE);
+        self.deletion_overdue =
+            ours && status.with_reason(condition::INSTANCE_DELETED, condition::DELETION_OVERDUE).is_some();
     }
 
     pub(super) fn count_event(&mut self, reason: &str) {

@@ -1,21 +1,23 @@
 //! Whether a Machine is where it should be, as its stored status tells.
 
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineState, Phase, Verdict};
 
 /// Whether the Machine has joined, and nothing casts doubt on its VSI.
 pub fn is_settled(machine: &Machine) -> bool {
+    // The phase is the last part of a join to be written.
     machine.status.phase == Some(Phase::Running)
-        && !machine.is_deleting()
-        && machine.verdict() == Some(Verdict::Joined)
-        && machine.status.condition(condition::INSTANCE_EXISTS).is_none_or(|exists| exists.is_true())
+        && matches!(machine.state(), MachineState::Joined { .. })
+        && machine.status.unmet(condition::INSTANCE_EXISTS).is_none()
         && machine.record().is_ok_and(|record| record.missing_since.is_none())
 }
 
 /// Whether the provider has done all that it can for the Machine, in vain.
 pub(super) fn is_given_up(machine: &Machine) -> bool {
-    !machine.is_deleting()
-        && (machine.status.phase == Some(Phase::Failed) || machine.verdict() == Some(Verdict::ReplacementExhausted))
+    match machine.state() {
+        MachineState::Booting { .. } => machine.verdict() == Some(Verdict::ReplacementExhausted),
+        state => state == MachineState::Failed,
+    }
 }
 
 /// One line with the Machine's phase, its verdict and what it waits for.

@@ -3,56 +3,26 @@
 use chrono::TimeDelta;
 
 use crate::cloud::{CloudError, ErrorKind, Instance};
-use crate::machine::names::{annotation, label, provider_condition};
+use crate::machine::names::{annotation, label};
 use crate::machine::{
-    Address, Location, Machine, Problem, ProviderId, Record, RecordedVsi, SpecReading, Tagging, Verdict,
+    Address, Claim, Location, Machine, Problem, ProviderId, Record, RecordedVsi, SpecReading, Tagging,
 };
 
-/// The VSI that a Machine names.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Claim {
-    pub id: String,
-    /// A provider wrote it. A providerID alone may have come along with a copy of another Machine's YAML.
-    pub vouched: bool,
-}
-
-impl Claim {
-    pub(crate) fn of(machine: &Machine, record: &Record) -> Option<Self> {
-        let in_spec = ProviderId::instance_in(machine.spec.provider_id.as_deref());
-        let in_status = machine.status.provider_status.instance_id.as_deref();
-        let stage = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
-        // Only between two VSIs can the providerID be ahead of the status.
-        let between_vsis = stage.is_some_and(|stage| stage.reason != provider_condition::COMPLETED)
-            && matches!(machine.verdict(), None | Some(Verdict::Replacing | Verdict::EvidenceUnavailable));
-        let was_replaced = |id: &str| record.replacement.as_ref().is_some_and(|it| it.old_vsi == id);
-        let (id, vouched) = match (&record.vsi, in_spec, in_status) {
-            // If the record differs, the Go provider has been in charge since it was written.
-            (_, Some(id), Some(same)) if id == same => (id, true),
-            (Some(recorded), ..) => (recorded.id.as_str(), true),
-            // An old export brings back the providerID of an earlier VSI.
-            (None, Some(old), Some(id)) if !between_vsis || was_replaced(old) => (id, true),
-            (None, Some(id), _) => (id, false),
-            (None, None, id) => (id?, true),
-        };
-        Some(Self { id: id.into(), vouched })
-    }
-
-    /// Whether the VSI that was read by the claimed id is indeed the Machine's.
-    pub(crate) fn check(&self, machine: &Machine, vpc_id: &str, vsi: &Instance) -> Result<(), CloudError> {
-        let objection = if vsi.vpc_id != vpc_id {
-            "is in another VPC than the Machine's".into()
-        } else if !self.vouched && vsi.name != machine.name() {
-            format!("is called {}", vsi.name)
-        } else {
-            return Ok(());
-        };
-        let message = format!(
-            "the Machine names VSI {}, which {objection} and is left alone. \
-             If this Machine is a copy of another, remove its spec.providerID",
-            vsi.id
-        );
-        Err(CloudError::new(ErrorKind::NeedsPerson, message))
-    }
+/// Whether the VSI that was read by the claimed id is indeed the Machine's.
+pub(crate) fn check(claim: &Claim, machine: &Machine, vpc_id: &str, vsi: &Instance) -> Result<(), CloudError> {
+    let mismatch = if vsi.vpc_id != vpc_id {
+        "is in another VPC than the Machine's".into()
+    } else if !claim.confirmed && vsi.name != machine.name() {
+        format!("is called {}", vsi.name)
+    } else {
+        return Ok(());
+    };
+    let message = format!(
+        "the Machine names VSI {}, which {mismatch} and is left alone. \
+         If this Machine is a copy of another, remove its spec.providerID",
+        vsi.id
+    );
+    Err(CloudError::new(ErrorKind::NeedsPerson, message))
 }
 
 /// Refuses a spec in which any of `problems` is found.
@@ -98,6 +68,9 @@ pub(crate) fn remember(
             ..Record::default()
         };
     }
+    if let Some(replacement) = record.replacement.as_mut().filter(|replacement| replacement.old_vsi != vsi.id) {
+        replacement.finding = None;
+    }
     if record.vsi.is_none() && origin == Origin::Created {
         // Nobody else can have tagged a new VSI, which saves asking.
         record.tags = Tagging { owned: super::tagging::wanted(&reading.spec), ..Tagging::default() };
@@ -109,6 +82,8 @@ pub(crate) fn remember(
         clock_ahead_seconds: skew.as_seconds_f64().ceil() as u32,
         adopted: origin == Origin::Adopted,
         ran: false,
+        deadline: None,
+        held_until: None,
         built_from: Default::default(),
     });
     recorded.location = location;

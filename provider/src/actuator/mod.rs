@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use self::identity::{Claim, Origin};
+use self::identity::Origin;
 use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
-use crate::machine::{Location, Machine, Record, Settings, SpecReading, vsi_name_problem};
+use crate::machine::{Claim, Location, Machine, Record, Settings, SpecReading, vsi_name_problem};
 
 /// Creates, finds, updates and deletes the VSI of a Machine.
 ///
@@ -143,7 +143,7 @@ impl Actuator {
             None => self.cloud.instance_named(&location.vpc_id, machine.name(), Duration::ZERO).await?,
         };
         match (&claim, &found) {
-            (Some(claim), Some(vsi)) => claim.check(machine, &location.vpc_id, vsi)?,
+            (Some(claim), Some(vsi)) => identity::check(claim, machine, &location.vpc_id, vsi)?,
             // A 404 can also mean that this credential cannot see the VSI.
             (Some(_), None) => self.cloud.read_vpc(&location.vpc_id).await?,
             (None, _) => {}

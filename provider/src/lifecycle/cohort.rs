@@ -4,7 +4,8 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::{Host, HostError};
+use super::host::{Host, HostError};
+use super::report::Cohort;
 use crate::boot::UserData;
 use crate::clock::{Reading, later};
 use crate::machine::names::{label, provider_condition, secret_key};
@@ -18,18 +19,8 @@ const CENSUS_LIFETIME: Duration = Duration::from_secs(5);
 /// How long a slot stays reserved for a write that no census shows.
 const RESERVATION_LIFETIME: Duration = Duration::from_secs(5 * 60);
 
-/// What the Machines of one cohort have in common.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct CohortKey {
-    namespace: String,
-    cluster: String,
-    zone: String,
-    image: String,
-    source: Option<String>,
-}
-
-impl CohortKey {
-    pub(super) fn new(machine: &Machine, spec: &ProviderSpec, source: Option<String>) -> Self {
+impl Cohort {
+    pub(super) fn of(machine: &Machine, spec: &ProviderSpec, source: Option<String>) -> Self {
         Self {
             namespace: machine.metadata.namespace.clone(),
             cluster: machine.metadata.label(label::CLUSTER).unwrap_or_default().into(),
@@ -44,7 +35,7 @@ impl CohortKey {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Candidate {
     pub machine: MachineKey,
-    pub cohort: CohortKey,
+    pub cohort: Cohort,
     /// The name of the Secret from which its Ignition source was read.
     pub secret: Option<String>,
     pub deadline: Time,
@@ -87,8 +78,8 @@ fn admit(candidate: &Candidate, joins: &[Time], mut trials: Vec<&Trial>, now: Ti
 #[derive(Default)]
 struct Census {
     taken_at: Monotonic,
-    joins: HashMap<CohortKey, Vec<Time>>,
-    trials: HashMap<CohortKey, Vec<Trial>>,
+    joins: HashMap<Cohort, Vec<Time>>,
+    trials: HashMap<Cohort, Vec<Trial>>,
     /// The Machines that show no replacement, whose reservations must stand in for one.
     unreplaced: HashSet<MachineKey>,
     /// The Ignition source in each Secret, by namespace and name.
@@ -101,7 +92,7 @@ impl Census {
 
         for machine in host.machines().await? {
             let record = machine.record().unwrap_or_default();
-            let waiting = !machine.is_deleting() && !machine.has_joined(&record);
+            let waiting = !machine.is_deleting() && !machine.has_joined_by(&record);
             let trial = trial_start(&machine, &record).filter(|_| waiting);
             if waiting && trial.is_none() {
                 census.unreplaced.insert(machine.key());
@@ -114,7 +105,7 @@ impl Census {
             if !census.sources.contains_key(&secret) {
                 census.sources.insert(secret.clone(), source(host, &secret.0, secret.1.as_deref(), now.wall).await?);
             }
-            let key = CohortKey::new(&machine, &spec, census.sources.get(&secret).cloned().flatten());
+            let key = Cohort::of(&machine, &spec, census.sources.get(&secret).cloned().flatten());
             match trial {
                 Some(started) => census.trials.entry(key).or_default().push(Trial { machine: machine.key(), started }),
                 None => census.joins.entry(key).or_default().extend(record.joined_at),
@@ -125,9 +116,9 @@ impl Census {
     }
 
     /// A Secret can change or go between two reads, and the Machines that share it must still count as one cohort.
-    fn cohort_of(&self, candidate: &Candidate) -> CohortKey {
+    fn cohort_of(&self, candidate: &Candidate) -> Cohort {
         let counted = self.sources.get(&(candidate.machine.namespace.clone(), candidate.secret.clone()));
-        CohortKey { source: counted.unwrap_or(&candidate.cohort.source).clone(), ..candidate.cohort.clone() }
+        Cohort { source: counted.unwrap_or(&candidate.cohort.source).clone(), ..candidate.cohort.clone() }
     }
 }
 
@@ -155,7 +146,7 @@ async fn source(
 
 /// A slot that is kept for a Machine until a census shows its trial.
 struct Reservation {
-    cohort: CohortKey,
+    cohort: Cohort,
     trial: Trial,
     made: Monotonic,
     /// The passes whose write has started the trial, or still may. A later pass that fails says nothing of theirs.

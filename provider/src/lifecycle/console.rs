@@ -17,12 +17,14 @@ const MOST_AT_ONCE: usize = 64;
 /// A sample that no pass has collected by then belongs to a Machine that has gone.
 const UNCOLLECTED: Duration = Duration::from_secs(15 * 60);
 
+pub(super) type Sample = Result<Transcript, CloudError>;
+
 /// How far the sampling of one VSI's console has come.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Sampling {
     NotStarted,
     Listening,
-    Taken(Result<Transcript, CloudError>),
+    Taken(Sample),
 }
 
 #[derive(Default)]

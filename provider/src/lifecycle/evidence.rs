@@ -31,11 +31,20 @@ pub struct Evidence {
     pub summary: String,
     /// The console's tail, without control characters and tokens.
     pub console: String,
+    /// Whether the key was refused the console.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) console_denied: Option<bool>,
 }
 
 impl Evidence {
     /// How many pieces a host keeps. The oldest go first.
     pub const CAP: usize = 100;
+
+    /// Whether the console was refused because the API key lacks the Console Administrator role.
+    pub fn console_was_denied(&self) -> bool {
+        // Evidence without the field is from a release that kept this only in the summary.
+        self.console_denied.unwrap_or_else(|| self.summary.contains("for want of the Console Administrator role"))
+    }
 
     /// When a host may discard it: after seven days.
     pub fn expires_at(&self) -> Time {

@@ -1,4 +1,4 @@
-//! The words that pass between deciding and doing: what can be asked, what is known, and what can be done.
+//! What `decide` can ask for, and what a pass has found out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -8,36 +8,13 @@ use chrono::TimeDelta;
 
 use super::cohort::{Admission, Candidate};
 use super::console::Sampling;
-use super::{Drain, Evidence, GuestEvidence, HostError, Node, Priority};
-use crate::Time;
+use super::guest::Drain;
+use super::host::HostError;
 use crate::actuator::tagging::Tags;
 use crate::boot::UserData;
+use crate::boot::evidence::GuestEvidence;
 use crate::cloud::{CloudError, Instance};
-use crate::machine::{Location, Machine};
-
-/// The result of one decision.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Step {
-    /// Find this out, and decide again.
-    Find(Need),
-    /// Store the Machine like this, and only then go on.
-    Store(Box<Machine>, Then),
-}
-
-/// What follows once the Machine is stored.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Then {
-    /// Do this, and decide again.
-    Act(Action),
-    /// Decide again, on signs of boot that are read after the write.
-    Reconsider,
-    /// End the pass, and make another at this time.
-    Wait(Time, Priority),
-    /// End the pass. Only a change to the Machine calls for another.
-    Rest,
-    /// The finalizer is gone, and the Machine with it.
-    Released,
-}
+use crate::machine::Location;
 
 /// Something to find out. A `max_age` of zero asks for a fresh answer.
 #[derive(Debug, Clone, PartialEq)]
@@ -58,7 +35,7 @@ pub(super) enum Need {
     Obstacles {
         max_age: Duration,
     },
-    GuestEvidence {
+    Guest {
         ids: Vec<String>,
         address: Option<IpAddr>,
         fresh: bool,
@@ -73,32 +50,6 @@ pub(super) enum Need {
         location: Location,
         crn: String,
     },
-}
-
-/// Something to do.
-#[derive(Debug, Clone, PartialEq)]
-pub(super) enum Action {
-    Create(Location),
-    /// The evidence is kept after the request, so as not to delay it.
-    Delete {
-        location: Location,
-        id: String,
-        evidence: Option<Box<Evidence>>,
-    },
-    Retag {
-        location: Location,
-        crn: String,
-        attach: Tags,
-        detach: Tags,
-    },
-    Drain(String),
-    DeleteNode(Node),
-    Listen {
-        location: Location,
-        id: String,
-        listen: Duration,
-    },
-    Keep(Box<Evidence>),
 }
 
 /// The answer to a read of one VSI.
@@ -126,7 +77,7 @@ pub(super) struct Facts {
     pub user_data: Option<Result<UserData, HostError>>,
     pub obstacles: Option<(Duration, Vec<CloudError>)>,
     /// With whether they are fresh.
-    pub guest_evidence: Option<(bool, Result<GuestEvidence, HostError>)>,
+    pub guest: Option<(bool, Result<GuestEvidence, HostError>)>,
     pub console: Option<Sampling>,
     /// With whether a slot was to be reserved.
     pub admission: Option<(bool, Result<Admission, HostError>)>,
@@ -140,4 +91,11 @@ pub(super) struct Facts {
     pub drained: BTreeMap<String, Result<Drain, HostError>>,
     pub nodes_deleted: BTreeMap<String, Result<(), HostError>>,
     pub kept: Option<Result<(), HostError>>,
+}
+
+impl Facts {
+    /// The VSI that was read last.
+    pub(super) fn instance(&self) -> Option<&Instance> {
+        [&self.by_id, &self.by_name].into_iter().find_map(|lookup| lookup.as_ref()?.result.as_ref().ok()?.as_ref())
+    }
 }

@@ -2,17 +2,17 @@
 
 use std::net::IpAddr;
 
-use crate::machine::{BootSign, Machine};
+use crate::machine::{Machine, SignSource};
 
 /// The guest that a pass asks about.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct GuestQuery<'a> {
-    /// Its Machine. Once that has joined or is deleting, only Nodes matter and no probe is needed.
+    /// Its Machine, as it is stored.
     pub machine: &'a Machine,
     /// The ids of the Machine's VSIs, the present one first.
     pub instance_ids: &'a [&'a str],
-    /// The present VSI's address.
+    /// The present VSI's address. Without one, no probe is wanted.
     pub address: Option<IpAddr>,
     /// A server may be deleted on the answer, so no cache will do.
     pub fresh: bool,
@@ -26,7 +26,7 @@ impl<'a> GuestQuery<'a> {
 
     /// The name of the Node that `nodeRef` is to or, where the status was lost, that the record knows of.
     pub fn known_node(&self) -> Option<String> {
-        let recorded = || self.machine.record().ok()?.boot.filter(|sign| sign.source == BootSign::NODE);
+        let recorded = || self.machine.record().ok()?.boot.filter(|sign| sign.source == SignSource::Node);
         self.machine.status.node_ref.as_ref().map(|link| link.name.clone()).or_else(|| Some(recorded()?.node))
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use secrecy::{ExposeSecret as _, SecretString};
 
-use super::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Node};
+use super::evidence::Evidence;
+use super::guest::{Drain, GuestQuery};
+use crate::boot::evidence::{GuestEvidence, Node};
 use crate::cloud::Endpoints;
 use crate::machine::names::secret_key;
 use crate::machine::{API_KEY_ENTRIES, Machine, read_api_key};
@@ -46,6 +48,20 @@ impl HostError {
     pub fn no_credentials() -> Self {
         Self::Missing("providerSpec.credentialsSecret.name is not set".into())
     }
+}
+
+/// Something that happened to a Machine.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The component that the Go provider names for it.
+    pub source: &'static str,
+    /// A warning, and not a normal event.
+    pub warning: bool,
+    /// Such as `Create`, `FailedCreate`, or a [`Verdict`](crate::machine::Verdict).
+    pub reason: String,
+    /// What happened.
+    pub message: String,
 }
 
 /// Stores Machines, and reports what it can see. It holds no policy, and bounds each call in time.

@@ -1,10 +1,10 @@
 //! A Machine's life: pure decisions, and the pass that carries them out.
 
+mod action;
 mod cohort;
 mod console;
 mod decide;
 mod engine;
-mod events;
 mod evidence;
 mod facts;
 mod guest;
@@ -13,14 +13,19 @@ mod memory;
 mod options;
 mod pass;
 mod queue;
+mod report;
 
-pub use engine::{Engine, Intention, Outcome, Preview};
-pub use events::Event;
+pub use action::{Action, Next};
+pub use engine::Engine;
 pub use evidence::Evidence;
 pub use guest::{Drain, GuestQuery};
-pub use host::{Host, HostError};
+pub use host::{Event, Host, HostError};
 pub use memory::MemoryHost;
 pub use options::{Joining, Options};
-pub use queue::{Priority, WorkQueue};
+pub use queue::{Outcome, Priority, WorkQueue};
+pub use report::{
+    Cohort, Decision, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, Reasons,
+    SettingsProblem, without_traces,
+};
 
 pub use crate::boot::evidence::{CertificateRequest, GuestEvidence, Node, Probe};

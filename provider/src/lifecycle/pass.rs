@@ -5,22 +5,52 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret as _, SecretString};
 
-use super::console::Sampling;
-use super::decide::{Observed, decide};
-use super::facts::{Action, Facts, Lookup, Need, Step, Then};
-use super::{Engine, Evidence, GuestQuery, Host, HostError, events};
+use super::action::{Action, Next};
+use super::cohort::Cohorts;
+use super::console::{Consoles, Sampling};
+use super::decide::{Inputs, decide};
+use super::evidence::Evidence;
+use super::facts::{Facts, Lookup, Need};
+use super::guest::GuestQuery;
+use super::host::{Host, HostError};
+use super::options::Options;
+use super::report::{Decision, Reasons, events_between};
+use crate::Clock;
 use crate::actuator::{Actuator, Removal};
 use crate::boot::UserData;
 use crate::clock::Reading;
-use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, InstanceStatus, NewInstance};
+use crate::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
 use crate::machine::{Location, Machine, SpecReading};
 
-/// The longest honest pass takes about thirty steps. The limit turns a fault in `decide` into a retry, not a hang.
+/// A normal pass takes up to about 30 steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 100;
 
+/// What the passes of one engine share.
+pub(super) struct Context {
+    pub connector: Arc<dyn Connector>,
+    pub clock: Arc<dyn Clock>,
+    pub options: Options,
+    pub cohorts: Cohorts,
+    pub consoles: Consoles,
+}
+
+impl Context {
+    pub(super) async fn connect(
+        &self,
+        host: &dyn Host,
+        namespace: &str,
+        region: &str,
+        credentials: Option<&str>,
+    ) -> Result<Arc<dyn Cloud>, CloudError> {
+        let api_key = host.api_key(namespace, credentials).await.map_err(as_cloud_error)?;
+        let endpoints = host.endpoints().await.map_err(as_cloud_error)?;
+        self.connector.connect(&Access { namespace: namespace.into(), api_key, region: region.into(), endpoints })
+    }
+}
+
 pub(super) struct Pass<'a> {
-    engine: &'a Engine,
+    engine: &'a Context,
     host: &'a dyn Host,
     /// As it is stored, for all we know.
     pub machine: Machine,
@@ -32,36 +62,38 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(engine: &'a Engine, host: &'a dyn Host, machine: &Machine) -> Self {
+    pub(super) fn new(engine: &'a Context, host: &'a dyn Host, machine: &Machine) -> Self {
         let (reading, facts) = (machine.spec.provider(), Facts::default());
         Self { engine, host, machine: machine.clone(), reading, facts, user_data: None, steps: 0 }
     }
 
     /// Finds things out until there is a decision.
-    pub(super) async fn decide(&mut self) -> Result<(Box<Machine>, Then), HostError> {
+    pub(super) async fn decide(&mut self) -> Result<Decision, HostError> {
         while self.steps < MOST_STEPS {
             self.steps += 1;
             let (options, now) = (&self.engine.options, self.engine.clock.now());
-            match decide(Observed { machine: &self.machine, reading: &self.reading, facts: &self.facts, options, now })
-            {
-                Step::Find(need) => self.find(need).await,
-                Step::Store(draft, then) => return Ok((draft, then)),
+            match decide(&Inputs::new(&self.machine, &self.reading, &self.facts, options, now)) {
+                Ok(decision) => return Ok(decision),
+                Err(need) => self.find(need).await,
             }
         }
         Err(HostError::Unavailable(format!("the pass came to no end in {MOST_STEPS} steps")))
     }
 
     /// Writes what has changed: the spec first, as it has the record.
-    pub(super) async fn store(&mut self, draft: &Machine, then: &Then) -> Result<(), HostError> {
-        if (&draft.metadata, &draft.spec) != (&self.machine.metadata, &self.machine.spec) {
-            let after = Machine { status: self.machine.status.clone(), ..draft.clone() };
+    pub(super) async fn store(
+        &mut self,
+        Decision { machine: new, reasons, next, .. }: &Decision,
+    ) -> Result<(), HostError> {
+        if (&new.metadata, &new.spec) != (&self.machine.metadata, &self.machine.spec) {
+            let after = Machine { status: self.machine.status.clone(), ..new.clone() };
             let stored = self.host.write_spec(&self.machine, &after).await?;
-            self.stored(&after, stored);
+            self.stored(&after, stored, reasons);
         }
-        if draft.status != self.machine.status && *then != Then::Released {
-            let after = Machine { status: draft.status.clone(), ..self.machine.clone() };
+        if new.status != self.machine.status && *next != Next::Act(Action::Release) {
+            let after = Machine { status: new.status.clone(), ..self.machine.clone() };
             let stored = self.host.write_status(&self.machine, &after).await?;
-            self.stored(&after, stored);
+            self.stored(&after, stored, reasons);
         }
         self.facts.created = None;
         if self.facts.kept.is_some()
@@ -73,8 +105,8 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn stored(&mut self, written: &Machine, stored: Machine) {
-        for event in events::between(&self.machine, written) {
+    fn stored(&mut self, written: &Machine, stored: Machine, reasons: &Reasons) {
+        for event in events_between(&self.machine, written, reasons) {
             let (machine, reason, text) = (written.key(), &event.reason, &event.message);
             match event.warning {
                 true => tracing::warn!(%machine, %reason, "{text}"),
@@ -91,7 +123,8 @@ impl<'a> Pass<'a> {
     }
 
     async fn spec_cloud(&self) -> Result<Arc<dyn Cloud>, CloudError> {
-        self.engine.cloud(self.host, &self.machine.metadata.namespace, &self.reading.spec).await
+        let (namespace, spec) = (&self.machine.metadata.namespace, &self.reading.spec);
+        self.engine.connect(self.host, namespace, &spec.region, spec.credentials_secret.as_deref()).await
     }
 
     async fn find(&mut self, need: Need) {
@@ -125,10 +158,10 @@ impl<'a> Pass<'a> {
                 };
                 self.facts.obstacles = Some((max_age, obstacles));
             }
-            Need::GuestEvidence { ids, address, fresh } => {
+            Need::Guest { ids, address, fresh } => {
                 let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
                 let query = GuestQuery::new(&self.machine, &ids, address, fresh);
-                self.facts.guest_evidence = Some((fresh, host.guest_evidence(&query).await));
+                self.facts.guest = Some((fresh, host.guest_evidence(&query).await));
             }
             Need::Console(id) => self.facts.console = Some(self.engine.consoles.peek(&id)),
             Need::Admission { candidate, reserve } => {
@@ -192,7 +225,7 @@ impl<'a> Pass<'a> {
                 };
                 self.facts.created = Some(created.await);
                 // What was seen before the request says nothing of the VSI that it made.
-                (self.facts.by_name, self.facts.guest_evidence, self.facts.console) = (None, None, None);
+                (self.facts.by_name, self.facts.guest, self.facts.console) = (None, None, None);
             }
             Action::Delete { location, id, evidence } => {
                 let removal =
@@ -221,14 +254,15 @@ impl<'a> Pass<'a> {
                 }
                 self.facts.console = Some(Sampling::Listening);
             }
-            Action::Keep(evidence) => self.facts.kept = Some(self.keep(&evidence).await),
+            Action::KeepEvidence(evidence) => self.facts.kept = Some(self.keep(&evidence).await),
+            Action::Release => {}
         }
     }
 
     /// The answer to a delete is also news of the VSI, which saves reading it.
     fn note_removal(&mut self, id: String, removal: Result<Removal, CloudError>) {
         if let Ok(removal) = removal {
-            let going = self.instance().filter(|_| removal == Removal::UnderWay).cloned();
+            let going = self.facts.instance().filter(|_| removal == Removal::UnderWay).cloned();
             let result = Ok(going.map(|vsi| Instance { status: InstanceStatus::Deleting, ..vsi }));
             self.facts.by_id = Some(Lookup { subject: id, max_age: Duration::ZERO, result });
         }
@@ -239,16 +273,10 @@ impl<'a> Pass<'a> {
         let kept = self.host.keep_evidence(evidence).await;
         kept.inspect_err(|error| tracing::warn!(machine = %self.machine.key(), %error, "evidence could not be kept"))
     }
-
-    /// The VSI that was read last.
-    pub(super) fn instance(&self) -> Option<&Instance> {
-        let lookups = [&self.facts.by_id, &self.facts.by_name];
-        lookups.into_iter().find_map(|lookup| lookup.as_ref()?.result.as_ref().ok()?.as_ref())
-    }
 }
 
 /// A host's failure to supply what a cloud call needs, as that call's error.
-pub(super) fn as_cloud_error(error: HostError) -> CloudError {
+fn as_cloud_error(error: HostError) -> CloudError {
     let kind = if matches!(error, HostError::Missing(_)) { ErrorKind::Denied } else { ErrorKind::RetryLater };
     CloudError::new(kind, error.to_string())
 }

@@ -9,7 +9,6 @@ use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Outcome;
 use crate::clock::{Reading, between, sleep_to};
 use crate::machine::{MachineKey, format_duration};
 use crate::{Clock, Monotonic, Time};
@@ -25,6 +24,22 @@ pub enum Priority {
     Urgent,
     /// Everything else.
     Normal,
+}
+
+/// How a pass ended. The default asks for no further pass.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// When the Machine needs its next pass, if nothing wakes it sooner.
+    pub again: Option<Time>,
+    /// That pass's priority.
+    pub priority: Priority,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self { again: None, priority: Priority::Normal }
+    }
 }
 
 type Due = (Monotonic, Priority);

@@ -1,21 +1,26 @@
 //! Machines and MachineSets as the Machine API stores them, and what this provider reads from and writes on them.
 
 mod api_key;
+mod claim;
 mod duration;
+mod finding;
 mod lenient;
 pub mod names;
 mod object;
 mod protections;
 mod provider_id;
 mod record;
+mod recovery;
 mod settings;
 mod spec;
-mod spec_rules;
+mod state;
 mod status;
 mod verdict;
 
 pub use api_key::{API_KEY_ENTRIES, ApiKeyError, read_api_key};
+pub use claim::Claim;
 pub use duration::{DurationError, format_duration, parse_duration};
+pub use finding::{Finding, Note};
 pub use lenient::Problem;
 pub use object::{
     Hook, LifecycleHooks, Machine, MachineKey, MachineSet, MachineSetSpec, MachineSpec, MachineTemplate, Metadata,
@@ -23,11 +28,14 @@ pub use object::{
 };
 pub use protections::sets_protection;
 pub use provider_id::ProviderId;
-pub use record::{BootSign, ConsoleNote, Deletion, Record, RecordError, RecordedVsi, Replacement};
-pub(crate) use record::{Intent, Location, Tagging};
+pub use record::{
+    BootSign, ConsoleNote, Deletion, Location, Record, RecordError, RecordedVsi, Replacement, SignSource,
+};
+pub(crate) use record::{CreateIntent, Tagging};
 pub use settings::{OnExhausted, ReplacementMode, Settings};
+pub(crate) use spec::rules::is_dns_label;
+pub use spec::rules::vsi_name_problem;
 pub use spec::{BootVolume, DataVolume, MetadataService, NetworkInterface, ProviderSpec, SpecReading, Tag};
-pub(crate) use spec_rules::is_dns_label;
-pub use spec_rules::vsi_name_problem;
-pub use status::{Address, Condition, MachineStatus, NodeRef, Phase, ProviderCondition, ProviderStatus};
+pub use state::{Invalid, MachineState, TeardownStage};
+pub use status::{Address, Condition, MachineStatus, NodeRef, Phase, ProviderCondition, ProviderStatus, ReplaceStage};
 pub use verdict::Verdict;

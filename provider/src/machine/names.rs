@@ -61,7 +61,11 @@ pub mod condition {
     pub const TAGS_APPLIED: &str = "TagsApplied";
     /// Present, and false, while a VSI that has not joined is kept for good: it is [`ADOPTED`] or has [`BOOTED`].
     pub const REPLACEABLE: &str = "Replaceable";
+    /// Not a condition: it stands for `status.errorMessage` wherever a message is asked for by its condition.
+    pub const FAILURE: &str = "errorMessage";
 
+    /// The reason of [`INSTANCE_EXISTS`] while the Machine waits for a VSI.
+    pub const NOT_CREATED: &str = "InstanceNotCreated";
     /// A reason of [`REPLACEABLE`]: this Machine is not known to have created its VSI.
     pub const ADOPTED: &str = "Adopted";
     /// A reason of [`REPLACEABLE`]: the VSI has shown a sign of boot.
@@ -82,11 +86,11 @@ pub mod provider_condition {
     pub const CREATION_FAILED: &str = "MachineCreationFailed";
     /// The one replacement that a Machine may have.
     pub const REPLACEMENT: &str = "MachineReplacement";
-    /// The old VSI may be deleted.
+    /// A reason of [`REPLACEMENT`].
     pub const REQUESTED: &str = "MachineReplacementRequested";
-    /// The cloud has accepted the old VSI's deletion.
+    /// A reason of [`REPLACEMENT`].
     pub const IN_PROGRESS: &str = "MachineReplacementInProgress";
-    /// The successor exists and has an address. It need not have joined.
+    /// A reason of [`REPLACEMENT`].
     pub const COMPLETED: &str = "MachineReplacementCompleted";
 }
 

@@ -115,7 +115,7 @@ impl LifecycleHooks {
 }
 
 /// One hold on a Machine's deletion.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Hook {

@@ -1,14 +1,14 @@
 //! What this provider must remember about a Machine and the Go provider has no field for.
 //!
-//! It is JSON in one annotation, so it is written atomically with the providerID. A field may be added, with a default.
-//! Any other change needs a new version and a migration.
+//! It is JSON in one annotation, so it is written atomically with the providerID. A field may be added, with a default,
+//! and a variant to an enum, as each has a catch-all. Any other change needs a new version and a migration.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::names::annotation;
-use super::{Machine, ProviderSpec};
+use super::{Finding, Machine, ProviderSpec};
 use crate::Time;
 use crate::text::printable;
 
@@ -23,7 +23,7 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) from_birth: bool,
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) creating: Option<Intent>,
+    pub(crate) creating: Option<CreateIntent>,
     /// The present VSI, or the old one until a replacement has a successor.
     #[serde(skip_serializing_if = "is_default")]
     pub vsi: Option<RecordedVsi>,
@@ -49,14 +49,37 @@ pub struct Record {
     pub(crate) tags: Tagging,
 }
 
+impl Record {
+    pub(crate) fn is_replacing(&self, id: &str) -> bool {
+        self.replacement.as_ref().is_some_and(|replacement| replacement.old_vsi == id)
+    }
+
+    pub(crate) fn has_sign(&self, id: &str) -> bool {
+        self.boot.as_ref().is_some_and(|sign| sign.vsi == id)
+    }
+
+    pub(crate) fn is_adopted(&self) -> bool {
+        self.vsi.as_ref().is_some_and(|vsi| vsi.adopted)
+    }
+
+    /// Starts the replacement of VSI `id`. It counts as a trial, as one of the Go provider's must.
+    pub(crate) fn open_replacement(&mut self, id: &str, at: Time) -> &mut Replacement {
+        let old_created_at = self.vsi.as_ref().filter(|vsi| vsi.id == id).map(|vsi| vsi.created_at);
+        let (old_vsi, successor_requested_at) = (id.into(), None);
+        let replacement =
+            Replacement { old_vsi, old_created_at, at, successor_requested_at, trial: true, finding: None };
+        self.replacement.insert(replacement)
+    }
+}
+
 /// Where a VSI is, or is about to be, and the Secret that can see it. Edits to the spec do not move it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Location {
-    pub region: String,
-    pub vpc_id: String,
+pub struct Location {
+    pub(crate) region: String,
+    pub(crate) vpc_id: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub credentials: Option<String>,
+    pub(crate) credentials: Option<String>,
 }
 
 impl Location {
@@ -72,7 +95,7 @@ impl Location {
 /// The intent to create, stored before each request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Intent {
+pub(crate) struct CreateIntent {
     #[serde(flatten)]
     pub location: Location,
     pub sent_at: Time,
@@ -104,6 +127,12 @@ pub struct RecordedVsi {
     /// It has been seen running.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ran: bool,
+    /// Its boot deadline. This and the next are for readers, who do not know the settings. No decision rests on them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) deadline: Option<Time>,
+    /// When its replacement stops being held back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) held_until: Option<Time>,
     /// The spec's fixed fields when it was created or adopted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) built_from: BTreeMap<String, String>,
@@ -128,13 +157,37 @@ impl RecordedVsi {
 pub struct BootSign {
     /// The id of the VSI that showed it.
     pub vsi: String,
-    /// Where it was seen: `node`, `csr` or `console`, or `status` if only the Machine's status still showed it.
-    pub source: String,
+    /// Where it was seen.
+    pub source: SignSource,
     /// The name of the Node, or the name that the kubelet asked for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node: String,
     /// When it appeared.
     pub at: Time,
+}
+
+impl BootSign {
+    pub(crate) fn new(vsi: &str, source: SignSource, node: &str, at: Time) -> Self {
+        Self { vsi: vsi.into(), source, node: node.into(), at }
+    }
+}
+
+/// Where a sign of boot was seen.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum SignSource {
+    /// A Node registered.
+    Node,
+    /// The kubelet asked for a certificate.
+    Csr,
+    /// The console showed that Ignition ran.
+    Console,
+    /// Only the Machine's status still showed it.
+    Status,
+    /// A source of a newer release. It keeps the VSI like any other.
+    #[serde(untagged)]
+    Other(String),
 }
 
 /// The gist of a console sample. The sample itself is kept by the host.
@@ -146,13 +199,6 @@ pub struct ConsoleNote {
     pub at: Time,
     /// A sentence on what it showed, or on why there is none.
     pub summary: String,
-}
-
-impl BootSign {
-    pub(crate) const NODE: &str = "node";
-    pub(crate) const CSR: &str = "csr";
-    pub(crate) const CONSOLE: &str = "console";
-    pub(crate) const STATUS: &str = "status";
 }
 
 /// A replacement, under way or done.
@@ -173,6 +219,9 @@ pub struct Replacement {
     /// It takes one of its cohort's trial slots until it joins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub trial: bool,
+    /// Why it was decided. It goes with the old VSI.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finding: Option<Finding>,
 }
 
 /// Requests to delete a VSI. Each is stored before it is sent.

@@ -1,12 +1,14 @@
 //! The providerSpec: what VSI a Machine should have. `docs/provider-spec.md` describes each field.
 #![allow(missing_docs, reason = "the fields are described in docs/provider-spec.md")]
 
+pub(super) mod rules;
+
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
 
 use super::lenient::{self, Cause, Fields, Findings, Ignored};
-use super::{Problem, protections, spec_rules};
+use super::{Problem, protections};
 
 /// The Go provider's type embeds Kubernetes' object metadata, and the installer writes an empty one.
 const METADATA_KEYS: [&str; 15] = [
@@ -152,7 +154,7 @@ impl ProviderSpec {
             let parents = field.match_indices('.').filter_map(|(end, _)| field.get(..end));
             parents.chain(["", field]).any(|path| unread.contains(path))
         };
-        problems.extend(spec_rules::problems(&spec).into_iter().filter(|problem| !is_unread(&problem.field)));
+        problems.extend(rules::problems(&spec).into_iter().filter(|problem| !is_unread(&problem.field)));
 
         let mut warnings = unknown_keys.clone();
         let bad_tags = spec.tags.iter().enumerate().filter_map(|(i, tag)| Some((i, tag.problem()?)));

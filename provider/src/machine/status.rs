@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use super::lenient::{self, Fields, nullable};
+use super::names::provider_condition;
 use crate::Time;
 
 /// What a Machine is.
@@ -143,7 +144,37 @@ pub struct ProviderCondition {
     pub last_transition_time: Option<Time>,
 }
 
+/// How far a Machine's one replacement has come, by the Go provider's condition for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReplaceStage {
+    /// None was asked for, or the request has been withdrawn.
+    Unrequested,
+    /// The old VSI may be deleted.
+    Requested,
+    /// The cloud has accepted the old VSI's deletion.
+    InProgress,
+    /// The successor exists and has an address. It need not have joined.
+    Completed,
+    /// A stage that this release does not know.
+    Other,
+}
+
 impl ProviderStatus {
+    pub(super) fn replace_stage(&self) -> ReplaceStage {
+        match self.condition(provider_condition::REPLACEMENT).map(|stage| stage.reason.as_str()) {
+            None => ReplaceStage::Unrequested,
+            Some(provider_condition::REQUESTED) => ReplaceStage::Requested,
+            Some(provider_condition::IN_PROGRESS) => ReplaceStage::InProgress,
+            Some(provider_condition::COMPLETED) => ReplaceStage::Completed,
+            Some(_) => ReplaceStage::Other,
+        }
+    }
+
+    /// Whether the last attempt to create a VSI came to nothing.
+    pub fn creation_is_failing(&self) -> bool {
+        self.condition(provider_condition::CREATED).is_some_and(|created| created.status == "False")
+    }
+
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -178,6 +209,21 @@ impl MachineStatus {
     /// The condition of that type.
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Whether the condition of that type has `status`: `True`, `False` or `Unknown`.
+    pub fn is(&self, kind: &str, status: &str) -> bool {
+        self.condition(kind).is_some_and(|found| found.status == status)
+    }
+
+    /// The condition of that type, unless it is true.
+    pub fn unmet(&self, kind: &str) -> Option<&Condition> {
+        self.condition(kind).filter(|found| !found.is_true())
+    }
+
+    /// The condition of that type, if it has `reason`.
+    pub fn with_reason(&self, kind: &str, reason: &str) -> Option<&Condition> {
+        self.condition(kind).filter(|found| found.reason == reason)
     }
 
     /// The VSI's address, once it has one.

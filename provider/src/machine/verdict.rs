@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::names::{condition, provider_condition};
-use super::{Machine, Record};
+use super::{Machine, ReplaceStage};
 
 /// What the condition `NodeJoined` says. Each is a reason of that condition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,35 +79,37 @@ impl Machine {
         if joined.is_true() { Some(Verdict::Joined) } else { Verdict::from_reason(&joined.reason) }
     }
 
-    /// Any one of these will do, so that losing another does not make a live node look stuck.
-    pub(crate) fn has_joined(&self, record: &Record) -> bool {
-        self.status.node_ref.is_some() || record.joined_at.is_some() || self.verdict() == Some(Verdict::Joined)
+    /// How far the one replacement has come, by the status.
+    pub fn replace_stage(&self) -> ReplaceStage {
+        self.status.provider_status.replace_stage()
     }
 
-    /// The stored message that best says what the Machine waits for, or else what is amiss with it.
-    pub fn waiting_for(&self) -> Option<&str> {
+    /// The stored message of the condition `kind`, be it in the status or in the provider's part of it.
+    pub fn message(&self, kind: &str) -> Option<&str> {
         let status = &self.status;
-        let unmet = |kind| status.condition(kind).filter(|found| !found.is_true()).map(|found| found.message.as_str());
-        let with_status = |kind, value| status.condition(kind).filter(|found| found.status == value);
-        let paused = with_status(condition::PAUSED, "True").map(|found| found.message.as_str());
-        let unchecked = with_status(condition::INSTANCE_EXISTS, "Unknown").map(|found| found.message.as_str());
-        let not_created = status.provider_status.condition(provider_condition::CREATED);
-        let not_created = not_created.filter(|found| found.status == "False").map(|found| found.message.as_str());
-        let candidates = if self.is_deleting() {
-            let undrained = unmet(condition::DRAINABLE).filter(|_| with_status(condition::DRAINED, "True").is_none());
-            vec![undrained, unmet(condition::DRAINED), unmet(condition::TERMINABLE), unmet(condition::INSTANCE_DELETED)]
-        } else {
-            vec![
-                status.error_message.as_deref(),
-                unchecked,
-                not_created,
-                unmet(condition::INSTANCE_DELETED),
-                unmet(condition::NODE_JOINED),
-                unmet(condition::SPEC_APPLIED),
-                unmet(condition::SETTINGS_VALID),
-                unmet(condition::TAGS_APPLIED),
-            ]
-        };
-        paused.or_else(|| candidates.into_iter().flatten().next())
+        let shown = status.condition(kind).map(|found| &found.message);
+        let shown = shown.or_else(|| Some(&status.provider_status.condition(kind)?.message));
+        shown.or(status.error_message.as_ref().filter(|_| kind == condition::FAILURE)).map(String::as_str)
+    }
+
+    /// The type of the condition that best says what the Machine waits for, or else what is amiss with it.
+    pub fn waiting_on(&self) -> Option<&'static str> {
+        use condition::*;
+        let status = &self.status;
+        let first_unmet = |kinds: &[&'static str]| kinds.iter().copied().find(|kind| status.unmet(kind).is_some());
+        match self.is_deleting() {
+            _ if status.is(PAUSED, "True") => Some(PAUSED),
+            true if status.is(DRAINED, "True") => first_unmet(&[TERMINABLE, INSTANCE_DELETED]),
+            true => first_unmet(&[DRAINABLE, DRAINED, TERMINABLE, INSTANCE_DELETED]),
+            false if status.error_message.is_some() => Some(FAILURE),
+            false if status.is(INSTANCE_EXISTS, "Unknown") => Some(INSTANCE_EXISTS),
+            false if status.provider_status.creation_is_failing() => Some(provider_condition::CREATED),
+            false => first_unmet(&[INSTANCE_DELETED, NODE_JOINED, SPEC_APPLIED, SETTINGS_VALID, TAGS_APPLIED]),
+        }
+    }
+
+    /// The message of [that condition](Self::waiting_on).
+    pub fn waiting_for(&self) -> Option<&str> {
+        self.message(self.waiting_on()?)
     }
 }

@@ -22,7 +22,7 @@ use self::clock::ManualClock;
 pub use self::error::{Error, Unsettled};
 pub use self::inputs::{IGNITION_SOURCE, NAMESPACE, machine, network, user_data};
 use crate::cloud::Endpoints;
-use crate::lifecycle::{Engine, Event, Host, Joining, MemoryHost, Options};
+use crate::lifecycle::{Engine, Event, Host, Joining, MemoryHost, Options, Reason, Reasons};
 use crate::machine::{Machine, MachineKey, Phase, Verdict};
 use crate::{Clock, Time};
 
@@ -47,6 +47,8 @@ pub struct TestKit<H = MemoryHost> {
     namespaces: BTreeMap<String, String>,
     /// When each Machine's next pass is.
     due: BTreeMap<MachineKey, Time>,
+    /// Why each Machine's conditions are as they are.
+    reasons: BTreeMap<MachineKey, Reasons>,
     /// The Machines whose boot check the kit has made pass.
     answering: BTreeSet<MachineKey>,
 }
@@ -79,6 +81,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
             clock,
             namespaces: BTreeMap::new(),
             due: BTreeMap::new(),
+            reasons: BTreeMap::new(),
             answering: BTreeSet::new(),
         };
         kit.set_secrets_for(&machine("any"));
@@ -97,6 +100,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
         let other = self.get(&name).filter(|other| other.metadata.namespace != namespace);
         assert!(other.is_none(), "the test kit has a Machine called {name:?} in another namespace");
         self.namespaces.insert(name.clone(), namespace);
+        self.reasons.remove(&machine.key());
         self.memory().insert(machine);
         self.wake(&name);
     }
@@ -164,6 +168,19 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
     #[track_caller]
     pub fn verdict(&self, name: &str) -> Option<Verdict> {
         self.machine(name).verdict()
+    }
+
+    /// The data behind a Machine's condition of type `kind`, if it has that condition and a pass of this kit set it.
+    #[track_caller]
+    pub fn reason(&self, name: &str, kind: &str) -> Option<Reason> {
+        self.machine(name).message(kind)?;
+        self.reasons.get(&self.key(name))?.get(kind).cloned()
+    }
+
+    /// The same for the condition that best says what the Machine waits for, or else what is wrong with it.
+    #[track_caller]
+    pub fn waiting_reason(&self, name: &str) -> Option<Reason> {
+        self.reason(name, self.machine(name).waiting_on()?)
     }
 
     /// A Machine's events, the oldest first. They outlast it.

@@ -126,7 +126,8 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
     pub async fn reconcile(&mut self, machine: &Machine) -> Outcome {
         let _guard = inhibit_auto_advance();
         let workers = self.clock.workers();
-        let outcome = IN_PASS.scope((), self.engine.reconcile(&self.host, machine)).await;
+        let reasons = self.reasons.entry(machine.key()).or_default();
+        let outcome = IN_PASS.scope((), self.engine.reconcile_with_reasons(&self.host, machine, reasons)).await;
         self.due.remove(&machine.key());
         self.due.extend(outcome.again.map(|time| (machine.key(), time)));
         if self.clock.workers() != workers {

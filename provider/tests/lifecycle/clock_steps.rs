@@ -94,7 +94,7 @@ async fn a_step_forward_frees_no_reserved_slot_of_a_cohort() {
     world.advance(minutes(1)).await;
     world.skip(minutes(15));
     // A preview stores nothing, so only its reservation keeps the slot.
-    let would_replace = async |name| engine.preview(&world.host, &world.machine(name)).await.intention.is_some();
+    let would_replace = async |name| engine.preview(&world.host, &world.machine(name)).await.action().is_some();
     for name in &names[..3] {
         assert!(would_replace(name).await);
     }

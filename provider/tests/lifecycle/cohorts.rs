@@ -118,8 +118,7 @@ async fn a_machine_whose_request_conflicts_or_is_blocked_takes_no_slot() {
 async fn previews_count_each_others_trials_for_5_minutes() {
     let world = outage(4).await;
     world.skip(minutes(15));
-    let would_replace =
-        async |name| world.engine().preview(&world.host, &world.machine(name)).await.intention.is_some();
+    let would_replace = async |name| world.engine().preview(&world.host, &world.machine(name)).await.action().is_some();
 
     for name in ["m00", "m01", "m02", "m02"] {
         assert!(would_replace(name).await, "{name}");

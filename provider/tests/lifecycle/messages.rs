@@ -1,6 +1,6 @@
 //! What conditions and events say, and what they leave out.
 
-use ibmcloud_provider::lifecycle::Intention;
+use ibmcloud_provider::lifecycle::Action;
 use ibmcloud_provider::machine::{Hook, Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Reason, Route};
 use serde_json::json;
@@ -197,5 +197,5 @@ async fn a_preview_calls_the_delete_of_a_deleted_machine_no_replacement() {
     world.delete("a");
 
     let preview = world.engine().preview(&world.host, &world.machine("a")).await;
-    assert_eq!(preview.intention, Some(Intention::Delete(world.vsis("a")[0].id.clone())));
+    assert!(matches!(preview.action(), Some(Action::Delete { id, .. }) if *id == world.vsis("a")[0].id));
 }

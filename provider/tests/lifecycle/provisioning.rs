@@ -2,7 +2,7 @@
 
 mod refusals;
 
-use ibmcloud_provider::lifecycle::{Intention, Joining};
+use ibmcloud_provider::lifecycle::{Action, Joining};
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Network, Resource, Route};
 use serde_json::json;
@@ -364,12 +364,12 @@ async fn a_preview_says_what_would_happen_and_changes_nothing() {
     let stuck = world.engine().preview(&world.host, &world.machine("a")).await;
     let new = world.engine().preview(&world.host, &world.machine("new")).await;
 
-    assert_eq!(stuck.intention, Some(Intention::Replace(world.vsis("a")[0].id.clone())));
+    assert!(matches!(stuck.action(), Some(Action::Delete { id, .. }) if *id == world.vsis("a")[0].id));
     assert_eq!(
         (stuck.machine.verdict(), stuck.machine.record().unwrap().replacement),
         (Some(Verdict::Replacing), None)
     );
-    assert_eq!(new.intention, Some(Intention::Create));
+    assert!(matches!(new.action(), Some(Action::Create(_))));
     assert_eq!(world.host.script.lock().writes, []);
     assert_eq!((world.cloud.count(Route::CreateInstance), world.cloud.count(Route::DeleteInstance)), (1, 0));
 }

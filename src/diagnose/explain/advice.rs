@@ -1,7 +1,8 @@
 //! For each situation that the engine can leave a Machine in, what a person can do and what follows if nobody does.
 
-use ibmcloud_provider::machine::names::{condition, provider_condition};
-use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::names::condition;
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineState, Verdict};
 
 use crate::diagnose::source::Target;
 use crate::diagnose::stored_machine::Manager;
@@ -20,20 +21,30 @@ pub(super) enum Situation {
     Unjudged,
 }
 
+/// When the verdict on a Machine that is booting or held gives way to another.
+pub(super) fn ends_at(machine: &Machine) -> Option<Time> {
+    match (machine.state(), machine.verdict()?) {
+        (MachineState::Booting { deadline, .. }, Verdict::Booting) => deadline,
+        (MachineState::Booting { held_until, .. }, Verdict::ReplacementHeld) => held_until,
+        _ => None,
+    }
+}
+
 impl Situation {
     pub(super) fn of(machine: &Machine) -> Self {
-        let (status, vsi) = (&machine.status, &machine.status.provider_status);
-        let is = |kind, value: &str| status.condition(kind).is_some_and(|found| found.status == value);
-        let refused = vsi.condition(provider_condition::CREATED).is_some_and(|created| created.status == "False");
-        match machine.verdict() {
-            _ if is(condition::PAUSED, "True") => Self::Paused,
-            _ if machine.is_deleting() => Self::Deleting,
-            _ if status.phase == Some(Phase::Failed) => Self::Failed,
-            _ if is(condition::INSTANCE_EXISTS, "Unknown") => Self::Unreadable,
-            _ if refused || vsi.instance_id.is_none() => Self::NoVsi,
-            Some(verdict) => Self::Judged(verdict),
-            None if status.node_ref.is_some() => Self::Judged(Verdict::Joined),
-            None => Self::Unjudged,
+        use MachineState::*;
+        let vsi = &machine.status.provider_status;
+        match machine.state() {
+            Paused => Self::Paused,
+            Deleting(_) => Self::Deleting,
+            DamagedRecord(_) if machine.is_deleting() => Self::Deleting,
+            DamagedRecord(_) => Self::Unreadable,
+            Failed => Self::Failed,
+            _ if machine.status.is(condition::INSTANCE_EXISTS, "Unknown") => Self::Unreadable,
+            Provisioning => Self::NoVsi,
+            _ if vsi.creation_is_failing() || vsi.instance_id.is_none() => Self::NoVsi,
+            Joined { .. } => Self::Judged(machine.verdict().unwrap_or(Verdict::Joined)),
+            Invalid(_) | Booting { .. } | Replacing { .. } => machine.verdict().map_or(Self::Unjudged, Self::Judged),
         }
     }
 

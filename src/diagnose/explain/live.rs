@@ -9,7 +9,8 @@ use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, Settings, Verdict};
 use tokio::time::timeout;
 
-use crate::diagnose::assessment::{Assessment, time_in};
+use super::advice::ends_at;
+use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::{Inspector, VpcLocation, vsi_id};
 use crate::diagnose::source::{Source, Target};
@@ -88,9 +89,9 @@ impl Live {
             Arc::make_mut(&mut machine).metadata.annotations.insert(annotation::RECORD.into(), record);
         }
         let assessment = self.assessment.insert(inspector.assess(&machine).await);
-        let deadline = time_in(&assessment.finding()).filter(|_| assessment.after.verdict() == Some(Verdict::Booting));
+        let deadline = ends_at(&assessment.machine).filter(|_| assessment.machine.verdict() == Some(Verdict::Booting));
         if let Some(left) = deadline.and_then(|deadline| (deadline - inspector.clock.now()).to_std().ok()) {
-            // The message has whole seconds.
+            // A little later, as the cloud's clock must have passed it too.
             let engine = inspector.future_engine(left + Duration::from_secs(2));
             self.at_deadline = Some(Assessment::of(&engine, &inspector.host, &machine).await);
         }

@@ -3,15 +3,15 @@
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::{Evidence, Probe};
-use ibmcloud_provider::machine::names::{condition, provider_condition};
-use ibmcloud_provider::machine::{Machine, Phase, Record, Verdict};
+use ibmcloud_provider::machine::names::condition;
+use ibmcloud_provider::machine::{Machine, Phase, Record, ReplaceStage, Verdict};
 use serde::Serialize;
 
-use super::advice::{Commands, Situation};
+use super::advice::{Commands, Situation, ends_at};
 use super::live::Live;
 use super::timeline::{self, Entry};
 use crate::cluster::Unreadable;
-use crate::diagnose::assessment::{Assessment, time_in};
+use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::vsi_id;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unreadable_message};
@@ -62,7 +62,7 @@ impl Report {
         }
         // Our own controller may have other flags and rights than this command, so its stored verdict wins.
         let computed = live.assessment.as_ref().filter(|_| go_in_charge);
-        let judged = computed.map_or(&machine, |assessment| &assessment.after);
+        let judged = computed.map_or(&machine, |assessment| &assessment.machine);
         let situation = if stored.machine.is_some() { Situation::of(judged) } else { Situation::Deleted };
         // What holds up the Go provider's own create or drain is in what it stored.
         let is_more_specific = |assessment: &&Assessment| {
@@ -96,12 +96,12 @@ impl Report {
                         .map(|assessment| Next::untimed(format!("This provider would {}.", assessment.would()))),
                 );
             }
-            None => next.extend(our_next(situation, &message, &machine, &live, now)),
+            None => next.extend(our_next(situation, &machine, &live, now)),
         }
         next.extend(live.at_deadline.as_ref().filter(|then| then.inconclusive.is_none()).and_then(|then| {
-            let (verdict, would) = (then.after.verdict()?, then.would());
+            let (verdict, would) = (then.machine.verdict()?, then.would());
             let message = format!("As things stand, at its deadline this provider would {would} ({verdict}).");
-            Some(Next { time: time_in(&live.assessment.as_ref()?.finding()), ..Next::untimed(message) })
+            Some(Next { time: ends_at(&live.assessment.as_ref()?.machine), ..Next::untimed(message) })
         }));
 
         let (seen, unseen) = list_evidence(&stored, &live, &machine, &record, &message);
@@ -157,14 +157,13 @@ impl Next {
 }
 
 fn stored_message(machine: &Machine) -> &str {
-    let joined = machine.status.condition(condition::NODE_JOINED).map(|joined| joined.message.as_str());
-    machine.waiting_for().or(joined).unwrap_or_default()
+    machine.waiting_for().or(machine.message(condition::NODE_JOINED)).unwrap_or_default()
 }
 
-fn our_next(situation: Situation, message: &str, machine: &Machine, live: &Live, now: Time) -> Vec<Next> {
+fn our_next(situation: Situation, machine: &Machine, live: &Live, now: Time) -> Vec<Next> {
     let time = match situation {
-        Situation::Judged(Verdict::Booting) => time_in(message),
-        Situation::Judged(Verdict::ReplacementHeld) => time_in(message).filter(|time| *time > now),
+        Situation::Judged(Verdict::Booting) => ends_at(machine),
+        Situation::Judged(Verdict::ReplacementHeld) => ends_at(machine).filter(|time| *time > now),
         _ => None,
     };
     let has_deadline_preview =
@@ -172,9 +171,9 @@ fn our_next(situation: Situation, message: &str, machine: &Machine, live: &Live,
     let mut next =
         Vec::from_iter((!has_deadline_preview).then(|| Next { time, ..Next::untimed(situation.next_step().into()) }));
     if let Some(assessment) = live.assessment.as_ref().filter(|assessment| assessment.inconclusive.is_none())
-        && (assessment.intention.is_some() || Situation::of(&assessment.after) != Situation::of(machine))
+        && (assessment.action().is_some() || Situation::of(&assessment.machine) != Situation::of(machine))
     {
-        let verdict = assessment.after.verdict().map(|verdict| format!("{verdict}: ")).unwrap_or_default();
+        let verdict = assessment.machine.verdict().map(|verdict| format!("{verdict}: ")).unwrap_or_default();
         let caveat = "With this command's settings and rights, which may not be the provider's";
         next.push(Next::untimed(format!(
             "{caveat}, a pass now would {}. {verdict}{}",
@@ -208,8 +207,7 @@ fn list_evidence(
             format!("VSI {id} was last stored as {state}{address}.")
         }
     }));
-    let replaced = status.provider_status.condition(provider_condition::REPLACEMENT);
-    if replaced.is_some_and(|stage| stage.reason == provider_condition::COMPLETED) {
+    if machine.replace_stage() == ReplaceStage::Completed {
         seen.push("That VSI is already the Machine's one replacement.".into());
     }
     seen.extend(
@@ -252,8 +250,7 @@ fn list_evidence(
         }
     }
     let is_sampled = stored.evidence.iter().any(|kept| Some(&kept.instance_id) == id.as_ref());
-    let has_joined = status.node_ref.is_some() || machine.verdict() == Some(Verdict::Joined);
-    if id.is_some() && !is_sampled && !has_joined {
+    if id.is_some() && !is_sampled && !machine.has_joined() {
         match (&record.console, stored.manager) {
             (Some(note), _) => seen.push(format!("The console at {}: {}", stamp(note.at), note.summary)),
             (None, Manager::GoProvider) => {
@@ -266,7 +263,7 @@ fn list_evidence(
         live.assessment.as_ref().and_then(|assessment| assessment.inconclusive.clone()).filter(|_| live.go.is_none()),
     );
     let warnings = status.conditions.iter().filter(|found| found.severity == "Warning" && found.message != message);
-    let warnings = warnings.filter(|found| found.reason != "InstanceNotCreated");
+    let warnings = warnings.filter(|found| found.reason != condition::NOT_CREATED);
     seen.extend(warnings.map(|found| format!("Condition {} ({}): {}", found.kind, found.reason, found.message)));
     (seen, unseen)
 }

@@ -3,7 +3,7 @@
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::Instance;
 use ibmcloud_provider::machine::names::{condition, provider_condition};
-use ibmcloud_provider::machine::{BootSign, Machine, Record, Verdict};
+use ibmcloud_provider::machine::{BootSign, Machine, Record, SignSource, Verdict};
 use serde::Serialize;
 
 use crate::diagnose::stored_machine::StoredMachine;
@@ -61,7 +61,7 @@ fn stored_facts(machine: &Machine, events: &[PastEvent]) -> Vec<(Option<Time>, S
     ];
     let replacement = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
     facts.push((replacement.and_then(|stage| stage.last_transition_time), "Its one replacement began.".into()));
-    if let Some(joined) = machine.status.condition(condition::NODE_JOINED).filter(|joined| !joined.is_true())
+    if let Some(joined) = machine.status.unmet(condition::NODE_JOINED)
         && machine.verdict() != Some(Verdict::Booting)
         && !events.iter().any(|event| event.reason == joined.reason)
     {
@@ -71,9 +71,10 @@ fn stored_facts(machine: &Machine, events: &[PastEvent]) -> Vec<(Option<Time>, S
 }
 
 pub(super) fn describe(sign: &BootSign) -> String {
-    match sign.source.as_str() {
-        "node" => format!("Node {} registered.", sign.node),
-        "csr" => format!("The kubelet asked for a certificate as {}.", sign.node),
-        _ => "The console showed that Ignition had run.".into(),
+    match sign.source {
+        SignSource::Node => format!("Node {} registered.", sign.node),
+        SignSource::Csr => format!("The kubelet asked for a certificate as {}.", sign.node),
+        SignSource::Console => "The console showed that Ignition had run.".into(),
+        _ => "The Machine's status showed a sign of boot.".into(),
     }
 }

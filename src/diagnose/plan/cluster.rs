@@ -107,7 +107,7 @@ fn csr_access(granted: Result<bool, HostError>) -> Option<Weakness> {
 /// Goes by the controller's last attempt, because opening a console to find out can lock a person out of it.
 async fn console_role(source: &ClusterSource) -> Option<Weakness> {
     let kept = source.evidence().await.unwrap_or_default();
-    let last = kept.iter().rfind(|kept| !kept.console.is_empty() || kept.summary.contains("Console Administrator"));
+    let last = kept.iter().rfind(|kept| !kept.console.is_empty() || kept.console_was_denied());
     let message = match last {
         Some(sample) if !sample.console.is_empty() => return None,
         Some(refusal) => format!(

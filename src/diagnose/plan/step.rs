@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use ibmcloud_provider::lifecycle::Intention;
+use ibmcloud_provider::lifecycle::Action;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineState, Verdict};
 use serde::Serialize;
 
 use crate::diagnose::assessment::Assessment;
@@ -60,27 +60,25 @@ impl Step {
 
     /// None for a Machine that has joined and needs nothing. `edit` is why the manifests change it.
     pub(super) fn of(before: &Machine, assessment: &Assessment, edit: Option<&Why>) -> Option<Self> {
-        let (after, verdict) = (&assessment.after, assessment.after.verdict());
+        let (after, verdict) = (&assessment.machine, assessment.machine.verdict());
         let found = assessment.instance.as_ref().filter(|_| vsi_id(before).is_none());
+        let is_failed = |machine: &Machine| machine.state() == MachineState::Failed;
         let doing = || format!("It would {}.", assessment.would());
-        let (action, why) = match &assessment.intention {
+        let (action, why) = match assessment.action() {
             _ if assessment.inconclusive.is_some() && !after.is_deleting() => (Verb::Unknown, assessment.finding()),
             Some(_) if after.is_deleting() => (Verb::Delete, doing()),
             None if after.is_deleting() => (Verb::Delete, assessment.finding()),
-            Some(Intention::Create) => {
+            Some(Action::Create(_)) => {
                 let spec = after.spec.provider().spec;
                 (Verb::Create, format!("A {} VSI in {}, from image {}.", spec.profile, spec.zone, spec.image))
             }
-            Some(Intention::Replace(_)) => (Verb::Replace, assessment.finding()),
+            Some(Action::Delete { .. }) => (Verb::Replace, assessment.finding()),
             Some(_) => (Verb::Update, doing()),
-            None if after.status.phase != before.status.phase && after.status.phase == Some(Phase::Failed) => {
-                (Verb::Fail, assessment.finding())
-            }
+            None if is_failed(after) && !is_failed(before) => (Verb::Fail, assessment.finding()),
             None if assessment.is_blocked() => (Verb::Blocked, assessment.finding()),
             None if let Some(vsi) = found => (Verb::Adopt, format!("VSI {} has its name, and is taken over.", vsi.id)),
             None if edit.is_some() && assessment.instance.is_some() => {
-                let drift = after.status.condition(condition::SPEC_APPLIED);
-                (Verb::Update, drift.map_or("The VSI stays as it is.".into(), |drift| drift.message.clone()))
+                (Verb::Update, after.message(condition::SPEC_APPLIED).unwrap_or("The VSI stays as it is.").into())
             }
             None if verdict == Some(Verdict::Joined) && after.waiting_for().is_none() => return None,
             None if verdict == Some(Verdict::Replacing) => (Verb::Replace, assessment.finding()),

@@ -144,7 +144,7 @@ impl Prober {
         outcome
     }
 
-    /// Drops what is known of a Machine that has joined or is gone.
+    /// Drops what is known of a Machine that is being deleted.
     pub(crate) fn forget(&self, key: &MachineKey) {
         self.shared.latest.lock().remove(key);
     }

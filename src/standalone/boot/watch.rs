@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context as _, anyhow, bail, ensure};
-use ibmcloud_provider::machine::{Machine, Phase, Settings};
+use ibmcloud_provider::machine::{Machine, MachineState, Settings};
 
 use super::check::BootCheck;
 use crate::standalone::fleet::{Fleet, StoredWatch};
@@ -95,7 +95,6 @@ pub fn settings_from(flags: &BTreeMap<String, String>) -> anyhow::Result<Setting
 
 /// Only under a boot check can a VSI have run and not have joined.
 fn awaits_a_check(machine: &Machine) -> bool {
-    !machine.is_deleting()
-        && machine.status.phase != Some(Phase::Failed)
-        && machine.record().is_ok_and(|record| record.joined_at.is_none() && record.vsi.is_some_and(|vsi| vsi.ran))
+    matches!(machine.state(), MachineState::Booting { .. } | MachineState::Replacing { .. })
+        && machine.record().is_ok_and(|record| record.vsi.is_some_and(|vsi| vsi.ran))
 }

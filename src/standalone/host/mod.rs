@@ -10,7 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::lifecycle::{Drain, Event, Evidence, GuestEvidence, GuestQuery, Host, HostError, Node};
-use ibmcloud_provider::machine::{Machine, Verdict};
+use ibmcloud_provider::machine::Machine;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 
@@ -78,7 +78,7 @@ impl Host for StandaloneHost {
             None => GuestEvidence::default(),
         };
         let (machine, Some(prober)) = (query.machine, &self.prober) else { return Ok(evidence) };
-        if machine.is_deleting() || machine.verdict() == Some(Verdict::Joined) {
+        if machine.is_deleting() {
             prober.forget(&machine.key());
         } else if let (Some(address), Some(instance)) = (query.address, query.instance_ids.first()) {
             let guest = Guest::new(machine, instance, address);

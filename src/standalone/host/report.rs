@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use ibmcloud_provider::lifecycle::Event;
+use ibmcloud_provider::lifecycle::{Event, without_traces};
 use ibmcloud_provider::machine::Machine;
 
 use crate::standalone::plan::Change;
@@ -39,9 +39,8 @@ impl NewMessages {
     pub(crate) fn update<'a>(&mut self, messages: impl IntoIterator<Item = &'a String>, send: impl Fn(&str)) {
         let old = std::mem::take(&mut self.0);
         for message in messages {
-            // IBM's trace id differs on every call.
-            let gist = message.split(" [trace ").next().unwrap_or(message);
-            if self.0.insert(gist.into()) && !old.contains(gist) {
+            let gist = without_traces(message);
+            if self.0.insert(gist.clone()) && !old.contains(&gist) {
                 send(message);
             }
         }

@@ -81,7 +81,7 @@ impl Losses {
     }
 
     fn deleting<'a>(keys: impl Iterator<Item = &'a MachineKey>, fleet: &Fleet) -> Self {
-        let has_joined = |it: &Machine| it.verdict() == Some(Verdict::Joined) && it.status.phase != Some(Phase::Failed);
+        let has_joined = |it: &Machine| it.has_joined() && it.status.phase != Some(Phase::Failed);
         let (joined, others) = keys.cloned().partition(|key| fleet.machines.get(key).is_some_and(|it| has_joined(it)));
         Self { joined, others, ..Self::default() }
     }

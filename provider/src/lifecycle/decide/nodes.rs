@@ -1,10 +1,12 @@
 //! The one rule for whose a Node is. The verdict, the drain and a Node's deletion all go by it.
 
-use super::Draft;
+use super::missing::failed_for_loss_at;
+use super::queries::Inputs;
+use super::timing::Timing;
+use super::update::Update;
 use crate::Time;
-use crate::lifecycle::Node;
-use crate::machine::names::condition;
-use crate::machine::{BootSign, ProviderId};
+use crate::boot::evidence::Node;
+use crate::machine::{Claim, Machine, ProviderId, Record, SignSource};
 
 /// Whose a Node is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,15 +32,6 @@ impl Node {
     pub(super) fn has_provider_id(&self) -> bool {
         self.provider_id.as_ref().is_some_and(|id| !id.is_empty())
     }
-
-    /// For a message about a Node that is not ours.
-    pub(super) fn describe_owner(&self) -> String {
-        match self.instance_id() {
-            Some(id) => format!("VSI {id}"),
-            None if self.has_provider_id() => "a machine of another platform".into(),
-            None => "an earlier machine".into(),
-        }
-    }
 }
 
 /// As the approver compares them.
@@ -46,28 +39,40 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
     a.trim_end_matches('.').eq_ignore_ascii_case(b.trim_end_matches('.'))
 }
 
-impl Draft<'_> {
+/// Tells whose Nodes are, by what is known of a Machine so far.
+pub(super) struct Owners<'a> {
+    machine: &'a Machine,
+    record: &'a Record,
+    claim: Option<Claim>,
+    time: Timing,
+}
+
+impl<'a> Owners<'a> {
+    pub(super) fn new(input: &Inputs<'_>, out: &'a Update<'_>) -> Self {
+        Self { machine: &out.machine, record: &out.record, claim: out.claim(), time: input.time }
+    }
+
     pub(super) fn is_named_like_machine(&self, name: &str) -> bool {
         same_name(name.split('.').next().unwrap_or_default(), self.machine.name())
     }
 
-    pub(super) fn owner_of(&self, node: &Node) -> Owner {
+    pub(super) fn of(&self, node: &Node) -> Owner {
         if node.has_provider_id() { self.owner_by_id(node) } else { self.owner_by_name(node) }
     }
 
     /// The present VSI's Nodes.
-    pub(super) fn own_nodes<'s>(&self, nodes: &'s [Node]) -> Vec<&'s Node> {
-        nodes.iter().filter(|node| self.owner_of(node) == Owner::Present).collect()
+    pub(super) fn present<'s>(&self, nodes: &'s [Node]) -> Vec<&'s Node> {
+        nodes.iter().filter(|node| self.of(node) == Owner::Present).collect()
     }
 
     fn owner_by_id(&self, node: &Node) -> Owner {
         let named = self.is_named_like_machine(&node.name);
         // A providerID that nobody has confirmed may have come with a copy of another Machine, which has another name.
-        let claimed = self.claim().filter(|claim| claim.vouched || named).map(|claim| claim.id);
+        let claimed = self.claim.clone().filter(|claim| claim.confirmed || named).map(|claim| claim.id);
         let present = self.record.vsi.as_ref().map(|vsi| vsi.id.clone()).or(claimed);
         match node.instance_id() {
             Some(id) if present.as_deref() == Some(id) => Owner::Present,
-            Some(id) if self.is_replacing(id) => Owner::Predecessor,
+            Some(id) if self.record.is_replacing(id) => Owner::Predecessor,
             _ if named && self.registered_in_lifetime(node) == Some(true) => Owner::Disputed,
             _ => Owner::Other,
         }
@@ -99,7 +104,7 @@ impl Draft<'_> {
             None => self.record.boot.as_ref().is_some_and(|sign| {
                 let of_present = self.record.vsi.as_ref().is_some_and(|vsi| vsi.id == sign.vsi);
                 of_present
-                    && sign.source == BootSign::NODE
+                    && sign.source == SignSource::Node
                     && sign.node == node.name
                     && !self.is_named_like_machine(&node.name)
             }),
@@ -108,35 +113,30 @@ impl Draft<'_> {
 
     /// `None` until the VSI has been read.
     fn registered_in_lifetime(&self, node: &Node) -> Option<bool> {
-        let born = self.earliest_birth(self.record.vsi.as_ref()?);
+        let born = self.time.earliest_birth(self.record, self.record.vsi.as_ref()?);
         Some(born <= node.created_at && self.gone_since().is_none_or(|gone| node.created_at <= gone))
     }
 
     fn registered_for_predecessor(&self, node: &Node) -> bool {
         let born = self.record.replacement.as_ref().and_then(|replacement| replacement.old_created_at);
-        born.is_some_and(|born| self.earliest(born) <= node.created_at)
+        born.is_some_and(|born| self.time.earliest(born) <= node.created_at)
     }
 
     /// The Machine has never seen its VSI, which went at some time since the backup. Age then says nothing.
     fn went_before_restore(&self) -> bool {
-        self.is_adopted()
+        self.record.is_adopted()
             && self.record.missing_since.is_some()
             && self.machine.status.provider_status.instance_id.is_none()
     }
 
     fn was_seen(&self, node: &Node) -> bool {
-        let sign = self.record.boot.as_ref().filter(|sign| sign.source == BootSign::NODE);
+        let sign = self.record.boot.as_ref().filter(|sign| sign.source == SignSource::Node);
         sign.is_some_and(|sign| sign.node == node.name && node.created_at <= sign.at)
     }
 
     /// Since when the Machine's VSI is gone. A deletion touches no Node by its name while that is in doubt.
     fn gone_since(&self) -> Option<Time> {
         let missed = self.record.missing_since.filter(|_| self.machine.is_deleting());
-        missed.into_iter().chain(self.failed_for_loss_at()).min()
-    }
-
-    pub(super) fn failed_for_loss_at(&self) -> Option<Time> {
-        let exists = self.machine.status.condition(condition::INSTANCE_EXISTS)?;
-        exists.last_transition_time.filter(|_| exists.reason == condition::INSTANCE_MISSING)
+        missed.into_iter().chain(failed_for_loss_at(self.machine)).min()
     }
 }

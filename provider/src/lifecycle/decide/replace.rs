@@ -2,188 +2,178 @@
 
 use std::time::Duration;
 
-use super::nodes::Owner;
-use super::signs::Signs;
+use super::instance::{self, Found};
+use super::nodes::{Owner, Owners};
+use super::policy::Policy;
+use super::queries::Inputs;
+use super::signs::{self, Signs};
 use super::timing::{FRESH, IN_DOUBT, RECENT};
-use super::watch::Objection;
-use super::{Decided, Draft};
+use super::update::{Stop, Update};
+use super::{console, deletion, keep, provision};
 use crate::Time;
-use crate::actuator::identity::{self, Origin};
-use crate::clock::{later, stamp};
+use crate::boot::evidence::Node;
+use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::facts::{Action, Need, Then};
-use crate::lifecycle::{Joining, Node};
-use crate::machine::names::condition;
-use crate::machine::names::provider_condition::{COMPLETED, IN_PROGRESS, REPLACEMENT, REQUESTED};
-use crate::machine::{Location, Replacement, Verdict};
+use crate::lifecycle::action::{Action, Next};
+use crate::lifecycle::facts::Need;
+use crate::lifecycle::options::Joining;
+use crate::lifecycle::report::{DeletionWait, KeepReason, Reason};
+use crate::machine::names::{condition, provider_condition};
+use crate::machine::{Deletion, Finding, Location, Machine, Phase, Record, ReplaceStage};
 
-impl Draft<'_> {
-    pub(super) fn replacement_is_unspent(&self) -> bool {
-        self.record.replacement.is_none() && self.replacement_stage().is_none()
+/// Stores the request. The delete is a decision of its own, on signs that are read after this write.
+pub(super) fn request(input: &Inputs<'_>, out: &mut Update<'_>, finding: Finding, trial: bool) -> Next {
+    let id = finding.vsi.clone();
+    let replacement = out.record.open_replacement(&id, input.time.timestamp());
+    (replacement.trial, replacement.finding) = (trial, Some(finding));
+    out.machine.status.addresses.clear();
+    out.report(Reason::replacing(&id, &out.record));
+    out.report(Reason::ReplacementRequested(id));
+    Next::Reconsider
+}
+
+/// The Go provider clears the providerID and deletes the VSI before it records anything. `id` is going or gone.
+pub(super) fn resume_unrecorded(input: &Inputs<'_>, out: &mut Update<'_>, id: &str) -> bool {
+    let unrecorded = input.machine.status.phase == Some(Phase::Provisioned)
+        && input.machine.spec.provider_id.as_ref().is_none_or(String::is_empty)
+        && out.replacement_is_unspent()
+        // `kubectl replace` clears the providerID too, but unlike the Go provider it takes the record with it.
+        && !out.record.was_lost(input.machine);
+    if unrecorded {
+        let now = input.time.timestamp();
+        out.record.open_replacement(id, now);
+        out.record.deletion = Some(Deletion { since: now, sent_at: now, failure: None });
     }
+    unrecorded
+}
 
-    pub(super) fn is_replacing(&self, id: &str) -> bool {
-        self.record.replacement.as_ref().is_some_and(|replacement| replacement.old_vsi == id)
+/// Takes the replacement of VSI `id` a step further. It ends in the successor or, once cancelled, in the old VSI.
+pub(super) fn step<'a>(
+    input: &Inputs<'a>,
+    policy: &Policy,
+    out: &mut Update<'_>,
+    (id, old): (&str, Option<&'a Instance>),
+    location: Location,
+    stage: ReplaceStage,
+) -> Result<Found<'a>, Stop> {
+    let Some(vsi) = old else { return create_successor(input, out, id) };
+    let old = Found::taken_over(vsi, location);
+    instance::remember(input, out, &old);
+    if vsi.status == InstanceStatus::Deleting {
+        show_in_progress(out, id);
+        return Err(deletion::delete(input, out, old, None).into());
     }
-
-    pub(super) fn replacement_delete_accepted(&self, id: &str) -> bool {
-        self.is_replacing(id) && self.replacement_stage() == Some(IN_PROGRESS)
+    if stage == ReplaceStage::Unrequested && delete_may_land_until(input, &out.record).is_none() {
+        // The second half of a cancellation. The VSI was read afresh for it.
+        (out.record.replacement, out.record.deletion) = (None, None);
+        return Ok(old);
     }
+    Err(continue_replacement(input, policy, out, old, stage)?.into())
+}
 
-    pub(super) fn open_replacement(&mut self, id: &str, at: Time, trial: bool) {
-        let old_created_at = self.record.vsi.as_ref().filter(|vsi| vsi.id == id).map(|vsi| vsi.created_at);
-        self.record.replacement =
-            Some(Replacement { old_vsi: id.into(), old_created_at, at, successor_requested_at: None, trial });
+/// The old VSI is still there, and is not being deleted.
+fn continue_replacement(
+    input: &Inputs<'_>,
+    policy: &Policy,
+    out: &mut Update<'_>,
+    old: Found<'_>,
+    stage: ReplaceStage,
+) -> Result<Next, Need> {
+    let vsi = old.vsi;
+    // A delete can come due in mid-pass. The fresh look for it must not wipe out what an earlier look has found.
+    let due = deletion::is_due(input, &out.record)
+        && (input.facts.guest.is_none()
+            || matches!(signs::read(input, policy, out, Some(vsi), false)?, Signs::None(_)));
+    // A console sample can end after the request was stored.
+    let keep_sample = console::collect_sample(input, out, vsi)?;
+    let kept = keep::disabled(input, policy, &out.record).or(keep::hold(input, policy));
+    if due && kept.is_none() && !signs::has_shown_life(input, out, vsi) {
+        // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
+        let _ = input.by_id(&old.location, &vsi.id, FRESH)?;
+        keep::blocked(input, &out.record, vsi, FRESH)?;
     }
-
-    /// Stores the request. The delete is a decision of its own, on signs that are read after this write.
-    pub(super) fn request_replacement(&mut self, vsi: &Instance, trial: bool, finding: &str) -> Then {
-        self.open_replacement(&vsi.id, self.timestamp(), trial);
-        self.set_replacement(REQUESTED, &format!("VSI {} is to be deleted and replaced", vsi.id));
-        self.machine.status.addresses.clear();
-        self.judge(Verdict::Replacing, format!("{finding} It is being replaced, which happens only once."));
-        Then::Reconsider
-    }
-
-    /// With a providerID or addresses but no VSI, the Go provider would fail the Machine if it took over.
-    fn unpublish(&mut self) {
-        self.machine.spec.provider_id = None;
-        self.machine.status.addresses.clear();
-    }
-
-    fn show_in_progress(&mut self, id: &str) {
-        self.unpublish();
-        self.set_replacement(IN_PROGRESS, &format!("VSI {id} is being deleted, and its successor follows"));
-        self.show_replacing(id);
-    }
-
-    /// Keeps the message that says why, where there is one.
-    pub(super) fn show_replacing(&mut self, id: &str) {
-        let told = self.seen.machine.status.condition(condition::NODE_JOINED);
-        let told = told.filter(|told| told.message.ends_with("which happens only once."));
-        let plain = || format!("VSI {id} is being replaced, which happens only once.");
-        self.judge(Verdict::Replacing, told.map_or_else(plain, |told| told.message.clone()));
-    }
-
-    /// The old VSI is still there.
-    pub(super) fn carry_on(&mut self, vsi: &Instance, location: Location) -> Decided {
-        self.remember(vsi, location.clone(), Origin::TakenOver);
-        identity::show_state(&mut self.machine, vsi);
-        if vsi.status == InstanceStatus::Deleting {
-            self.show_in_progress(&vsi.id);
-            return Ok(self.delete(vsi, location, None));
-        }
-        if self.replacement_stage().is_none() && self.delete_may_land_until().is_none() {
-            // The second half of a call-off. The VSI was read afresh for it.
-            (self.record.replacement, self.record.deletion) = (None, None);
-            return self.tend(vsi, location, Origin::TakenOver);
-        }
-        // A delete can come due in mid-pass. The fresh look for it must not wipe out what an earlier look has found.
-        let looked = self.seen.facts.guest_evidence.is_some();
-        let due = self.delete_is_due() && (!looked || matches!(self.signs(Some(vsi), false)?, Signs::None(_)));
-        // A console sample can end after the request was stored.
-        let keep_sample = self.collect_sample(vsi)?;
-        let kept = self.disabled().or_else(|| self.hold());
-        if due && kept.is_none() && !self.has_shown_life(vsi) {
-            // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
-            let _ = self.by_id(&location, &vsi.id, FRESH)?;
-            self.blocked(vsi, FRESH)?;
-        }
-        let signs = self.signs(Some(vsi), due)?;
-        if let Some(then) = keep_sample {
-            return Ok(then);
-        }
-        let objection = match signs {
-            Signs::Joined | Signs::Booted => return Ok(self.call_off(vsi, None)),
-            Signs::Unavailable(cause) => {
-                if self.replacement_delete_accepted(&vsi.id)
-                    && self.machine.status.condition(condition::INSTANCE_DELETED).is_none()
-                {
-                    // Without the record, only this tells the old VSI from its successor.
-                    self.show_deletion(false, format!("VSI {} is not deleted until it can be judged.", vsi.id));
-                }
-                self.judge(
-                    Verdict::EvidenceUnavailable,
-                    format!("VSI {} is kept until it can be judged: {cause}.", vsi.id),
-                );
-                return Ok(self.wait_urgently(self.retry_interval()));
+    let kept = match (signs::read(input, policy, out, Some(vsi), due)?, keep_sample) {
+        (_, Some(keep_sample)) => return Ok(keep_sample),
+        (Signs::Joined | Signs::Booted, _) => return Ok(cancel_replacement(input, out, vsi, None)),
+        (Signs::Unavailable(cause), _) => {
+            if stage == ReplaceStage::InProgress && out.machine.status.condition(condition::INSTANCE_DELETED).is_none()
+            {
+                // Without the record, only this tells the old VSI from its successor.
+                deletion::show(input, out, DeletionWait::Unjudged(vsi.id.clone()));
             }
-            Signs::None(_) if kept.is_some() => kept,
-            Signs::None(_) => self.blocked(vsi, if due { FRESH } else { RECENT })?,
-        };
-        if objection.is_some() {
-            return Ok(self.call_off(vsi, objection));
+            out.report(Reason::ReplacingUnjudged { vsi: vsi.id.clone(), cause });
+            return Ok(input.time.wait_urgently(input.time.retry_interval()));
         }
-        if self.replacement_stage().is_none() {
-            self.set_replacement(REQUESTED, &format!("VSI {} is to be deleted and replaced", vsi.id));
-        }
-        self.unpublish();
-        self.show_replacing(&vsi.id);
-        Ok(self.delete(vsi, location, self.parting_evidence(vsi)))
+        (Signs::None(_), _) if kept.is_some() => kept,
+        (Signs::None(_), _) => keep::blocked(input, &out.record, vsi, if due { FRESH } else { RECENT })?,
+    };
+    if kept.is_some() {
+        return Ok(cancel_replacement(input, out, vsi, kept));
     }
+    if stage == ReplaceStage::Unrequested {
+        out.report(Reason::ReplacementRequested(vsi.id.clone()));
+    }
+    unpublish(&mut out.machine);
+    out.report(Reason::replacing(&vsi.id, &out.record));
+    let evidence = console::unsampled_evidence(input, &out.record, vsi);
+    Ok(deletion::delete(input, out, old, evidence))
+}
 
-    fn delete_may_land_until(&self) -> Option<Time> {
-        let until = later(self.record.deletion.as_ref()?.sent_at, IN_DOUBT);
-        (self.seen.now < until).then_some(until)
-    }
+fn delete_may_land_until(input: &Inputs<'_>, record: &Record) -> Option<Time> {
+    Some(later(record.deletion.as_ref()?.sent_at, IN_DOUBT)).filter(|until| input.time.now < *until)
+}
 
-    /// No further delete is sent, for an objection or else for a sign of boot. The request is withdrawn once no earlier
-    /// delete can still land.
-    ///
-    /// The record follows in a later write: a stage without a record would read as a replacement by the Go provider.
-    fn call_off(&mut self, vsi: &Instance, objection: Option<Objection>) -> Then {
-        if let Some(safe_from) = self.delete_may_land_until() {
-            let message = format!(
-                "The replacement of VSI {} is called off at {}, unless a delete that was already sent takes effect: {}",
-                vsi.id,
-                stamp(safe_from),
-                objection.as_ref().map_or("it has shown a sign of boot", |objection| &objection.why)
-            );
-            self.judge(Verdict::Replacing, message);
-            self.clear(condition::INSTANCE_DELETED);
-            return self.wait_urgently(self.retry_interval()).no_later_than(safe_from);
-        }
-        self.machine.status.provider_status.conditions.retain(|condition| condition.kind != REPLACEMENT);
-        let Some(objection) = objection else { return Then::Reconsider };
-        // The pass ends on the cause, as the boot watch may go on to find another reason to keep the VSI.
-        self.judge(objection.verdict, format!("The replacement of VSI {} is called off. {}", vsi.id, objection.why));
-        self.wait_urgently(Duration::ZERO)
+/// No further delete is sent, for `why` or else for a sign of boot. The request is withdrawn once no earlier delete can
+/// still land.
+///
+/// The record follows in a later write: a stage without a record would read as a replacement by the Go provider.
+fn cancel_replacement(input: &Inputs<'_>, out: &mut Update<'_>, vsi: &Instance, why: Option<KeepReason>) -> Next {
+    let vsi = vsi.id.clone();
+    if let Some(at) = delete_may_land_until(input, &out.record) {
+        out.report(Reason::Cancelling { vsi, at, why });
+        out.clear(condition::INSTANCE_DELETED);
+        return input.time.wait_urgently(input.time.retry_interval()).no_later_than(at);
     }
+    out.clear(provider_condition::REPLACEMENT);
+    let Some(why) = why else { return Next::Reconsider };
+    // The pass ends on the cause, as the boot watch may go on to find another reason to keep the VSI.
+    out.report(Reason::Cancelled { vsi, why });
+    input.time.wait_urgently(Duration::ZERO)
+}
 
-    /// The old VSI is gone.
-    pub(super) fn succeed(&mut self, old: &str) -> Decided {
-        self.record.missing_since = None;
-        self.show_in_progress(old);
-        self.clear(condition::INSTANCE_DELETED);
-        if self.seen.facts.created.is_none()
-            && let Some(then) = self.remove_old_node()?
-        {
-            return Ok(then);
-        }
-        self.provision()
+/// The old VSI is gone.
+fn create_successor<'a>(input: &Inputs<'a>, out: &mut Update<'_>, old: &str) -> Result<Found<'a>, Stop> {
+    out.record.missing_since = None;
+    show_in_progress(out, old);
+    out.clear(condition::INSTANCE_DELETED);
+    if input.facts.created.is_none() {
+        remove_old_node(input, out)?;
     }
+    provision::step(input, out)
+}
 
-    /// The approver refuses a successor's certificate while its predecessor's Node is there.
-    pub(super) fn remove_old_node(&self) -> Result<Option<Then>, Need> {
-        let has_nodes = matches!(self.seen.options.joining, Joining::NodeLink | Joining::NodeAppears);
-        let Some(replacement) = self.record.replacement.as_ref().filter(|_| has_nodes) else { return Ok(None) };
-        // A failure holds nothing up: each later pass tries again.
-        let mut nodes = self.guest_evidence(None, false)?.iter().flat_map(|guest_evidence| &guest_evidence.nodes);
-        let untried = |name| !self.seen.facts.nodes_deleted.contains_key(name);
-        // Until the successor is recorded, a Node without a providerID may be its own.
-        let is_old =
-            |node: &Node| self.owner_of(node) == Owner::Predecessor || node.instance_id() == Some(&replacement.old_vsi);
-        let old = nodes.find(|node| is_old(node) && untried(&node.name));
-        Ok(old.map(|node| Then::Act(Action::DeleteNode(node.clone()))))
-    }
+/// With a providerID or addresses but no VSI, the Go provider would fail the Machine if it took over.
+fn unpublish(machine: &mut Machine) {
+    machine.spec.provider_id = None;
+    machine.status.addresses.clear();
+}
 
-    /// The Go provider never adds addresses after `Completed`, so that waits for them.
-    pub(super) fn complete_replacement(&mut self, successor: &Instance) {
-        if !self.replacement_is_unspent() && successor.address.is_some() {
-            self.set_replacement(
-                COMPLETED,
-                &format!("The successor is VSI {}; NodeJoined says whether it has joined", successor.id),
-            );
-        }
-    }
+fn show_in_progress(out: &mut Update<'_>, id: &str) {
+    unpublish(&mut out.machine);
+    out.report(Reason::ReplacementInProgress(id.into()));
+    out.report(Reason::replacing(id, &out.record));
+}
+
+/// The approver refuses a successor's certificate while its predecessor's Node is there.
+pub(super) fn remove_old_node(input: &Inputs<'_>, out: &Update<'_>) -> Result<(), Stop> {
+    let has_nodes = matches!(input.options.joining, Joining::NodeLink | Joining::NodeAppears);
+    let Some(replacement) = out.record.replacement.as_ref().filter(|_| has_nodes) else { return Ok(()) };
+    // A failure holds nothing up: each later pass tries again.
+    let mut nodes = input.guest(&out.record, None, false)?.iter().flat_map(|guest| &guest.nodes);
+    let owners = Owners::new(input, out);
+    // Until the successor is recorded, a Node without a providerID may be its own.
+    let is_old =
+        |node: &Node| owners.of(node) == Owner::Predecessor || node.instance_id() == Some(&replacement.old_vsi);
+    let old = nodes.find(|node| is_old(node) && !input.facts.nodes_deleted.contains_key(&node.name));
+    old.map_or(Ok(()), |node| Err(Action::DeleteNode(node.clone()).into()))
 }

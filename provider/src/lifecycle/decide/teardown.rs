@@ -2,168 +2,171 @@
 
 use std::time::Duration;
 
-use super::provision::advise;
+use super::instance::{self, Found};
+use super::nodes::{Owner, Owners};
+use super::provision::{absence_in_doubt_until, account_for, pending_location};
+use super::queries::Inputs;
 use super::timing::{BRISK, FRESH, IN_DOUBT};
-use super::{Decided, Draft};
+use super::update::{Stop, Update};
+use super::{deletion, drain, lookup, missing, protection};
 use crate::actuator::identity::{self, Origin};
-use crate::clock::stamp;
+use crate::boot::evidence::Node;
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
-use crate::lifecycle::facts::{Action, Need, Then};
+use crate::lifecycle::action::{Action, Next};
+use crate::lifecycle::facts::Need;
+use crate::lifecycle::report::{DeletionWait, Doubt};
 use crate::machine::names::{FINALIZER, condition};
-use crate::machine::{Location, Phase, Verdict};
+use crate::machine::{Phase, Record, TeardownStage, Verdict};
 
 /// What a deleting Machine has in the cloud.
 enum Remains<'a> {
-    Vsi(&'a Instance, Location),
+    Vsi(Found<'a>),
     Nothing,
-    /// It cannot be told yet.
-    Unsure {
-        failing: bool,
-        why: String,
-        wait: Duration,
-    },
+    /// It cannot be told yet, and is looked at again after this time.
+    Unsure(DeletionWait, Duration),
 }
 
-impl<'a> Draft<'a> {
-    pub(super) fn tear_down(&mut self) -> Decided {
-        let status = &mut self.machine.status;
-        (status.phase, status.error_reason, status.error_message) = (Some(Phase::Deleting), None, None);
-        if self.machine.verdict() != Some(Verdict::Joined) {
-            self.clear(condition::NODE_JOINED);
+pub(super) fn step(input: &Inputs<'_>, out: &mut Update<'_>, mut stage: TeardownStage) -> Result<Next, Stop> {
+    let status = &mut out.machine.status;
+    (status.phase, status.error_reason, status.error_message) = (Some(Phase::Deleting), None, None);
+    if out.machine.verdict() != Some(Verdict::Joined) {
+        out.clear(condition::NODE_JOINED);
+    }
+    protection::recover(input, out);
+    let remains = remains(input, out)?;
+    if out.machine.status.provider_status.instance_id != input.machine.status.provider_status.instance_id {
+        // Whatever was drained or skipped so far, it was not this VSI's Node.
+        out.clear(condition::DRAINED);
+        stage = TeardownStage::Draining;
+    }
+    let drain_and_hooks = |out: &mut Update<'_>| match drain::drain(input, out, stage)? {
+        drained if input.machine.spec.lifecycle_hooks.pre_terminate.is_empty() => Ok(drained),
+        _ => Err(Stop::Next(input.time.wait(input.time.joined_interval()))),
+    };
+    match remains {
+        Remains::Vsi(found) => {
+            let drained = drain_and_hooks(out)?;
+            drain::await_detach(input, out, drained)?;
+            Ok(deletion::delete(input, out, found, None))
         }
-        self.recover_record();
-        let remains = self.remains()?;
-        if self.machine.status.provider_status.instance_id != self.seen.machine.status.provider_status.instance_id {
-            // Whatever was drained or skipped so far, it was not this VSI's Node.
-            self.clear(condition::DRAINED);
+        Remains::Nothing => {
+            drain_and_hooks(out)?;
+            Ok(release(input, out)?)
         }
-        // Until its VSI is known, a Machine's Node cannot be told from another's, and nor can it be said to have none.
-        let unsure = matches!(remains, Remains::Unsure { .. });
-        let is_known = self.record.vsi.is_some() && self.record.missing_since.is_none();
-        if !unsure || is_known || self.has_node_by_id()? {
-            if let Some(then) = self.drain()? {
-                return Ok(then);
+        Remains::Unsure(why, wait) => {
+            if knows_its_nodes(input, out)? {
+                drain_and_hooks(out)?;
+            } else if stage == TeardownStage::Draining {
+                out.clear(condition::DRAINED);
             }
-            if !self.machine.spec.lifecycle_hooks.pre_terminate.is_empty() {
-                return Ok(self.wait(self.joined_interval()));
-            }
-        } else if self.machine.status.condition(condition::DRAINED).is_some_and(|drained| !drained.is_true()) {
-            self.clear(condition::DRAINED);
-        }
-        match remains {
-            Remains::Vsi(vsi, location) => Ok(self.await_detach()?.unwrap_or_else(|| self.delete(vsi, location, None))),
-            Remains::Unsure { failing, why, wait } => {
-                self.show_deletion(failing, why);
-                Ok(self.wait_urgently(wait))
-            }
-            Remains::Nothing => self.release(),
+            deletion::show(input, out, why);
+            Ok(input.time.wait_urgently(wait))
         }
     }
+}
 
-    fn remains(&mut self) -> Result<Remains<'a>, Need> {
-        let Some(claim) = self.claim() else { return self.stray() };
-        let location = match self.vsi_location()? {
-            Ok(location) => location,
-            Err(error) => return Ok(self.unsure(&error)),
-        };
-        match self.by_id(&location, &claim.id, self.read_age(&claim.id))? {
-            Err(error) => Ok(self.unsure(&error)),
-            Ok(Some(vsi)) => match claim.check(&self.machine, &location.vpc_id, vsi) {
-                Ok(()) => {
-                    self.remember(vsi, location.clone(), Origin::TakenOver);
-                    identity::show_state(&mut self.machine, vsi);
-                    Ok(Remains::Vsi(vsi, location))
+/// Until its VSI is known, a Machine's Node cannot be told from another's unless it carries that VSI's id, and nor can
+/// the Machine be said to have none.
+fn knows_its_nodes(input: &Inputs<'_>, out: &Update<'_>) -> Result<bool, Need> {
+    Ok((out.record.vsi.is_some() && out.record.missing_since.is_none())
+        || (out.claim().is_some_and(|claim| claim.confirmed) && drain::has_node(input, out, Node::has_provider_id)?))
+}
+
+fn remains<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<Remains<'a>, Need> {
+    let Some(claim) = out.claim() else { return unrecorded_instance(input, out) };
+    Ok(match lookup::by_claim(input, &out.record, &claim)? {
+        Err(error) => unsure(input, error),
+        Ok((Some(vsi), location)) => match identity::check(&claim, &out.machine, &location.vpc_id, vsi) {
+            Ok(()) => {
+                let found = Found::taken_over(vsi, location);
+                instance::remember(input, out, &found);
+                Remains::Vsi(found)
+            }
+            Err(error) if claim.confirmed => unsure(input, error),
+            Err(_) => unrecorded_instance(input, out)?,
+        },
+        Ok((None, location)) => match missing::doubt(input, out, &location, &claim.id)? {
+            Some((doubt, wait)) => Remains::Unsure(DeletionWait::Doubt(doubt), wait),
+            None if claim.confirmed
+                && pending_location(&out.record).is_none()
+                && !out.record.is_replacing(&claim.id) =>
+            {
+                match missing::successor_since_backup(input, out, &location, &claim.id)? {
+                    Ok(Some(vsi)) => take_for_deletion(input, out, Found { vsi, location, origin: Origin::Adopted }),
+                    Ok(None) => Remains::Nothing,
+                    Err(error) => unsure(input, error),
                 }
-                Err(error) if claim.vouched => Ok(self.unsure(&error)),
-                Err(_) => self.stray(),
-            },
-            Ok(None) => match self.doubt_absence(&location, &claim.id, true)? {
-                Some(doubt) => Ok(Remains::Unsure { failing: false, why: doubt.why, wait: doubt.wait }),
-                None if claim.vouched && self.pending_location().is_none() && !self.is_replacing(&claim.id) => {
-                    Ok(match self.successor_since_backup(&location, &claim.id)? {
-                        Ok(Some(vsi)) => self.take_for_deletion(vsi, location, Origin::Adopted),
-                        Ok(None) => Remains::Nothing,
-                        Err(error) => self.unsure(&error),
-                    })
-                }
-                None => self.stray(),
-            },
-        }
-    }
-
-    /// Looks for a VSI that was created for this Machine and whose id was never stored.
-    fn stray(&mut self) -> Result<Remains<'a>, Need> {
-        let pending = self.pending_location();
-        let location = pending.clone().map_or_else(|| self.vsi_location(), |location| Ok(Ok(location)))?;
-        let found = match location {
-            Ok(location) => self.by_name(&location, FRESH)?.map(|found| found.map(|vsi| (vsi, location))),
-            Err(error) => Err(error),
-        };
-        let nothing_sent = pending.is_none() && self.claim().is_none();
-        match found {
-            // There is no place for a VSI to be, or we know that we made none. Neither should hold a Machine for ever.
-            Err(error) if nothing_sent && matches!(error.kind, ErrorKind::FixSpec | ErrorKind::Missing) => Ok(Remains::Nothing),
-            Err(error) if nothing_sent && self.record.from_birth && error.kind != ErrorKind::RetryLater => Ok(Remains::Nothing),
-            Err(error) => Ok(self.unsure(&error)),
-            Ok(Some((vsi, _))) if pending.is_none() && self.is_strangers(vsi) => Ok(Remains::Nothing),
-            Ok(Some((vsi, location))) => {
-                let origin = self.account_for();
-                Ok(self.take_for_deletion(vsi, location, origin))
             }
-            Ok(None) if self.requests_have_lapsed() => Ok(Remains::Nothing),
-            Ok(None) => Ok(self.absence_in_doubt_until().map_or(Remains::Nothing, |until| Remains::Unsure {
-                failing: false,
-                why: format!(
-                    "A request to create the VSI got no answer. The Machine is released at {}, unless the VSI turns up.",
-                    stamp(until)
-                ),
-                wait: self.retry_interval(),
-            })),
+            None => unrecorded_instance(input, out)?,
+        },
+    })
+}
+
+/// Looks for a VSI that was created for this Machine and whose id was never stored.
+fn unrecorded_instance<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<Remains<'a>, Need> {
+    let pending = pending_location(&out.record);
+    let found = match input.location(pending.or(out.record.vsi.as_ref().map(|vsi| &vsi.location)))? {
+        Ok(location) => input.by_name(&out.record, &location, FRESH)?.map(|found| found.map(|vsi| (vsi, location))),
+        Err(error) => Err(error),
+    };
+    let nothing_sent = pending.is_none() && out.claim().is_none();
+    Ok(match found {
+        // There is no place for a VSI to be, or we know that we made none. Neither should hold a Machine for ever.
+        Err(error) if nothing_sent && matches!(error.kind, ErrorKind::FixSpec | ErrorKind::Missing) => Remains::Nothing,
+        Err(error) if nothing_sent && out.record.from_birth && error.kind != ErrorKind::RetryLater => Remains::Nothing,
+        Err(error) => unsure(input, error),
+        Ok(Some((vsi, _))) if pending.is_none() && is_foreign(input, &out.record, vsi) => Remains::Nothing,
+        Ok(Some((vsi, location))) => {
+            let origin = account_for(&mut out.record);
+            take_for_deletion(input, out, Found { vsi, location, origin })
         }
-    }
+        Ok(None) if requests_have_lapsed(input, &out.record) => Remains::Nothing,
+        Ok(None) => match absence_in_doubt_until(&mut out.record, input.time.timestamp()) {
+            Some(until) => Remains::Unsure(DeletionWait::CreateUnanswered { until }, input.time.retry_interval()),
+            None => Remains::Nothing,
+        },
+    })
+}
 
-    fn take_for_deletion(&mut self, vsi: &'a Instance, location: Location, origin: Origin) -> Remains<'a> {
-        self.remember(vsi, location.clone(), origin);
-        // With the providerID and `instanceId` in agreement on another VSI, the record would be overruled.
-        self.machine.spec.provider_id = None;
-        identity::show_state(&mut self.machine, vsi);
-        Remains::Vsi(vsi, location)
-    }
+fn take_for_deletion<'a>(input: &Inputs<'_>, out: &mut Update<'_>, found: Found<'a>) -> Remains<'a> {
+    instance::remember(input, out, &found);
+    // With the providerID and `instanceId` in agreement on another VSI, the record would be overruled.
+    out.machine.spec.provider_id = None;
+    Remains::Vsi(found)
+}
 
-    /// A namesake that we neither created nor adopted.
-    fn is_strangers(&self, vsi: &Instance) -> bool {
-        vsi.status == InstanceStatus::Deleting
-            || (self.record.from_birth && (self.may_predate_machine(vsi) || self.came_after_deletion(vsi)))
-    }
+/// A namesake that we neither created nor adopted.
+fn is_foreign(input: &Inputs<'_>, record: &Record, vsi: &Instance) -> bool {
+    vsi.status == InstanceStatus::Deleting
+        || (record.from_birth
+            && (protection::may_predate_machine(input, vsi) || missing::came_after_deletion(input, vsi)))
+}
 
-    /// A request that was still open when the Machine got its VSI, so long ago that its VSI would be listed by now.
-    fn requests_have_lapsed(&self) -> bool {
-        let outlived = self.record.vsi.as_ref().is_some_and(|vsi| !self.is_replacing(&vsi.id));
-        outlived && self.record.creating.as_ref().is_some_and(|intent| self.elapsed(intent.sent_at) > IN_DOUBT * 2)
-    }
+/// A request that was still open when the Machine got its VSI, so long ago that its VSI would be listed by now.
+fn requests_have_lapsed(input: &Inputs<'_>, record: &Record) -> bool {
+    let outlived = record.vsi.as_ref().is_some_and(|vsi| !record.is_replacing(&vsi.id));
+    outlived && record.creating.as_ref().is_some_and(|intent| input.time.elapsed(intent.sent_at) > IN_DOUBT * 2)
+}
 
-    fn unsure(&self, error: &CloudError) -> Remains<'a> {
-        let why = format!("The Machine is kept until its VSI is known to be gone: {}", advise(error));
-        Remains::Unsure { failing: true, why, wait: self.retry_interval() }
-    }
+fn unsure<'a>(input: &Inputs<'_>, error: CloudError) -> Remains<'a> {
+    Remains::Unsure(DeletionWait::Doubt(Doubt::Cloud(error)), input.time.retry_interval())
+}
 
-    fn release(&mut self) -> Decided {
-        let tried = &self.seen.facts.nodes_deleted;
-        let failure = match self.nodes_to_delete()? {
-            Err(error) => Some(error),
-            Ok(nodes) => match nodes.into_iter().find(|node| !tried.contains_key(&node.name)) {
-                Some(node) => return Ok(Then::Act(Action::DeleteNode(node.clone()))),
-                None => tried.values().find_map(|result| result.as_ref().err()),
-            },
-        };
-        if let Some(error) = failure {
-            self.show_deletion(
-                true,
-                format!("The VSI is gone, but its Node cannot be deleted: {error}. This is tried again."),
-            );
-            return Ok(self.wait_urgently(BRISK));
-        }
-        self.machine.metadata.finalizers.retain(|finalizer| finalizer != FINALIZER);
-        Ok(Then::Released)
+/// Deletes the Nodes of the Machine's VSI and of the one that it replaced, and then removes the finalizer.
+fn release(input: &Inputs<'_>, out: &mut Update<'_>) -> Result<Next, Need> {
+    let (tried, owners) = (&input.facts.nodes_deleted, Owners::new(input, out));
+    let is_ours = |node: &&Node| matches!(owners.of(node), Owner::Present | Owner::Predecessor);
+    let failure = match drain::candidates(input, out)? {
+        Err(error) => Some(error),
+        Ok(nodes) => match nodes.iter().filter(is_ours).find(|node| !tried.contains_key(&node.name)) {
+            Some(node) => return Ok(Next::Act(Action::DeleteNode(node.clone()))),
+            None => tried.values().find_map(|result| result.as_ref().err()),
+        },
+    };
+    if let Some(error) = failure {
+        deletion::show(input, out, DeletionWait::NodeNotDeleted(error.clone()));
+        return Ok(input.time.wait_urgently(BRISK));
     }
+    out.machine.metadata.finalizers.retain(|finalizer| finalizer != FINALIZER);
+    Ok(Next::Act(Action::Release))
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use chrono::{SubsecRound as _, TimeDelta};
 
-use super::Draft;
 use crate::Time;
 use crate::clock::{between, later};
-use crate::lifecycle::Priority;
-use crate::lifecycle::facts::Then;
-use crate::machine::RecordedVsi;
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::action::Next;
+use crate::lifecycle::queue::Priority;
+use crate::machine::{Record, RecordedVsi};
 
 /// A read that begins after it is asked for.
 pub(super) const FRESH: Duration = Duration::ZERO;
@@ -26,73 +26,86 @@ pub(super) const IN_DOUBT: Duration = Duration::from_secs(5 * 60);
 /// How long a VSI takes to start or to go, at the most, when nothing is wrong.
 pub(super) const USUAL_CHANGE: Duration = Duration::from_secs(2 * 60);
 
-impl Draft<'_> {
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    pub now: Time,
+    /// How far the cloud's clock is ahead of ours.
+    pub skew: TimeDelta,
+    pub poll: Duration,
+}
+
+impl Timing {
+    /// The time as it is stored: Kubernetes keeps whole seconds.
+    pub(super) fn timestamp(&self) -> Time {
+        self.now.trunc_subsecs(0)
+    }
+
     pub(super) fn elapsed(&self, since: Time) -> Duration {
-        between(since, self.seen.now)
+        between(since, self.now)
     }
 
     /// The earlier of our time and the cloud's. Either clock may be wrong, and neither alone may condemn a VSI.
     pub(super) fn cautious_now(&self) -> Time {
-        self.seen.now.checked_add_signed(self.seen.facts.skew.min(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
+        self.now.checked_add_signed(self.skew.min(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
     }
 
     /// The earliest that a time by the cloud's clock can have been by ours.
     pub(super) fn earliest(&self, by_cloud: Time) -> Time {
-        by_cloud.checked_sub_signed(self.seen.facts.skew.max(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
+        by_cloud.checked_sub_signed(self.skew.max(TimeDelta::zero())).unwrap_or(Time::MIN_UTC)
     }
 
     /// The earliest that a VSI can have been created by our clock. Only a reply tells the cloud's time, and there may be none.
-    pub(super) fn earliest_birth(&self, vsi: &RecordedVsi) -> Time {
+    pub(super) fn earliest_birth(&self, record: &Record, vsi: &RecordedVsi) -> Time {
         let ahead = TimeDelta::seconds(vsi.clock_ahead_seconds.into());
         let born = self.earliest(vsi.created_at).min(vsi.created_at.checked_sub_signed(ahead).unwrap_or(Time::MIN_UTC));
         // A cloud whose clock is behind would make a successor older than its predecessor's Node.
-        let replacement = self.record.replacement.as_ref().filter(|it| it.old_vsi != vsi.id && !vsi.adopted);
+        let replacement = record.replacement.as_ref().filter(|it| it.old_vsi != vsi.id && !vsi.adopted);
         replacement.and_then(|it| it.successor_requested_at).map_or(born, |requested| born.max(requested))
     }
 
     /// The latest that a time by the cloud's clock can have been by ours.
     pub(super) fn latest(&self, by_cloud: Time) -> Time {
-        by_cloud.checked_sub_signed(self.seen.facts.skew.min(TimeDelta::zero())).unwrap_or(Time::MAX_UTC)
+        by_cloud.checked_sub_signed(self.skew.min(TimeDelta::zero())).unwrap_or(Time::MAX_UTC)
     }
 
     /// The interval for watching a change that began at `since`: quick at first, and slow once it has stalled.
     pub(super) fn change_interval(&self, since: Time) -> Duration {
         let interval = if between(since, self.cautious_now()) < USUAL_CHANGE { QUICK } else { RETRY };
-        interval.min(self.seen.options.poll_interval)
+        interval.min(self.poll)
+    }
+
+    /// That interval, for a VSI that is still starting.
+    pub(super) fn starting_interval(&self, vsi: &Instance) -> Option<Duration> {
+        let starting = matches!(vsi.status, InstanceStatus::Pending | InstanceStatus::Starting);
+        (starting || vsi.address.is_none()).then(|| self.change_interval(vsi.created_at))
     }
 
     pub(super) fn joined_interval(&self) -> Duration {
-        self.seen.options.poll_interval.saturating_mul(4)
+        self.poll.saturating_mul(4)
     }
 
-    pub(super) fn wait(&self, interval: Duration) -> Then {
-        Then::Wait(later(self.seen.now, interval), Priority::Normal)
+    pub(super) fn wait(&self, interval: Duration) -> Next {
+        Next::Wait(later(self.now, interval), Priority::Normal)
     }
 
-    pub(super) fn wait_urgently(&self, interval: Duration) -> Then {
-        Then::Wait(later(self.seen.now, interval), Priority::Urgent)
+    pub(super) fn wait_urgently(&self, interval: Duration) -> Next {
+        Next::Wait(later(self.now, interval), Priority::Urgent)
     }
 
     /// The interval after a failure. A short poll interval shortens it too.
     pub(super) fn retry_interval(&self) -> Duration {
-        RETRY.min(self.seen.options.poll_interval)
+        RETRY.min(self.poll)
+    }
+
+    pub(super) fn retry(&self) -> Next {
+        self.wait(self.retry_interval())
     }
 
     /// What is left of the pause after an attempt at `last`. It is stored, so that no wake-up can make us hammer the cloud.
     pub(super) fn pause_after(&self, last: Time) -> Option<Duration> {
         let pause = self.retry_interval();
         // An attempt in the future was stamped by a clock that is ahead of ours.
-        let left = between(self.seen.now, later(last, pause));
+        let left = between(self.now, later(last, pause));
         (!left.is_zero() && left <= pause).then_some(left)
-    }
-}
-
-impl Then {
-    /// The same, but a wait ends by `time`.
-    pub(super) fn no_later_than(self, time: Time) -> Self {
-        match self {
-            Self::Wait(due, priority) => Self::Wait(due.min(time), priority),
-            other => other,
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Events, derived from what a write changed. A pass that changes nothing therefore records none.
 
+use super::reason::{Reason, Reasons};
+use crate::lifecycle::host::Event;
 use crate::machine::names::{condition, provider_condition};
 use crate::machine::{Condition, Machine, Phase, Verdict};
 
@@ -7,33 +9,19 @@ const PROVIDER: &str = "ibmcloudcontroller";
 const MACHINE: &str = "machine-controller";
 const DRAIN: &str = "machine-drain-controller";
 
-/// Something that happened to a Machine.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Event {
-    /// The component that the Go provider names for it.
-    pub source: &'static str,
-    /// A warning, and not a normal event.
-    pub warning: bool,
-    /// Such as `Create`, `FailedCreate`, or a [`Verdict`].
-    pub reason: String,
-    /// What happened.
-    pub message: String,
-}
-
 struct Change<'a> {
     before: &'a Machine,
     after: &'a Machine,
     events: Vec<Event>,
 }
 
-/// The events that a write from `before` to `after` calls for.
-pub(super) fn between(before: &Machine, after: &Machine) -> Vec<Event> {
+/// The events that a write from `before` to `after` calls for, where `reasons` are behind what it changed.
+pub(crate) fn events_between(before: &Machine, after: &Machine, reasons: &Reasons) -> Vec<Event> {
     let mut change = Change { before, after, events: Vec::new() };
     change.creation();
     change.update();
     change.verdict();
-    change.drain();
+    change.drain(reasons);
     change.deletion();
     change.events
 }
@@ -118,15 +106,15 @@ impl<'a> Change<'a> {
         }
     }
 
-    fn drain(&mut self) {
+    fn drain(&mut self, reasons: &Reasons) {
         let status = &self.after.status;
-        let hooked = status.condition(condition::DRAINABLE).is_some_and(|drainable| !drainable.is_true());
+        let hooked = status.unmet(condition::DRAINABLE).is_some();
         let begun = self.before.status.phase != status.phase && status.phase == Some(Phase::Deleting);
         if begun && hooked && status.condition(condition::DRAINED).is_none() {
             self.normal(DRAIN, "DrainBlocked", "Drain blocked by pre-drain hook");
         }
         let Some(drained) = self.changed(condition::DRAINED) else { return };
-        if drained.message.starts_with("Node drain skipped") {
+        if let Some(Reason::DrainSkipped(_)) = reasons.get(condition::DRAINED) {
             return self.normal(DRAIN, "DrainSkipped", &drained.message);
         }
         if self.before.status.condition(condition::DRAINED).is_none() {

@@ -1,6 +1,7 @@
 //! What IBM Cloud is known to refuse, checked before any call.
 
-use super::{Problem, ProviderSpec};
+use super::ProviderSpec;
+use crate::machine::Problem;
 
 const TIERED_VOLUME_PROFILES: [&str; 3] = ["general-purpose", "5iops-tier", "10iops-tier"];
 const MAX_SECURITY_GROUPS: usize = 5;

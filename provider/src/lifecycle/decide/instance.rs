@@ -1,0 +1,91 @@
+//! Shows a VSI on its Machine.
+
+use std::collections::BTreeSet;
+
+use super::policy::Policy;
+use super::protection::{may_predate_machine, shows_adoption};
+use super::queries::Inputs;
+use super::update::Update;
+use crate::actuator::identity::{self, Origin};
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::options::Joining;
+use crate::lifecycle::report::{Drift, Reason};
+use crate::machine::names::condition;
+use crate::machine::{Location, Phase, Record, SpecReading};
+
+/// A VSI that has been shown to be the Machine's.
+pub(super) struct Found<'a> {
+    pub vsi: &'a Instance,
+    pub location: Location,
+    /// It counts only if the record does not know the VSI yet.
+    pub origin: Origin,
+}
+
+impl<'a> Found<'a> {
+    pub(super) fn taken_over(vsi: &'a Instance, location: Location) -> Self {
+        Self { vsi, location, origin: Origin::TakenOver }
+    }
+}
+
+/// Records the VSI, and shows its id and status.
+pub(super) fn remember(input: &Inputs<'_>, out: &mut Update<'_>, found: &Found<'_>) {
+    let Found { vsi, location, origin } = found;
+    if input.machine.status.provider_status.instance_id.as_ref().is_some_and(|id| *id != vsi.id) {
+        // Where the link is ours, it was to a predecessor that joined too late.
+        out.machine.status.node_ref.take_if(|_| input.options.joining != Joining::NodeLink);
+        out.clear(condition::NODE_JOINED);
+        out.clear(condition::TAGS_APPLIED);
+        out.record.deletion = None;
+    }
+    let unknown = shows_adoption(&out.machine) || may_predate_machine(input, vsi);
+    let origin = if *origin == Origin::TakenOver && unknown { Origin::Adopted } else { *origin };
+    identity::remember(&mut out.record, vsi, location.clone(), origin, input.reading, input.facts.skew);
+    identity::show_state(&mut out.machine, vsi);
+    out.record.recover_protection(input.machine, input.time.timestamp());
+    note_running(input, &mut out.record, &vsi.id);
+    out.report(Reason::Exists);
+}
+
+/// Notes that VSI `id` has run if the status says so, or any read of this pass, though a later one may not.
+pub(super) fn note_running(input: &Inputs<'_>, record: &mut Record, id: &str) {
+    let ran = input.stored_status(id) == Some(InstanceStatus::Running) || input.facts.ran.contains(id);
+    record.vsi.iter_mut().filter(|recorded| recorded.id == id).for_each(|recorded| recorded.ran |= ran);
+}
+
+/// Records a VSI that is to stay, and publishes all that the rest of the cluster needs of it.
+pub(super) fn sync_instance(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>, found: &Found<'_>) {
+    let vsi = found.vsi;
+    remember(input, out, found);
+    identity::publish(&mut out.machine, vsi, &input.facts.account, &found.location.region, policy.node_domain());
+    out.report(Reason::Created);
+    out.clear(condition::INSTANCE_DELETED);
+    // The Go provider never adds addresses after `Completed`, so that waits for them.
+    if !out.replacement_is_unspent() && vsi.address.is_some() {
+        out.report(Reason::ReplacementCompleted(vsi.id.clone()));
+    }
+    out.report_or_clear(condition::SPEC_APPLIED, drift(input.reading, &out.record, vsi));
+    if vsi.status == InstanceStatus::Running && vsi.address.is_some() {
+        out.machine.status.phase = Some(Phase::Provisioned);
+    }
+}
+
+/// Where the spec asks for what the live VSI cannot become.
+fn drift(reading: &SpecReading, record: &Record, vsi: &Instance) -> Option<Reason> {
+    if !reading.problems.is_empty() {
+        return Some(Reason::InvalidSpec(reading.problems.clone()));
+    }
+    let mut built = record.vsi.as_ref().map(|recorded| recorded.built_from.clone()).unwrap_or_default();
+    // These the cloud reports, and a person can change the profile there.
+    built.extend([("zone".into(), vsi.zone.clone()), ("profile".into(), vsi.profile.clone())]);
+    let wanted = reading.spec.fixed_fields();
+    let fields: BTreeSet<&String> = built.keys().chain(wanted.keys()).collect();
+    let changes: Vec<Drift> = (fields.into_iter())
+        .filter(|field| built.get(*field) != wanted.get(*field))
+        .map(|field| Drift {
+            field: field.clone(),
+            in_spec: wanted.get(field).cloned(),
+            on_vsi: built.get(field).cloned(),
+        })
+        .collect();
+    (!changes.is_empty()).then_some(Reason::Drifted(changes))
+}

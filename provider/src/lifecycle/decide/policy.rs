@@ -1,0 +1,37 @@
+//! The settings in force for one Machine.
+
+use super::queries::Inputs;
+use crate::Time;
+use crate::clock::later;
+use crate::lifecycle::facts::Need;
+use crate::lifecycle::report::SettingsProblem;
+use crate::machine::Settings;
+
+pub(super) struct Policy {
+    pub settings: Settings,
+    /// Why they cannot be trusted.
+    pub problem: Option<SettingsProblem>,
+}
+
+impl Policy {
+    pub(super) fn read(input: &Inputs<'_>) -> Result<Self, Need> {
+        let read = |set: &str| input.facts.set_annotations.as_ref().ok_or_else(|| Need::SetAnnotations(set.into()));
+        let of_set = input.machine.set_name().map(read).transpose()?;
+        let own = &input.machine.metadata.annotations;
+        let layers: Vec<_> = of_set.and_then(|read| read.as_ref().ok()).into_iter().chain([own]).collect();
+        let (settings, problems) = input.options.settings.overridden_by(&layers);
+        let problem = match of_set {
+            Some(Err(error)) => Some(SettingsProblem::SetUnreadable(error.clone())),
+            _ => (!problems.is_empty()).then_some(SettingsProblem::Annotations(problems)),
+        };
+        Ok(Self { settings, problem })
+    }
+
+    pub(super) fn deadline(&self, created_at: Time) -> Time {
+        later(created_at, self.settings.boot_deadline)
+    }
+
+    pub(super) fn node_domain(&self) -> Option<&str> {
+        self.settings.node_domain.as_deref()
+    }
+}

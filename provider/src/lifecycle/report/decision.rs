@@ -1,0 +1,88 @@
+//! The output of `decide`, and the words for one that has not been carried out.
+
+use super::reason::Reasons;
+use super::text::{Mood, message};
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::action::{Action, Next};
+use crate::machine::names::condition;
+use crate::machine::{Machine, MachineState, Verdict};
+
+/// What to store on a Machine, why, and what follows.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The Machine as it is to be stored.
+    pub machine: Machine,
+    /// The data behind the conditions that were set.
+    pub reasons: Reasons,
+    /// What follows once it is stored.
+    pub next: Next,
+    /// The VSI, if one was read.
+    pub instance: Option<Instance>,
+}
+
+impl Decision {
+    /// Moves its reasons into those of earlier decisions, and drops any whose condition it has removed.
+    pub(crate) fn take_reasons(&mut self, earlier: &mut Reasons) {
+        earlier.append(&mut self.reasons);
+        earlier.retain(|kind, _| self.machine.message(kind).is_some());
+    }
+
+    /// What follows, unless that is only to wait.
+    pub fn action(&self) -> Option<&Action> {
+        if let Next::Act(action) = &self.next { Some(action) } else { None }
+    }
+
+    /// Whether a VSI is wanted, and could not be built.
+    pub fn is_blocked(&self) -> bool {
+        let machine = &self.machine;
+        let lacks_vsi = machine.status.with_reason(condition::INSTANCE_EXISTS, condition::NOT_CREATED).is_some()
+            && !matches!(machine.state(), MachineState::Deleting(_) | MachineState::Failed);
+        self.action().is_none() && (lacks_vsi || machine.verdict() == Some(Verdict::ReplacementBlocked))
+    }
+
+    /// Whether the VSI was judged, and stays.
+    pub fn keeps_vsi(&self) -> bool {
+        let judged = self.machine.verdict().is_some_and(|verdict| verdict != Verdict::Replacing);
+        judged && self.instance.is_some() && !self.machine.is_deleting()
+    }
+
+    /// What would be done, in the words that follow "would".
+    pub fn would(&self) -> String {
+        match self.action() {
+            Some(Action::Create(_)) => "create a VSI".into(),
+            Some(Action::Delete { id, .. }) if self.machine.is_deleting() => format!("delete VSI {id}"),
+            Some(Action::Delete { id, .. }) => format!("delete VSI {id} and create its one successor"),
+            Some(Action::Retag { .. }) => "bring the VSI's tags into line with the spec".into(),
+            Some(Action::Drain(node)) => format!("drain Node {node}, and then delete the VSI"),
+            Some(Action::DeleteNode(node)) => format!("delete Node {}, whose VSI is gone", node.name),
+            Some(Action::Listen { .. } | Action::KeepEvidence(_)) => "sample the console".into(),
+            Some(Action::Release) => "let the Machine go, as it has no VSI".into(),
+            None if self.machine.state() == MachineState::Failed => "leave the Machine as Failed".into(),
+            None if self.keeps_vsi() => "keep the VSI".into(),
+            None => "wait".into(),
+        }
+    }
+
+    /// What was found, in words that claim nothing to have been done.
+    pub fn finding(&self) -> String {
+        let deleting = self.machine.is_deleting();
+        let going = self.instance.as_ref().is_some_and(|vsi| vsi.status == InstanceStatus::Deleting);
+        match self.action() {
+            Some(Action::Create(_)) => "It has no VSI.".into(),
+            Some(_) if deleting => "The Machine is being deleted.".into(),
+            Some(Action::Delete { .. }) => self.message(condition::NODE_JOINED),
+            None if deleting && going => "The Machine and its VSI are being deleted.".into(),
+            _ if self.machine.verdict() == Some(Verdict::Replacing) && !self.is_blocked() => {
+                "The old VSI of its one replacement is being deleted.".into()
+            }
+            _ => self.message(self.machine.waiting_on().unwrap_or(condition::NODE_JOINED)),
+        }
+    }
+
+    /// What the condition `kind` would say. One that the decision left alone says what it did before.
+    pub fn message(&self, kind: &str) -> String {
+        let stored = || self.machine.message(kind).unwrap_or_default().into();
+        self.reasons.get(kind).map_or_else(stored, |reason| message(reason, Mood::Would))
+    }
+}

@@ -1,0 +1,18 @@
+//! Reasons as data, and the one place where they become conditions, events and "would ..." text.
+//!
+//! Prose is output only. Whoever needs a fact takes it from a [`Reason`], the record or a condition's own reason.
+
+mod conditions;
+mod decision;
+mod events;
+mod reason;
+mod text;
+
+pub(super) use conditions::{show, touch_last_updated};
+pub use decision::Decision;
+pub(super) use events::events_between;
+pub use reason::{
+    Cohort, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, Reasons, SettingsProblem,
+};
+pub use text::without_traces;
+pub(super) use text::{console_summary, delete_fell_back};
