@@ -15,6 +15,8 @@ mod pass;
 mod queue;
 mod report;
 
+use facts::{Facts, Lookup, Need};
+
 pub use action::{Action, Next};
 pub use engine::Engine;
 pub use evidence::Evidence;

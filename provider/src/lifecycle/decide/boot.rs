@@ -10,17 +10,15 @@ use super::{console, keep, replace};
 use crate::Time;
 use crate::clock::{between, later};
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::action::Next;
-use crate::lifecycle::facts::Need;
-use crate::lifecycle::options::Joining;
 use crate::lifecycle::report::{KeepReason, Reason};
+use crate::lifecycle::{Joining, Need, Next};
 use crate::machine::{Finding, Note, OnExhausted};
 
 pub(super) fn step(
-    input: &Inputs<'_>,
+    input: &Inputs,
     policy: &Policy,
-    out: &mut Update<'_>,
-    found: &Found<'_>,
+    out: &mut Update,
+    found: &Found,
     signs: Signs,
 ) -> Result<Next, Need> {
     let (vsi, deadline) = (found.vsi, policy.deadline(found.vsi.created_at));
@@ -56,7 +54,7 @@ pub(super) fn step(
 }
 
 /// A look that a scale-up delayed could miss the deadline, so only a VSI that has just been created waits its turn.
-fn next_look(input: &Inputs<'_>, vsi: &Instance) -> Next {
+fn next_look(input: &Inputs, vsi: &Instance) -> Next {
     let time = input.time;
     // Nothing wakes us for a probe.
     let usual = if input.options.joining == Joining::NodeLink { time.poll } else { BRISK.min(time.poll) };
@@ -66,13 +64,7 @@ fn next_look(input: &Inputs<'_>, vsi: &Instance) -> Next {
     }
 }
 
-fn keep_overdue(
-    input: &Inputs<'_>,
-    out: &mut Update<'_>,
-    vsi: &Instance,
-    finding: Option<Finding>,
-    why: KeepReason,
-) -> Next {
+fn keep_overdue(input: &Inputs, out: &mut Update, vsi: &Instance, finding: Option<Finding>, why: KeepReason) -> Next {
     let lapses = if let KeepReason::Cohort { next, .. } = why { Some(next) } else { why.ends_at() };
     out.report(Reason::Kept { finding, why });
     let next = next_look(input, vsi).no_later_than(later(input.time.now, input.time.retry_interval()));
@@ -80,7 +72,7 @@ fn keep_overdue(
 }
 
 /// A failed Machine is one that a MachineHealthCheck deletes, so whatever keeps a VSI also keeps it from that.
-fn gives_up(input: &Inputs<'_>, policy: &Policy, out: &Update<'_>) -> bool {
+fn gives_up(input: &Inputs, policy: &Policy, out: &Update) -> bool {
     policy.settings.on_exhausted == OnExhausted::Fail
         && policy.problem.is_none()
         && keep::hold(input, policy).is_none()

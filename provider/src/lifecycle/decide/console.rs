@@ -10,18 +10,16 @@ use super::timing::BRISK;
 use super::update::Update;
 use crate::clock::{between, later};
 use crate::cloud::{ErrorKind, Instance, InstanceStatus};
-use crate::lifecycle::action::{Action, Next};
 use crate::lifecycle::console::{Sample, Sampling};
-use crate::lifecycle::evidence::Evidence;
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::console_summary;
+use crate::lifecycle::{Action, Evidence, Need, Next};
 use crate::machine::{BootSign, ConsoleNote, Record, SignSource};
 
 /// A sample starts this long before the deadline and takes half of it: enough for one of Ignition's 30-second timeouts.
 const LEAD: Duration = Duration::from_secs(90);
 
 /// `None` where no sample is wanted.
-fn sampling<'a>(input: &Inputs<'a>, out: &Update<'_>, id: &str) -> Result<Option<&'a Sampling>, Need> {
+fn sampling<'a>(input: &Inputs<'a>, out: &Update, id: &str) -> Result<Option<&'a Sampling>, Need> {
     if out.record.has_sign(id) || out.has_joined() || !input.options.sample_consoles {
         return Ok(None);
     }
@@ -32,7 +30,7 @@ fn sampling<'a>(input: &Inputs<'a>, out: &Update<'_>, id: &str) -> Result<Option
 }
 
 /// Notes what a finished sample shows. The first time round, that ends in having it kept.
-pub(super) fn collect_sample(input: &Inputs<'_>, out: &mut Update<'_>, vsi: &Instance) -> Result<Option<Next>, Need> {
+pub(super) fn collect_sample(input: &Inputs, out: &mut Update, vsi: &Instance) -> Result<Option<Next>, Need> {
     let Some(Sampling::Taken(sample)) = sampling(input, out, &vsi.id)? else { return Ok(None) };
     let Some(kept) = &input.facts.kept else {
         return Ok(Some(Next::Act(Action::KeepEvidence(evidence(input, vsi, Some(sample))))));
@@ -44,7 +42,7 @@ pub(super) fn collect_sample(input: &Inputs<'_>, out: &mut Update<'_>, vsi: &Ins
 }
 
 /// Notes a sign in a finished sample of a VSI that cannot be read, as the sample would not outlive this process.
-pub(super) fn note_unseen(input: &Inputs<'_>, out: &mut Update<'_>) -> Result<(), Need> {
+pub(super) fn note_unseen(input: &Inputs, out: &mut Update) -> Result<(), Need> {
     if let Some(id) = out.record.vsi.as_ref().map(|vsi| vsi.id.clone())
         && let Some(Sampling::Taken(sample)) = sampling(input, out, &id)?
     {
@@ -53,7 +51,7 @@ pub(super) fn note_unseen(input: &Inputs<'_>, out: &mut Update<'_>) -> Result<()
     Ok(())
 }
 
-fn note_ignition(input: &Inputs<'_>, out: &mut Update<'_>, id: &str, sample: &Sample) {
+fn note_ignition(input: &Inputs, out: &mut Update, id: &str, sample: &Sample) {
     if sample.as_ref().is_ok_and(|transcript| transcript.ignited) {
         signs::note(out, None, BootSign::new(id, SignSource::Console, "", input.time.timestamp()));
     }
@@ -61,11 +59,11 @@ fn note_ignition(input: &Inputs<'_>, out: &mut Update<'_>, id: &str, sample: &Sa
 
 /// Fits the sampling into a wait. A replacement that is due is never put off for it.
 pub(super) fn sample_meanwhile(
-    input: &Inputs<'_>,
+    input: &Inputs,
     policy: &Policy,
-    out: &Update<'_>,
+    out: &Update,
     next: Next,
-    Found { vsi, location, .. }: &Found<'_>,
+    Found { vsi, location, .. }: &Found,
 ) -> Result<Next, Need> {
     if !matches!(next, Next::Wait(..)) || vsi.status != InstanceStatus::Running {
         return Ok(next);
@@ -83,11 +81,11 @@ pub(super) fn sample_meanwhile(
 }
 
 /// What to keep of a VSI that is deleted without a console sample, which would have been kept already.
-pub(super) fn unsampled_evidence(input: &Inputs<'_>, record: &Record, vsi: &Instance) -> Option<Box<Evidence>> {
+pub(super) fn unsampled_evidence(input: &Inputs, record: &Record, vsi: &Instance) -> Option<Box<Evidence>> {
     (record.deletion.is_none() && record.console.is_none()).then(|| evidence(input, vsi, None))
 }
 
-fn evidence(input: &Inputs<'_>, vsi: &Instance, sample: Option<&Sample>) -> Box<Evidence> {
+fn evidence(input: &Inputs, vsi: &Instance, sample: Option<&Sample>) -> Box<Evidence> {
     Box::new(Evidence {
         namespace: input.machine.metadata.namespace.clone(),
         machine: input.machine.name().into(),

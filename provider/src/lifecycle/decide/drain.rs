@@ -8,14 +8,9 @@ use super::signs;
 use super::timing::{BRISK, QUICK};
 use super::update::{Stop, Update};
 use crate::Time;
-use crate::boot::evidence::Node;
 use crate::clock::{between, later};
-use crate::lifecycle::action::Action;
-use crate::lifecycle::facts::Need;
-use crate::lifecycle::guest::Drain;
-use crate::lifecycle::host::HostError;
-use crate::lifecycle::options::Joining;
 use crate::lifecycle::report::Reason;
+use crate::lifecycle::{Action, Drain, HostError, Joining, Need, Node};
 use crate::machine::names::annotation;
 use crate::machine::{BootSign, SignSource, TeardownStage};
 
@@ -23,7 +18,7 @@ use crate::machine::{BootSign, SignSource, TeardownStage};
 const DETACH_LIMIT: Duration = Duration::from_secs(2 * 60);
 
 /// The Nodes that might be the Machine's.
-pub(super) fn candidates<'a>(input: &Inputs<'a>, out: &Update<'_>) -> Result<Result<&'a [Node], &'a HostError>, Need> {
+pub(super) fn candidates<'a>(input: &Inputs<'a>, out: &Update) -> Result<Result<&'a [Node], &'a HostError>, Need> {
     if out.claim().is_none() && out.machine.status.node_ref.is_none() {
         return Ok(Ok(&[]));
     }
@@ -31,22 +26,22 @@ pub(super) fn candidates<'a>(input: &Inputs<'a>, out: &Update<'_>) -> Result<Res
 }
 
 /// Whether one of the present VSI's Nodes is seen to pass `test`.
-pub(super) fn has_node(input: &Inputs<'_>, out: &Update<'_>, test: impl Fn(&Node) -> bool) -> Result<bool, Need> {
+pub(super) fn has_node(input: &Inputs, out: &Update, test: impl Fn(&Node) -> bool) -> Result<bool, Need> {
     Ok(candidates(input, out)?.is_ok_and(|nodes| Owners::new(input, out).present(nodes).into_iter().any(test)))
 }
 
-fn is_excluded(input: &Inputs<'_>) -> bool {
+fn is_excluded(input: &Inputs) -> bool {
     input.machine.metadata.annotations.contains_key(annotation::EXCLUDE_DRAINING)
 }
 
 /// Whether the drain of that time can no longer matter. A delete from before it was for a replacement, and may have come
 /// to nothing.
-fn is_past(input: &Inputs<'_>, out: &Update<'_>, drained: Time) -> bool {
+fn is_past(input: &Inputs, out: &Update, drained: Time) -> bool {
     is_excluded(input) || out.record.deletion.as_ref().is_some_and(|deletion| drained <= deletion.sent_at)
 }
 
 /// OpenShift skips the hooks along with the drain. Elsewhere a Machine may have work to save and no Node.
-fn is_held_by_hook(input: &Inputs<'_>, out: &Update<'_>) -> Result<bool, Need> {
+fn is_held_by_hook(input: &Inputs, out: &Update) -> Result<bool, Need> {
     if input.machine.spec.lifecycle_hooks.pre_drain.is_empty() {
         return Ok(false);
     }
@@ -55,7 +50,7 @@ fn is_held_by_hook(input: &Inputs<'_>, out: &Update<'_>) -> Result<bool, Need> {
 }
 
 /// Returns once the Nodes are drained or need not be, with the time of that.
-pub(super) fn drain(input: &Inputs<'_>, out: &mut Update<'_>, stage: TeardownStage) -> Result<Time, Stop> {
+pub(super) fn drain(input: &Inputs, out: &mut Update, stage: TeardownStage) -> Result<Time, Stop> {
     let now = input.time.timestamp();
     // A drain is final, except for a Node that registered afterwards, while a hook held the VSI. By a clock that is
     // behind the cluster's, every Node would be newer than its drain.
@@ -71,7 +66,7 @@ pub(super) fn drain(input: &Inputs<'_>, out: &mut Update<'_>, stage: TeardownSta
         out.report(Reason::DrainSkipped(None));
         return Ok(now);
     }
-    let unfinished = |out: &mut Update<'_>, reason, wait| {
+    let unfinished = |out: &mut Update, reason, wait| {
         out.report(reason);
         Stop::Next(input.time.wait_urgently(wait))
     };
@@ -101,7 +96,7 @@ pub(super) fn drain(input: &Inputs<'_>, out: &mut Update<'_>, stage: TeardownSta
 }
 
 /// Returns once the volumes of the Nodes that were drained at `drained` have been detached, or have had their time.
-pub(super) fn await_detach(input: &Inputs<'_>, out: &mut Update<'_>, drained: Time) -> Result<(), Stop> {
+pub(super) fn await_detach(input: &Inputs, out: &mut Update, drained: Time) -> Result<(), Stop> {
     let until = later(drained, DETACH_LIMIT);
     let left = between(input.time.now, until);
     // The pods of a Node that was not drained keep their volumes. A drain in the future was stamped by a clock that is

@@ -8,7 +8,7 @@ use super::queries::Inputs;
 use super::update::Update;
 use crate::actuator::identity::{self, Origin};
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::options::Joining;
+use crate::lifecycle::Joining;
 use crate::lifecycle::report::{Drift, Reason};
 use crate::machine::names::condition;
 use crate::machine::{Location, Phase, Record, SpecReading};
@@ -28,7 +28,7 @@ impl<'a> Found<'a> {
 }
 
 /// Records the VSI, and shows its id and status.
-pub(super) fn remember(input: &Inputs<'_>, out: &mut Update<'_>, found: &Found<'_>) {
+pub(super) fn remember(input: &Inputs, out: &mut Update, found: &Found) {
     let Found { vsi, location, origin } = found;
     if input.machine.status.provider_status.instance_id.as_ref().is_some_and(|id| *id != vsi.id) {
         // Where the link is ours, it was to a predecessor that joined too late.
@@ -47,13 +47,13 @@ pub(super) fn remember(input: &Inputs<'_>, out: &mut Update<'_>, found: &Found<'
 }
 
 /// Notes that VSI `id` has run if the status says so, or any read of this pass, though a later one may not.
-pub(super) fn note_running(input: &Inputs<'_>, record: &mut Record, id: &str) {
+pub(super) fn note_running(input: &Inputs, record: &mut Record, id: &str) {
     let ran = input.stored_status(id) == Some(InstanceStatus::Running) || input.facts.ran.contains(id);
     record.vsi.iter_mut().filter(|recorded| recorded.id == id).for_each(|recorded| recorded.ran |= ran);
 }
 
 /// Records a VSI that is to stay, and publishes all that the rest of the cluster needs of it.
-pub(super) fn sync_instance(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>, found: &Found<'_>) {
+pub(super) fn sync_instance(input: &Inputs, policy: &Policy, out: &mut Update, found: &Found) {
     let vsi = found.vsi;
     remember(input, out, found);
     identity::publish(&mut out.machine, vsi, &input.facts.account, &found.location.region, policy.node_domain());

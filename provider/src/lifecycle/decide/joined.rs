@@ -3,18 +3,16 @@
 use super::nodes::{Owner, Owners};
 use super::queries::Inputs;
 use super::update::Update;
-use crate::boot::evidence::{GuestEvidence, Probe};
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::action::Next;
-use crate::lifecycle::options::Joining;
 use crate::lifecycle::report::{Join, Reason};
+use crate::lifecycle::{GuestEvidence, Joining, Next, Probe};
 use crate::machine::{BootSign, NodeRef, Phase, RecordedVsi, SignSource, Verdict};
 
-pub(super) fn step(input: &Inputs<'_>, vsi: &Instance) -> Next {
+pub(super) fn step(input: &Inputs, vsi: &Instance) -> Next {
     input.time.wait(input.time.starting_interval(vsi).unwrap_or(input.time.joined_interval()))
 }
 
-pub(super) fn set_phase(out: &mut Update<'_>) {
+pub(super) fn set_phase(out: &mut Update) {
     if out.machine.verdict() == Some(Verdict::Joined) {
         out.machine.status.phase = Some(Phase::Running);
     }
@@ -27,8 +25,8 @@ pub(super) fn has_run(recorded: &RecordedVsi, vsi: Option<&Instance>) -> bool {
 
 /// Records the join, if `guest` shows one.
 pub(super) fn note(
-    input: &Inputs<'_>,
-    out: &mut Update<'_>,
+    input: &Inputs,
+    out: &mut Update,
     recorded: &RecordedVsi,
     vsi: Option<&Instance>,
     guest: &GuestEvidence,
@@ -57,7 +55,7 @@ pub(super) fn note(
 }
 
 /// What to say of the join of VSI `id`. `None` if the verdict says so already, and nothing better is known.
-pub(super) fn reason(input: &Inputs<'_>, out: &Update<'_>, id: &str, guest: Option<&GuestEvidence>) -> Option<Reason> {
+pub(super) fn reason(input: &Inputs, out: &Update, id: &str, guest: Option<&GuestEvidence>) -> Option<Reason> {
     let link = out.machine.status.node_ref.as_ref().map(|link| link.name.clone());
     let node = guest.and_then(|guest| guest.nodes.iter().find(|node| Some(&node.name) == link.as_ref()));
     Some(Reason::Joined(match (node, link, input.options.joining) {

@@ -11,9 +11,8 @@ use super::update::Update;
 use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::cohort::{Admission, Candidate};
-use crate::lifecycle::facts::Need;
-use crate::lifecycle::options::Joining;
 use crate::lifecycle::report::{Cohort, Disabled, KeepReason};
+use crate::lifecycle::{Joining, Need};
 use crate::machine::{Record, ReplacementMode};
 
 /// OpenShift approves a node's first certificate only this long after its Machine was created.
@@ -22,7 +21,7 @@ const APPROVAL_WINDOW: Duration = Duration::from_secs(2 * 3600);
 /// A reason to keep the VSI, or else whether its replacement is a trial.
 type Ruling = Result<bool, KeepReason>;
 
-pub(super) fn judge(input: &Inputs<'_>, policy: &Policy, out: &Update<'_>, found: &Found<'_>) -> Result<Ruling, Need> {
+pub(super) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found) -> Result<Ruling, Need> {
     use InstanceStatus::{Failed, Pending, Running, Starting, Stopped};
     let (vsi, record) = (found.vsi, &out.record);
     let changing =
@@ -51,7 +50,7 @@ pub(super) fn judge(input: &Inputs<'_>, policy: &Policy, out: &Update<'_>, found
     cohort(input, policy, vsi, true)
 }
 
-pub(super) fn disabled(input: &Inputs<'_>, policy: &Policy, record: &Record) -> Option<KeepReason> {
+pub(super) fn disabled(input: &Inputs, policy: &Policy, record: &Record) -> Option<KeepReason> {
     Some(KeepReason::Disabled(match &policy.problem {
         _ if input.machine.is_control_plane() => Disabled::ControlPlane,
         _ if record.is_adopted() => Disabled::Adopted,
@@ -62,7 +61,7 @@ pub(super) fn disabled(input: &Inputs<'_>, policy: &Policy, record: &Record) -> 
 }
 
 fn local_user_data(
-    input: &Inputs<'_>,
+    input: &Inputs,
     policy: &Policy,
     record: &Record,
     vsi: &Instance,
@@ -76,17 +75,17 @@ fn local_user_data(
     Ok(local.then_some(KeepReason::Disabled(Disabled::LocalUserData)))
 }
 
-fn window_closed(input: &Inputs<'_>, policy: &Policy) -> Option<KeepReason> {
+fn window_closed(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
     let created = input.machine.metadata.creation_timestamp.filter(|_| input.options.joining == Joining::NodeLink)?;
     let closes = later(created, APPROVAL_WINDOW);
     (policy.deadline(input.time.now) > closes).then_some(KeepReason::ApprovalWindow { closes })
 }
 
-pub(super) fn hold(input: &Inputs<'_>, policy: &Policy) -> Option<KeepReason> {
+pub(super) fn hold(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
     policy.settings.hold_until.filter(|until| input.time.now < *until).map(|until| KeepReason::Hold { until })
 }
 
-fn cohort(input: &Inputs<'_>, policy: &Policy, vsi: &Instance, reserve: bool) -> Result<Ruling, Need> {
+fn cohort(input: &Inputs, policy: &Policy, vsi: &Instance, reserve: bool) -> Result<Ruling, Need> {
     // Without its Secret a Machine's cohort is unknown, and it is blocked anyway.
     let Ok(data) = input.user_data()? else { return Ok(Ok(true)) };
     let (spec, slots) = (&input.reading.spec, policy.settings.trial_slots);
@@ -111,7 +110,7 @@ fn cohort(input: &Inputs<'_>, policy: &Policy, vsi: &Instance, reserve: bool) ->
 }
 
 pub(super) fn blocked(
-    input: &Inputs<'_>,
+    input: &Inputs,
     record: &Record,
     vsi: &Instance,
     max_age: Duration,

@@ -11,9 +11,8 @@ use super::update::{Stop, Update};
 use super::{console, instance, joined};
 use crate::actuator::identity;
 use crate::cloud::{CloudError, Instance, InstanceStatus};
-use crate::lifecycle::action::Next;
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::{KeepReason, Reason};
+use crate::lifecycle::{Need, Next};
 use crate::machine::names::condition;
 use crate::machine::{Claim, Location, Record, ReplaceStage, Verdict};
 
@@ -21,7 +20,7 @@ use crate::machine::{Claim, Location, Record, ReplaceStage, Verdict};
 pub(super) fn read<'a>(
     input: &Inputs<'a>,
     policy: &Policy,
-    out: &mut Update<'_>,
+    out: &mut Update,
     claim: &Claim,
 ) -> Result<(Option<&'a Instance>, Location), Stop> {
     instance::note_running(input, &mut out.record, &claim.id);
@@ -55,7 +54,7 @@ pub(super) fn by_claim<'a>(input: &Inputs<'a>, record: &Record, claim: &Claim) -
 }
 
 /// How old a read of the VSI may be. The slower the Machine changes, the more Machines share one listing.
-fn read_age(input: &Inputs<'_>, record: &Record, id: &str) -> Duration {
+fn read_age(input: &Inputs, record: &Record, id: &str) -> Duration {
     let (machine, time) = (input.machine, input.time);
     let starting = matches!(input.stored_status(id), Some(InstanceStatus::Pending | InstanceStatus::Starting));
     match (&record.deletion, &record.vsi) {
@@ -72,7 +71,7 @@ fn read_age(input: &Inputs<'_>, record: &Record, id: &str) -> Duration {
     }
 }
 
-fn unreadable(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>, error: CloudError) -> Result<Next, Need> {
+fn unreadable(input: &Inputs, policy: &Policy, out: &mut Update, error: CloudError) -> Result<Next, Need> {
     let next = cannot_look(input, out, error.clone());
     let unsigned = matches!(signs_while_unseen(input, policy, out)?, Signs::None(_) | Signs::Unavailable(_));
     let Some(recorded) = &out.record.vsi else { return Ok(next) };
@@ -86,7 +85,7 @@ fn unreadable(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>, error: 
 }
 
 /// The VSI may well be there, and its signs of boot may not last until it shows again.
-fn signs_while_unseen(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>) -> Result<Signs, Need> {
+fn signs_while_unseen(input: &Inputs, policy: &Policy, out: &mut Update) -> Result<Signs, Need> {
     signs::note_without_record(input, policy, out)?;
     console::note_unseen(input, out)?;
     signs::read(input, policy, out, None, false)

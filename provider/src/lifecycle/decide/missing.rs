@@ -11,13 +11,12 @@ use crate::Time;
 use crate::actuator::identity::Origin;
 use crate::clock::{between, later};
 use crate::cloud::{CloudError, Instance, InstanceStatus};
-use crate::lifecycle::action::Next;
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::{Doubt, Reason};
+use crate::lifecycle::{Need, Next};
 use crate::machine::names::condition;
 use crate::machine::{Location, Machine, ReplaceStage};
 
-pub(super) fn cannot_look(input: &Inputs<'_>, out: &mut Update<'_>, error: CloudError) -> Next {
+pub(super) fn cannot_look(input: &Inputs, out: &mut Update, error: CloudError) -> Next {
     out.report(Reason::Unchecked(Doubt::Cloud(error)));
     input.time.retry()
 }
@@ -30,8 +29,8 @@ pub(super) fn failed_for_loss_at(machine: &Machine) -> Option<Time> {
 /// Why a 404 does not count yet, and how long to wait: it can come from a lagging replica, or from a key that cannot see
 /// the VSI.
 pub(super) fn doubt(
-    input: &Inputs<'_>,
-    out: &mut Update<'_>,
+    input: &Inputs,
+    out: &mut Update,
     location: &Location,
     id: &str,
 ) -> Result<Option<(Doubt, Duration)>, Need> {
@@ -71,7 +70,7 @@ pub(super) fn doubt(
 /// VSI `gone` is, and we did not delete it.
 pub(super) fn follow_or_fail<'a>(
     input: &Inputs<'a>,
-    out: &mut Update<'_>,
+    out: &mut Update,
     gone: &str,
     location: Location,
 ) -> Result<Found<'a>, Stop> {
@@ -86,7 +85,7 @@ pub(super) fn follow_or_fail<'a>(
 }
 
 /// A backup from the time of a deletion must not take along the VSI that was built afterwards.
-pub(super) fn came_after_deletion(input: &Inputs<'_>, vsi: &Instance) -> bool {
+pub(super) fn came_after_deletion(input: &Inputs, vsi: &Instance) -> bool {
     input.machine.metadata.deletion_timestamp.is_some_and(|deleted| deleted < input.time.earliest(vsi.created_at))
 }
 
@@ -95,7 +94,7 @@ pub(super) fn came_after_deletion(input: &Inputs<'_>, vsi: &Instance) -> bool {
 /// Anyone can give a VSI the name of one that has gone, so the name alone is not enough.
 pub(super) fn successor_since_backup<'a>(
     input: &Inputs<'a>,
-    out: &Update<'_>,
+    out: &Update,
     location: &Location,
     gone: &str,
 ) -> Result<Read<'a>, Need> {

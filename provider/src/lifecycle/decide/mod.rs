@@ -39,7 +39,7 @@ use crate::machine::names::{FINALIZER, condition};
 use crate::machine::{Claim, MachineState, Phase, TeardownStage};
 
 /// Where it lacks a fact it returns the need for it, and is called again once that is known.
-pub(super) fn decide(input: &Inputs<'_>) -> Result<Decision, Need> {
+pub(super) fn decide(input: &Inputs) -> Result<Decision, Need> {
     let record = input.machine.record();
     let mut out = Update::new(input, record.clone().unwrap_or_default());
     let paused = pause(input, &mut out);
@@ -138,7 +138,7 @@ fn find_instance<'a>(
 }
 
 /// What follows if the migration to Cluster API keeps us from this Machine.
-fn pause(input: &Inputs<'_>, out: &mut Update<'_>) -> Option<Next> {
+fn pause(input: &Inputs, out: &mut Update) -> Option<Next> {
     let named = |api: &Option<String>| api.clone().filter(|api| input.options.migration_gate && !api.is_empty());
     let Some(api) = named(&input.machine.status.authoritative_api) else {
         out.machine.status.authoritative_api = Some(named(&input.machine.spec.authoritative_api)?);
@@ -148,7 +148,7 @@ fn pause(input: &Inputs<'_>, out: &mut Update<'_>) -> Option<Next> {
     out.machine.status.is(condition::PAUSED, "True").then_some(Next::Rest)
 }
 
-fn take_charge(out: &mut Update<'_>) {
+fn take_charge(out: &mut Update) {
     if !out.machine.has_finalizer() {
         out.machine.metadata.finalizers.push(FINALIZER.into());
         out.record.from_birth |= out.machine.status.phase.is_none();
@@ -156,7 +156,7 @@ fn take_charge(out: &mut Update<'_>) {
     protection::note_lost_history(out);
 }
 
-fn show_hooks(out: &mut Update<'_>) {
+fn show_hooks(out: &mut Update) {
     let hooks = out.machine.spec.lifecycle_hooks.clone();
     out.report(Reason::PreDrainHooks(hooks.pre_drain));
     out.report(Reason::PreTerminateHooks(hooks.pre_terminate));

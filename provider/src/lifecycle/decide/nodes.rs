@@ -5,7 +5,7 @@ use super::queries::Inputs;
 use super::timing::Timing;
 use super::update::Update;
 use crate::Time;
-use crate::boot::evidence::Node;
+use crate::lifecycle::Node;
 use crate::machine::{Claim, Machine, ProviderId, Record, SignSource};
 
 /// Whose a Node is.
@@ -48,7 +48,7 @@ pub(super) struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    pub(super) fn new(input: &Inputs<'_>, out: &'a Update<'_>) -> Self {
+    pub(super) fn new(input: &Inputs, out: &'a Update) -> Self {
         Self { machine: &out.machine, record: &out.record, claim: out.claim(), time: input.time }
     }
 

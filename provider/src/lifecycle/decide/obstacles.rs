@@ -5,13 +5,12 @@ use std::time::Duration;
 use super::queries::Inputs;
 use crate::actuator::identity;
 use crate::cloud::{CloudError, ErrorKind, Instance};
-use crate::lifecycle::facts::Need;
-use crate::lifecycle::host::HostError;
+use crate::lifecycle::{HostError, Need};
 use crate::machine::{Problem, Record, vsi_name_problem};
 
 /// Why a VSI could not be built from the spec and the Secret as they are now.
 pub(super) fn first(
-    input: &Inputs<'_>,
+    input: &Inputs,
     record: &Record,
     max_age: Duration,
     in_place_of: Option<&Instance>,

@@ -3,7 +3,7 @@
 use super::queries::Inputs;
 use crate::Time;
 use crate::clock::later;
-use crate::lifecycle::facts::Need;
+use crate::lifecycle::Need;
 use crate::lifecycle::report::SettingsProblem;
 use crate::machine::Settings;
 
@@ -14,7 +14,7 @@ pub(super) struct Policy {
 }
 
 impl Policy {
-    pub(super) fn read(input: &Inputs<'_>) -> Result<Self, Need> {
+    pub(super) fn read(input: &Inputs) -> Result<Self, Need> {
         let read = |set: &str| input.facts.set_annotations.as_ref().ok_or_else(|| Need::SetAnnotations(set.into()));
         let of_set = input.machine.set_name().map(read).transpose()?;
         let own = &input.machine.metadata.annotations;

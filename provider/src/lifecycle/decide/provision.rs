@@ -12,15 +12,14 @@ use crate::Time;
 use crate::actuator::identity::Origin;
 use crate::clock::later;
 use crate::cloud::{CloudError, ErrorKind, InstanceStatus};
-use crate::lifecycle::action::{Action, Next};
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::{Doubt, Reason};
+use crate::lifecycle::{Action, Need, Next};
 use crate::machine::{CreateIntent, Location, Machine, Record};
 
 /// A scale-up shares one listing and one set of look-ups. The cloud itself refuses a name or an id that they got wrong.
 const SHARED: Duration = Duration::from_secs(30);
 
-pub(super) fn step<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<Found<'a>, Stop> {
+pub(super) fn step<'a>(input: &Inputs<'a>, out: &mut Update) -> Result<Found<'a>, Stop> {
     let refusal = match (&input.facts.created, &mut out.record.creating) {
         (Some(Ok(vsi)), Some(intent)) => {
             return Ok(Found { vsi, location: intent.location.clone(), origin: account_for(&mut out.record) });
@@ -78,7 +77,7 @@ pub(super) fn absence_in_doubt_until(record: &mut Record, now: Time) -> Option<T
     (now < until).then_some(until)
 }
 
-fn create(input: &Inputs<'_>, out: &mut Update<'_>, pending: Option<Location>) -> Result<Next, Need> {
+fn create(input: &Inputs, out: &mut Update, pending: Option<Location>) -> Result<Next, Need> {
     if out.record.replacement.is_none() && shows_an_earlier_vsi(input.machine) {
         let message = "the Machine has a providerID, addresses or a Node, but no VSI id and no VSI of its name. \
                        Delete the Machine to get a new one";
@@ -122,11 +121,11 @@ fn shows_an_earlier_vsi(machine: &Machine) -> bool {
         || machine.status.node_ref.is_some()
 }
 
-fn input_age(input: &Inputs<'_>) -> Duration {
+fn input_age(input: &Inputs) -> Duration {
     if input.machine.status.provider_status.creation_is_failing() { RECENT } else { SHARED }.min(input.time.poll)
 }
 
-fn cannot_create(input: &Inputs<'_>, out: &mut Update<'_>, error: CloudError) -> Next {
+fn cannot_create(input: &Inputs, out: &mut Update, error: CloudError) -> Next {
     out.report(Reason::CreateFailed(error.clone()));
     if error.kind == ErrorKind::FixSpec { out.fail(Reason::FailedSpec(error)) } else { input.time.retry() }
 }

@@ -7,11 +7,8 @@ use super::timing::Timing;
 use crate::Time;
 use crate::actuator::identity;
 use crate::boot::UserData;
-use crate::boot::evidence::GuestEvidence;
 use crate::cloud::{CloudError, Instance, InstanceStatus};
-use crate::lifecycle::facts::{Facts, Lookup, Need};
-use crate::lifecycle::host::HostError;
-use crate::lifecycle::options::Options;
+use crate::lifecycle::{Facts, GuestEvidence, HostError, Lookup, Need, Options};
 use crate::machine::{Claim, Location, Machine, Record, SpecReading};
 
 /// A read of one VSI, where `None` is a 404.

@@ -11,18 +11,15 @@ use super::timing::{FRESH, IN_DOUBT, RECENT};
 use super::update::{Stop, Update};
 use super::{console, deletion, keep, provision};
 use crate::Time;
-use crate::boot::evidence::Node;
 use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::action::{Action, Next};
-use crate::lifecycle::facts::Need;
-use crate::lifecycle::options::Joining;
 use crate::lifecycle::report::{DeletionWait, KeepReason, Reason};
+use crate::lifecycle::{Action, Joining, Need, Next, Node};
 use crate::machine::names::{condition, provider_condition};
 use crate::machine::{Deletion, Finding, Location, Machine, Phase, Record, ReplaceStage};
 
 /// Stores the request. The delete is a decision of its own, on signs that are read after this write.
-pub(super) fn request(input: &Inputs<'_>, out: &mut Update<'_>, finding: Finding, trial: bool) -> Next {
+pub(super) fn request(input: &Inputs, out: &mut Update, finding: Finding, trial: bool) -> Next {
     let id = finding.vsi.clone();
     let replacement = out.record.open_replacement(&id, input.time.timestamp());
     (replacement.trial, replacement.finding) = (trial, Some(finding));
@@ -33,7 +30,7 @@ pub(super) fn request(input: &Inputs<'_>, out: &mut Update<'_>, finding: Finding
 }
 
 /// The Go provider clears the providerID and deletes the VSI before it records anything. `id` is going or gone.
-pub(super) fn resume_unrecorded(input: &Inputs<'_>, out: &mut Update<'_>, id: &str) -> bool {
+pub(super) fn resume_unrecorded(input: &Inputs, out: &mut Update, id: &str) -> bool {
     let unrecorded = input.machine.status.phase == Some(Phase::Provisioned)
         && input.machine.spec.provider_id.as_ref().is_none_or(String::is_empty)
         && out.replacement_is_unspent()
@@ -51,7 +48,7 @@ pub(super) fn resume_unrecorded(input: &Inputs<'_>, out: &mut Update<'_>, id: &s
 pub(super) fn step<'a>(
     input: &Inputs<'a>,
     policy: &Policy,
-    out: &mut Update<'_>,
+    out: &mut Update,
     (id, old): (&str, Option<&'a Instance>),
     location: Location,
     stage: ReplaceStage,
@@ -73,10 +70,10 @@ pub(super) fn step<'a>(
 
 /// The old VSI is still there, and is not being deleted.
 fn continue_replacement(
-    input: &Inputs<'_>,
+    input: &Inputs,
     policy: &Policy,
-    out: &mut Update<'_>,
-    old: Found<'_>,
+    out: &mut Update,
+    old: Found,
     stage: ReplaceStage,
 ) -> Result<Next, Need> {
     let vsi = old.vsi;
@@ -119,7 +116,7 @@ fn continue_replacement(
     Ok(deletion::delete(input, out, old, evidence))
 }
 
-fn delete_may_land_until(input: &Inputs<'_>, record: &Record) -> Option<Time> {
+fn delete_may_land_until(input: &Inputs, record: &Record) -> Option<Time> {
     Some(later(record.deletion.as_ref()?.sent_at, IN_DOUBT)).filter(|until| input.time.now < *until)
 }
 
@@ -127,7 +124,7 @@ fn delete_may_land_until(input: &Inputs<'_>, record: &Record) -> Option<Time> {
 /// still land.
 ///
 /// The record follows in a later write: a stage without a record would read as a replacement by the Go provider.
-fn cancel_replacement(input: &Inputs<'_>, out: &mut Update<'_>, vsi: &Instance, why: Option<KeepReason>) -> Next {
+fn cancel_replacement(input: &Inputs, out: &mut Update, vsi: &Instance, why: Option<KeepReason>) -> Next {
     let vsi = vsi.id.clone();
     if let Some(at) = delete_may_land_until(input, &out.record) {
         out.report(Reason::Cancelling { vsi, at, why });
@@ -142,7 +139,7 @@ fn cancel_replacement(input: &Inputs<'_>, out: &mut Update<'_>, vsi: &Instance, 
 }
 
 /// The old VSI is gone.
-fn create_successor<'a>(input: &Inputs<'a>, out: &mut Update<'_>, old: &str) -> Result<Found<'a>, Stop> {
+fn create_successor<'a>(input: &Inputs<'a>, out: &mut Update, old: &str) -> Result<Found<'a>, Stop> {
     out.record.missing_since = None;
     show_in_progress(out, old);
     out.clear(condition::INSTANCE_DELETED);
@@ -158,14 +155,14 @@ fn unpublish(machine: &mut Machine) {
     machine.status.addresses.clear();
 }
 
-fn show_in_progress(out: &mut Update<'_>, id: &str) {
+fn show_in_progress(out: &mut Update, id: &str) {
     unpublish(&mut out.machine);
     out.report(Reason::ReplacementInProgress(id.into()));
     out.report(Reason::replacing(id, &out.record));
 }
 
 /// The approver refuses a successor's certificate while its predecessor's Node is there.
-pub(super) fn remove_old_node(input: &Inputs<'_>, out: &Update<'_>) -> Result<(), Stop> {
+pub(super) fn remove_old_node(input: &Inputs, out: &Update) -> Result<(), Stop> {
     let has_nodes = matches!(input.options.joining, Joining::NodeLink | Joining::NodeAppears);
     let Some(replacement) = out.record.replacement.as_ref().filter(|_| has_nodes) else { return Ok(()) };
     // A failure holds nothing up: each later pass tries again.

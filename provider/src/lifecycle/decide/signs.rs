@@ -7,11 +7,9 @@ use super::queries::Inputs;
 use super::update::Update;
 use crate::Time;
 use crate::actuator::identity::dns_names;
-use crate::boot::evidence::{GuestEvidence, Probe};
 use crate::cloud::Instance;
-use crate::lifecycle::facts::Need;
-use crate::lifecycle::options::Joining;
 use crate::lifecycle::report::{NoEvidence, Reason};
+use crate::lifecycle::{GuestEvidence, Joining, Need, Probe};
 use crate::machine::{BootSign, Machine, Note, SignSource, Verdict};
 
 /// No message has room for more, and the notes are stored during a replacement.
@@ -28,16 +26,16 @@ pub(super) enum Signs {
 }
 
 /// Whether [`read`] will keep the VSI, whatever it goes on to see.
-pub(super) fn has_shown_life(input: &Inputs<'_>, out: &Update<'_>, vsi: &Instance) -> bool {
+pub(super) fn has_shown_life(input: &Inputs, out: &Update, vsi: &Instance) -> bool {
     let ran = out.record.vsi.as_ref().is_some_and(|recorded| joined::has_run(recorded, Some(vsi)));
     out.record.boot.is_some() || out.has_joined() || (ran && input.options.joining == Joining::Unwatched)
 }
 
 /// Reads the signs of the recorded VSI, and stores the best.
 pub(super) fn read(
-    input: &Inputs<'_>,
+    input: &Inputs,
     policy: &Policy,
-    out: &mut Update<'_>,
+    out: &mut Update,
     vsi: Option<&Instance>,
     fresh: bool,
 ) -> Result<Signs, Need> {
@@ -77,7 +75,7 @@ pub(super) fn read(
 }
 
 /// Notes the signs of a VSI that has not been read yet, so that its age is unknown. They may not last until it has.
-pub(super) fn note_without_record(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>) -> Result<(), Need> {
+pub(super) fn note_without_record(input: &Inputs, policy: &Policy, out: &mut Update) -> Result<(), Need> {
     let Some(claim) = out.claim().filter(|claim| claim.confirmed && out.record.vsi.is_none()) else { return Ok(()) };
     let born = match out.record.follows_replacement(input.machine, &claim.id) {
         true => input.machine.replacement_times(input.time.timestamp()).0,
@@ -90,7 +88,7 @@ pub(super) fn note_without_record(input: &Inputs<'_>, policy: &Policy, out: &mut
 }
 
 /// Notes the best sign of VSI `id`, which was not created before `born`.
-fn note_guest(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>, id: &str, born: Time, guest: &GuestEvidence) {
+fn note_guest(input: &Inputs, policy: &Policy, out: &mut Update, id: &str, born: Time, guest: &GuestEvidence) {
     let owners = Owners::new(input, out);
     let fits = |name: &str, created_at| owners.is_named_like_machine(name) && created_at >= born;
     let nodes = guest.nodes.iter().filter(|node| match owners.of(node) {
@@ -108,7 +106,7 @@ fn note_guest(input: &Inputs<'_>, policy: &Policy, out: &mut Update<'_>, id: &st
 
 /// Keeps the sign that shows the most progress, which is the one whose verdict comes first. Only a CSR's depends on the
 /// node domain.
-pub(super) fn note(out: &mut Update<'_>, node_domain: Option<&str>, sign: BootSign) {
+pub(super) fn note(out: &mut Update, node_domain: Option<&str>, sign: BootSign) {
     let verdict = |sign: &BootSign| booted(&out.machine, node_domain, sign.clone(), Vec::new()).verdict();
     let stored = out.record.boot.as_ref().filter(|stored| stored.vsi == sign.vsi);
     if stored.is_none_or(|stored| verdict(&sign) < verdict(stored)) {
@@ -122,7 +120,7 @@ fn booted(machine: &Machine, node_domain: Option<&str>, sign: BootSign, notes: V
     Reason::Booted { sign, expected, notes }
 }
 
-fn stale_nodes(owners: &Owners<'_>, guest: &GuestEvidence) -> Vec<Note> {
+fn stale_nodes(owners: &Owners, guest: &GuestEvidence) -> Vec<Note> {
     let is_stale = |node: &&_| matches!(owners.of(node), Owner::Predecessor | Owner::Other);
     let mut stale: Vec<_> = guest.nodes.iter().filter(is_stale).collect();
     stale.sort_by_key(|node| &node.name);

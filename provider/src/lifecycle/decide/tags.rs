@@ -8,18 +8,17 @@ use super::update::Update;
 use crate::actuator::tagging::{self, Tags};
 use crate::clock::{between, later};
 use crate::cloud::{CloudError, InstanceStatus};
-use crate::lifecycle::action::{Action, Next};
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::Reason;
+use crate::lifecycle::{Action, Need, Next};
 use crate::machine::Tag;
 use crate::machine::names::condition;
 
 pub(super) fn sync_tags(
-    input: &Inputs<'_>,
+    input: &Inputs,
     policy: &Policy,
-    out: &mut Update<'_>,
+    out: &mut Update,
     wait: Next,
-    Found { vsi, location, .. }: Found<'_>,
+    Found { vsi, location, .. }: Found,
 ) -> Result<Next, Need> {
     if !tagging::readable(input.reading) {
         return Ok(wait);
@@ -60,7 +59,7 @@ pub(super) fn sync_tags(
     Ok(Next::Act(Action::Retag { location, crn, attach: wanted, detach }))
 }
 
-fn failed(input: &Inputs<'_>, out: &mut Update<'_>, wait: Next, error: &CloudError) -> Next {
+fn failed(input: &Inputs, out: &mut Update, wait: Next, error: &CloudError) -> Next {
     out.report(Reason::TaggingFailed(error.clone()));
     wait.no_later_than(later(input.time.now, input.time.retry_interval()))
 }

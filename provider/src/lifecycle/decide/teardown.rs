@@ -10,11 +10,9 @@ use super::timing::{BRISK, FRESH, IN_DOUBT};
 use super::update::{Stop, Update};
 use super::{deletion, drain, lookup, missing, protection};
 use crate::actuator::identity::{self, Origin};
-use crate::boot::evidence::Node;
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
-use crate::lifecycle::action::{Action, Next};
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::{DeletionWait, Doubt};
+use crate::lifecycle::{Action, Need, Next, Node};
 use crate::machine::names::{FINALIZER, condition};
 use crate::machine::{Phase, Record, TeardownStage, Verdict};
 
@@ -26,7 +24,7 @@ enum Remains<'a> {
     Unsure(DeletionWait, Duration),
 }
 
-pub(super) fn step(input: &Inputs<'_>, out: &mut Update<'_>, mut stage: TeardownStage) -> Result<Next, Stop> {
+pub(super) fn step(input: &Inputs, out: &mut Update, mut stage: TeardownStage) -> Result<Next, Stop> {
     let status = &mut out.machine.status;
     (status.phase, status.error_reason, status.error_message) = (Some(Phase::Deleting), None, None);
     if out.machine.verdict() != Some(Verdict::Joined) {
@@ -39,7 +37,7 @@ pub(super) fn step(input: &Inputs<'_>, out: &mut Update<'_>, mut stage: Teardown
         out.clear(condition::DRAINED);
         stage = TeardownStage::Draining;
     }
-    let drain_and_hooks = |out: &mut Update<'_>| match drain::drain(input, out, stage)? {
+    let drain_and_hooks = |out: &mut Update| match drain::drain(input, out, stage)? {
         drained if input.machine.spec.lifecycle_hooks.pre_terminate.is_empty() => Ok(drained),
         _ => Err(Stop::Next(input.time.wait(input.time.joined_interval()))),
     };
@@ -67,12 +65,12 @@ pub(super) fn step(input: &Inputs<'_>, out: &mut Update<'_>, mut stage: Teardown
 
 /// Until its VSI is known, a Machine's Node cannot be told from another's unless it carries that VSI's id, and nor can
 /// the Machine be said to have none.
-fn knows_its_nodes(input: &Inputs<'_>, out: &Update<'_>) -> Result<bool, Need> {
+fn knows_its_nodes(input: &Inputs, out: &Update) -> Result<bool, Need> {
     Ok((out.record.vsi.is_some() && out.record.missing_since.is_none())
         || (out.claim().is_some_and(|claim| claim.confirmed) && drain::has_node(input, out, Node::has_provider_id)?))
 }
 
-fn remains<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<Remains<'a>, Need> {
+fn remains<'a>(input: &Inputs<'a>, out: &mut Update) -> Result<Remains<'a>, Need> {
     let Some(claim) = out.claim() else { return unrecorded_instance(input, out) };
     Ok(match lookup::by_claim(input, &out.record, &claim)? {
         Err(error) => unsure(input, error),
@@ -103,7 +101,7 @@ fn remains<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<Remains<'a>, 
 }
 
 /// Looks for a VSI that was created for this Machine and whose id was never stored.
-fn unrecorded_instance<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<Remains<'a>, Need> {
+fn unrecorded_instance<'a>(input: &Inputs<'a>, out: &mut Update) -> Result<Remains<'a>, Need> {
     let pending = pending_location(&out.record);
     let found = match input.location(pending.or(out.record.vsi.as_ref().map(|vsi| &vsi.location)))? {
         Ok(location) => input.by_name(&out.record, &location, FRESH)?.map(|found| found.map(|vsi| (vsi, location))),
@@ -128,7 +126,7 @@ fn unrecorded_instance<'a>(input: &Inputs<'a>, out: &mut Update<'_>) -> Result<R
     })
 }
 
-fn take_for_deletion<'a>(input: &Inputs<'_>, out: &mut Update<'_>, found: Found<'a>) -> Remains<'a> {
+fn take_for_deletion<'a>(input: &Inputs, out: &mut Update, found: Found<'a>) -> Remains<'a> {
     instance::remember(input, out, &found);
     // With the providerID and `instanceId` in agreement on another VSI, the record would be overruled.
     out.machine.spec.provider_id = None;
@@ -136,24 +134,24 @@ fn take_for_deletion<'a>(input: &Inputs<'_>, out: &mut Update<'_>, found: Found<
 }
 
 /// A namesake that we neither created nor adopted.
-fn is_foreign(input: &Inputs<'_>, record: &Record, vsi: &Instance) -> bool {
+fn is_foreign(input: &Inputs, record: &Record, vsi: &Instance) -> bool {
     vsi.status == InstanceStatus::Deleting
         || (record.from_birth
             && (protection::may_predate_machine(input, vsi) || missing::came_after_deletion(input, vsi)))
 }
 
 /// A request that was still open when the Machine got its VSI, so long ago that its VSI would be listed by now.
-fn requests_have_lapsed(input: &Inputs<'_>, record: &Record) -> bool {
+fn requests_have_lapsed(input: &Inputs, record: &Record) -> bool {
     let outlived = record.vsi.as_ref().is_some_and(|vsi| !record.is_replacing(&vsi.id));
     outlived && record.creating.as_ref().is_some_and(|intent| input.time.elapsed(intent.sent_at) > IN_DOUBT * 2)
 }
 
-fn unsure<'a>(input: &Inputs<'_>, error: CloudError) -> Remains<'a> {
+fn unsure<'a>(input: &Inputs, error: CloudError) -> Remains<'a> {
     Remains::Unsure(DeletionWait::Doubt(Doubt::Cloud(error)), input.time.retry_interval())
 }
 
 /// Deletes the Nodes of the Machine's VSI and of the one that it replaced, and then removes the finalizer.
-fn release(input: &Inputs<'_>, out: &mut Update<'_>) -> Result<Next, Need> {
+fn release(input: &Inputs, out: &mut Update) -> Result<Next, Need> {
     let (tried, owners) = (&input.facts.nodes_deleted, Owners::new(input, out));
     let is_ours = |node: &&Node| matches!(owners.of(node), Owner::Present | Owner::Predecessor);
     let failure = match drain::candidates(input, out)? {

@@ -7,8 +7,7 @@ use chrono::{SubsecRound as _, TimeDelta};
 use crate::Time;
 use crate::clock::{between, later};
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::action::Next;
-use crate::lifecycle::queue::Priority;
+use crate::lifecycle::{Next, Priority};
 use crate::machine::{Record, RecordedVsi};
 
 /// A read that begins after it is asked for.

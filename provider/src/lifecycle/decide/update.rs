@@ -3,9 +3,8 @@
 use super::queries::Inputs;
 use crate::Time;
 use crate::cloud::Instance;
-use crate::lifecycle::action::{Action, Next};
-use crate::lifecycle::facts::Need;
 use crate::lifecycle::report::{self, Decision, Reason, Reasons};
+use crate::lifecycle::{Action, Need, Next};
 use crate::machine::names::{annotation, condition};
 use crate::machine::{Claim, Machine, MachineStatus, Phase, Record, ReplaceStage, Verdict};
 
