@@ -1,12 +1,9 @@
 //! A VSI whose guest has not joined: wait for its deadline, and then keep it or replace it.
 
-use super::instance::Found;
-use super::policy::Policy;
-use super::queries::Inputs;
-use super::signs::Signs;
-use super::timing::{BRISK, USUAL_CHANGE};
-use super::update::Update;
-use super::{console, keep, replace};
+use super::replace;
+use super::shared::signs::Signs;
+use super::shared::timing::{BRISK, USUAL_CHANGE};
+use super::shared::{Found, Inputs, Policy, Update, console, keep};
 use crate::Time;
 use crate::clock::{between, later};
 use crate::cloud::{Instance, InstanceStatus};

@@ -1,36 +1,17 @@
 //! Every decision, as one pure function of what has been observed.
 //!
-//! Each state has a file, listed first below. They never import one another in a circle: a state that leads to another
-//! returns what it found, and the next step is taken here.
+//! Each state has a file. One that ends in a VSI returns it, and the next step is taken here.
 
 mod boot;
 mod joined;
 mod provision;
 mod replace;
+mod shared;
 mod teardown;
 
-mod console;
-mod deletion;
-mod drain;
-mod instance;
-mod keep;
-mod lookup;
-mod missing;
-mod nodes;
-mod obstacles;
-mod policy;
-mod protection;
-mod queries;
-mod signs;
-mod tags;
-mod timing;
-mod update;
-
-use self::instance::Found;
-use self::policy::Policy;
-pub(super) use self::queries::Inputs;
-use self::signs::Signs;
-use self::update::{Stop, Update};
+pub(super) use self::shared::Inputs;
+use self::shared::signs::{self, Signs};
+use self::shared::{Found, Policy, Stop, Update, console, instance, join, lookup, missing, protection, tags};
 use super::action::Next;
 use super::facts::Need;
 use super::report::{Decision, DeletionWait, Doubt, Reason};
@@ -110,7 +91,7 @@ fn live<'a>(
         (Signs::Joined, None) => joined::step(input, vsi),
         (signs, None) => boot::step(input, policy, out, &found, signs)?,
     };
-    joined::set_phase(out);
+    join::set_phase(out);
     // What never holds a Machine up is done while it waits.
     if matches!(next, Next::Wait(..)) {
         replace::remove_old_node(input, out)?;

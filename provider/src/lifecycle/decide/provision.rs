@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use super::instance::Found;
-use super::missing::cannot_look;
-use super::obstacles;
-use super::queries::Inputs;
-use super::timing::{FRESH, IN_DOUBT, RECENT};
-use super::update::{Stop, Update};
+use super::shared::missing::cannot_look;
+use super::shared::timing::{FRESH, IN_DOUBT, RECENT};
+use super::shared::{Found, Inputs, Stop, Update, obstacles};
 use crate::Time;
 use crate::actuator::identity::Origin;
 use crate::clock::later;

@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use super::instance::{self, Found};
-use super::nodes::{Owner, Owners};
-use super::policy::Policy;
-use super::queries::Inputs;
-use super::signs::{self, Signs};
-use super::timing::{FRESH, IN_DOUBT, RECENT};
-use super::update::{Stop, Update};
-use super::{console, deletion, keep, provision};
+use super::provision;
+use super::shared::nodes::{Owner, Owners};
+use super::shared::signs::{self, Signs};
+use super::shared::timing::{FRESH, IN_DOUBT, RECENT};
+use super::shared::{Found, Inputs, Policy, Stop, Update, console, deletion, instance, keep};
 use crate::Time;
 use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};

@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use super::instance::{self, Found};
-use super::nodes::{Owner, Owners};
 use super::provision::{absence_in_doubt_until, account_for, pending_location};
-use super::queries::Inputs;
-use super::timing::{BRISK, FRESH, IN_DOUBT};
-use super::update::{Stop, Update};
-use super::{deletion, drain, lookup, missing, protection};
+use super::shared::nodes::{Owner, Owners};
+use super::shared::timing::{BRISK, FRESH, IN_DOUBT};
+use super::shared::{Found, Inputs, Stop, Update, deletion, drain, instance, lookup, missing, protection};
 use crate::actuator::identity::{self, Origin};
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
 use crate::lifecycle::report::{DeletionWait, Doubt};

@@ -3,12 +3,9 @@
 use std::time::Duration;
 
 use super::missing::{self, cannot_look};
-use super::policy::Policy;
-use super::queries::Inputs;
 use super::signs::{self, Signs};
 use super::timing::{FRESH, RECENT};
-use super::update::{Stop, Update};
-use super::{console, instance, joined};
+use super::{Inputs, Policy, Stop, Update, console, instance, join};
 use crate::actuator::identity;
 use crate::cloud::{CloudError, Instance, InstanceStatus};
 use crate::lifecycle::report::{KeepReason, Reason};
@@ -17,7 +14,7 @@ use crate::machine::names::condition;
 use crate::machine::{Claim, Location, Record, ReplaceStage, Verdict};
 
 /// The VSI, or `None` once it is known to be gone.
-pub(super) fn read<'a>(
+pub(crate) fn read<'a>(
     input: &Inputs<'a>,
     policy: &Policy,
     out: &mut Update,
@@ -44,7 +41,7 @@ pub(super) fn read<'a>(
 type Located<'a> = Result<(Option<&'a Instance>, Location), CloudError>;
 
 /// The cloud's answer for the claimed id, and where it was asked.
-pub(super) fn by_claim<'a>(input: &Inputs<'a>, record: &Record, claim: &Claim) -> Result<Located<'a>, Need> {
+pub(crate) fn by_claim<'a>(input: &Inputs<'a>, record: &Record, claim: &Claim) -> Result<Located<'a>, Need> {
     Ok(match input.location(record.vsi.as_ref().map(|vsi| &vsi.location))? {
         Ok(location) => {
             input.by_id(&location, &claim.id, read_age(input, record, &claim.id))?.map(|found| (found, location))
@@ -80,7 +77,7 @@ fn unreadable(input: &Inputs, policy: &Policy, out: &mut Update, error: CloudErr
     } else if unsigned && input.time.cautious_now() >= policy.deadline(recorded.created_at) {
         out.report(Reason::Kept { finding: None, why: KeepReason::Unreadable(error) });
     }
-    joined::set_phase(out);
+    join::set_phase(out);
     Ok(next)
 }
 

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use super::policy::Policy;
-use super::queries::Inputs;
-use super::update::Update;
+use super::{Inputs, Policy, Update};
 use crate::cloud::Instance;
 use crate::lifecycle::Joining;
 use crate::lifecycle::report::Reason;
@@ -15,7 +13,7 @@ use crate::machine::{Machine, Record, Verdict};
 const UNWATCHED: Duration = Duration::from_secs(3600);
 
 /// Makes the record and the status agree.
-pub(super) fn recover(input: &Inputs, out: &mut Update) {
+pub(crate) fn recover(input: &Inputs, out: &mut Update) {
     out.record.recover(input.machine, input.time.timestamp());
     // Where the link is ours, the status can still have the one to a predecessor that joined too late.
     let shown = input.machine.status.provider_status.instance_id.as_ref().filter(|id| out.record.is_replacing(id));
@@ -25,7 +23,7 @@ pub(super) fn recover(input: &Inputs, out: &mut Update) {
 
 /// A boot check leaves no trace, so a VSI whose deadline passed long ago with nobody looking may have served since.
 /// That is how a restored standalone state looks, as it keeps each uid.
-pub(super) fn spare_unwatched(input: &Inputs, policy: &Policy, out: &mut Update) {
+pub(crate) fn spare_unwatched(input: &Inputs, policy: &Policy, out: &mut Update) {
     let booting = input.options.joining == Joining::Probe && input.machine.verdict() == Some(Verdict::Booting);
     if let Some(vsi) = out.record.vsi.as_mut().filter(|_| booting) {
         vsi.adopted |= input.time.elapsed(policy.deadline(input.time.latest(vsi.created_at))) > UNWATCHED;
@@ -33,19 +31,19 @@ pub(super) fn spare_unwatched(input: &Inputs, policy: &Policy, out: &mut Update)
 }
 
 /// Either provider sets the phase before it asks for a VSI, and we keep a record from the moment we add the finalizer.
-pub(super) fn note_lost_history(out: &mut Update) {
+pub(crate) fn note_lost_history(out: &mut Update) {
     let Record { from_birth, creating, vsi, .. } = &out.record;
     if out.machine.status.phase.is_none() && !from_birth && creating.is_none() && vsi.is_none() {
         out.report(Reason::NoHistory);
     }
 }
 
-pub(super) fn shows_adoption(machine: &Machine) -> bool {
+pub(crate) fn shows_adoption(machine: &Machine) -> bool {
     machine.status.with_reason(condition::REPLACEABLE, condition::ADOPTED).is_some()
 }
 
 /// Shows the protection in the status, so that it outlasts the record. A join shows by itself.
-pub(super) fn show(out: &mut Update) {
+pub(crate) fn show(out: &mut Update) {
     let (shown, recorded) = (out.machine.status.provider_status.instance_id.as_ref(), out.record.vsi.as_ref());
     let Some(id) = shown.filter(|id| recorded.is_none_or(|vsi| vsi.id == **id)) else { return };
     let reason = if out.machine.verdict() == Some(Verdict::Joined) || out.machine.is_deleting() {
@@ -59,6 +57,6 @@ pub(super) fn show(out: &mut Update) {
 }
 
 /// Whether the VSI may be older than the Machine. Either clock may be wrong.
-pub(super) fn may_predate_machine(input: &Inputs, vsi: &Instance) -> bool {
+pub(crate) fn may_predate_machine(input: &Inputs, vsi: &Instance) -> bool {
     input.machine.metadata.creation_timestamp.is_none_or(|created| input.time.earliest(vsi.created_at) < created)
 }

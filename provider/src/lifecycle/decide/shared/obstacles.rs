@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::queries::Inputs;
+use super::Inputs;
 use crate::actuator::identity;
 use crate::cloud::{CloudError, ErrorKind, Instance};
 use crate::lifecycle::{HostError, Need};
 use crate::machine::{Problem, Record, vsi_name_problem};
 
 /// Why a VSI could not be built from the spec and the Secret as they are now.
-pub(super) fn first(
+pub(crate) fn first(
     input: &Inputs,
     record: &Record,
     max_age: Duration,

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use super::instance::Found;
-use super::queries::Inputs;
-use super::update::Update;
+use super::{Found, Inputs, Update};
 use crate::cloud::InstanceStatus;
 use crate::lifecycle::report::{DeletionWait, Reason, delete_fell_back};
 use crate::lifecycle::{Action, Evidence, Next};
@@ -14,12 +12,12 @@ use crate::machine::{Deletion, Record};
 const OVERDUE: Duration = Duration::from_secs(10 * 60);
 
 /// Whether [`delete`] would send a request for a VSI that is not `deleting`.
-pub(super) fn is_due(input: &Inputs, record: &Record) -> bool {
+pub(crate) fn is_due(input: &Inputs, record: &Record) -> bool {
     let paused = record.deletion.as_ref().and_then(|deletion| input.time.pause_after(deletion.sent_at));
     input.facts.deleted.is_none() && paused.is_none()
 }
 
-pub(super) fn delete(input: &Inputs, out: &mut Update, found: Found, evidence: Option<Box<Evidence>>) -> Next {
+pub(crate) fn delete(input: &Inputs, out: &mut Update, found: Found, evidence: Option<Box<Evidence>>) -> Next {
     let Found { vsi, location, .. } = found;
     let (now, going) = (input.time.timestamp(), vsi.status == InstanceStatus::Deleting);
     let send = !going && is_due(input, &out.record);
@@ -42,7 +40,7 @@ pub(super) fn delete(input: &Inputs, out: &mut Update, found: Found, evidence: O
 }
 
 /// Says what a deletion waits for. One that has taken 10 minutes is overdue, whatever the cause.
-pub(super) fn show(input: &Inputs, out: &mut Update, wait: DeletionWait) {
+pub(crate) fn show(input: &Inputs, out: &mut Update, wait: DeletionWait) {
     // Until a request is sent, the wait counts from when the drain and the hooks let go.
     let let_go = [condition::DRAINED, condition::TERMINABLE]
         .map(|kind| out.machine.status.condition(kind)?.last_transition_time);

@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use super::instance::Found;
-use super::policy::Policy;
-use super::queries::Inputs;
-use super::signs;
 use super::timing::BRISK;
-use super::update::Update;
+use super::{Found, Inputs, Policy, Update, signs};
 use crate::clock::{between, later};
 use crate::cloud::{ErrorKind, Instance, InstanceStatus};
 use crate::lifecycle::console::{Sample, Sampling};
@@ -30,7 +26,7 @@ fn sampling<'a>(input: &Inputs<'a>, out: &Update, id: &str) -> Result<Option<&'a
 }
 
 /// Notes what a finished sample shows. The first time round, that ends in having it kept.
-pub(super) fn collect_sample(input: &Inputs, out: &mut Update, vsi: &Instance) -> Result<Option<Next>, Need> {
+pub(crate) fn collect_sample(input: &Inputs, out: &mut Update, vsi: &Instance) -> Result<Option<Next>, Need> {
     let Some(Sampling::Taken(sample)) = sampling(input, out, &vsi.id)? else { return Ok(None) };
     let Some(kept) = &input.facts.kept else {
         return Ok(Some(Next::Act(Action::KeepEvidence(evidence(input, vsi, Some(sample))))));
@@ -42,7 +38,7 @@ pub(super) fn collect_sample(input: &Inputs, out: &mut Update, vsi: &Instance) -
 }
 
 /// Notes a sign in a finished sample of a VSI that cannot be read, as the sample would not outlive this process.
-pub(super) fn note_unseen(input: &Inputs, out: &mut Update) -> Result<(), Need> {
+pub(crate) fn note_unseen(input: &Inputs, out: &mut Update) -> Result<(), Need> {
     if let Some(id) = out.record.vsi.as_ref().map(|vsi| vsi.id.clone())
         && let Some(Sampling::Taken(sample)) = sampling(input, out, &id)?
     {
@@ -58,7 +54,7 @@ fn note_ignition(input: &Inputs, out: &mut Update, id: &str, sample: &Sample) {
 }
 
 /// Fits the sampling into a wait. A replacement that is due is never put off for it.
-pub(super) fn sample_meanwhile(
+pub(crate) fn sample_meanwhile(
     input: &Inputs,
     policy: &Policy,
     out: &Update,
@@ -81,7 +77,7 @@ pub(super) fn sample_meanwhile(
 }
 
 /// What to keep of a VSI that is deleted without a console sample, which would have been kept already.
-pub(super) fn unsampled_evidence(input: &Inputs, record: &Record, vsi: &Instance) -> Option<Box<Evidence>> {
+pub(crate) fn unsampled_evidence(input: &Inputs, record: &Record, vsi: &Instance) -> Option<Box<Evidence>> {
     (record.deletion.is_none() && record.console.is_none()).then(|| evidence(input, vsi, None))
 }
 

@@ -1,10 +1,7 @@
 //! Keeps a VSI's tags as its spec has them. That is done only while the Machine waits, and never holds it up.
 
-use super::instance::Found;
-use super::policy::Policy;
-use super::queries::Inputs;
 use super::timing::RETRY;
-use super::update::Update;
+use super::{Found, Inputs, Policy, Update};
 use crate::actuator::tagging::{self, Tags};
 use crate::clock::{between, later};
 use crate::cloud::{CloudError, InstanceStatus};
@@ -13,7 +10,7 @@ use crate::lifecycle::{Action, Need, Next};
 use crate::machine::Tag;
 use crate::machine::names::condition;
 
-pub(super) fn sync_tags(
+pub(crate) fn sync_tags(
     input: &Inputs,
     policy: &Policy,
     out: &mut Update,

@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::nodes::Owners;
-use super::queries::Inputs;
-use super::signs;
 use super::timing::{BRISK, QUICK};
-use super::update::{Stop, Update};
+use super::{Inputs, Stop, Update, signs};
 use crate::Time;
 use crate::clock::{between, later};
 use crate::lifecycle::report::Reason;
@@ -18,7 +16,7 @@ use crate::machine::{BootSign, SignSource, TeardownStage};
 const DETACH_LIMIT: Duration = Duration::from_secs(2 * 60);
 
 /// The Nodes that might be the Machine's.
-pub(super) fn candidates<'a>(input: &Inputs<'a>, out: &Update) -> Result<Result<&'a [Node], &'a HostError>, Need> {
+pub(crate) fn candidates<'a>(input: &Inputs<'a>, out: &Update) -> Result<Result<&'a [Node], &'a HostError>, Need> {
     if out.claim().is_none() && out.machine.status.node_ref.is_none() {
         return Ok(Ok(&[]));
     }
@@ -26,7 +24,7 @@ pub(super) fn candidates<'a>(input: &Inputs<'a>, out: &Update) -> Result<Result<
 }
 
 /// Whether one of the present VSI's Nodes is seen to pass `test`.
-pub(super) fn has_node(input: &Inputs, out: &Update, test: impl Fn(&Node) -> bool) -> Result<bool, Need> {
+pub(crate) fn has_node(input: &Inputs, out: &Update, test: impl Fn(&Node) -> bool) -> Result<bool, Need> {
     Ok(candidates(input, out)?.is_ok_and(|nodes| Owners::new(input, out).present(nodes).into_iter().any(test)))
 }
 
@@ -50,7 +48,7 @@ fn is_held_by_hook(input: &Inputs, out: &Update) -> Result<bool, Need> {
 }
 
 /// Returns once the Nodes are drained or need not be, with the time of that.
-pub(super) fn drain(input: &Inputs, out: &mut Update, stage: TeardownStage) -> Result<Time, Stop> {
+pub(crate) fn drain(input: &Inputs, out: &mut Update, stage: TeardownStage) -> Result<Time, Stop> {
     let now = input.time.timestamp();
     // A drain is final, except for a Node that registered afterwards, while a hook held the VSI. By a clock that is
     // behind the cluster's, every Node would be newer than its drain.
@@ -96,7 +94,7 @@ pub(super) fn drain(input: &Inputs, out: &mut Update, stage: TeardownStage) -> R
 }
 
 /// Returns once the volumes of the Nodes that were drained at `drained` have been detached, or have had their time.
-pub(super) fn await_detach(input: &Inputs, out: &mut Update, drained: Time) -> Result<(), Stop> {
+pub(crate) fn await_detach(input: &Inputs, out: &mut Update, drained: Time) -> Result<(), Stop> {
     let until = later(drained, DETACH_LIMIT);
     let left = between(input.time.now, until);
     // The pods of a Node that was not drained keep their volumes. A drain in the future was stamped by a clock that is

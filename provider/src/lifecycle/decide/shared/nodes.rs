@@ -1,16 +1,15 @@
 //! The one rule for whose a Node is. The verdict, the drain and a Node's deletion all go by it.
 
 use super::missing::failed_for_loss_at;
-use super::queries::Inputs;
 use super::timing::Timing;
-use super::update::Update;
+use super::{Inputs, Update};
 use crate::Time;
 use crate::lifecycle::Node;
 use crate::machine::{Claim, Machine, ProviderId, Record, SignSource};
 
 /// Whose a Node is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Owner {
+pub(crate) enum Owner {
     /// The Machine's present VSI.
     Present,
     /// The VSI that the present one replaced.
@@ -24,23 +23,23 @@ pub(super) enum Owner {
 }
 
 impl Node {
-    pub(super) fn instance_id(&self) -> Option<&str> {
+    pub(crate) fn instance_id(&self) -> Option<&str> {
         ProviderId::instance_in(self.provider_id.as_deref())
     }
 
     /// A kubelet on IBM Cloud registers without one, and the cloud controller adds it later.
-    pub(super) fn has_provider_id(&self) -> bool {
+    pub(crate) fn has_provider_id(&self) -> bool {
         self.provider_id.as_ref().is_some_and(|id| !id.is_empty())
     }
 }
 
 /// As the approver compares them.
-pub(super) fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.trim_end_matches('.').eq_ignore_ascii_case(b.trim_end_matches('.'))
 }
 
 /// Tells whose Nodes are, by what is known of a Machine so far.
-pub(super) struct Owners<'a> {
+pub(crate) struct Owners<'a> {
     machine: &'a Machine,
     record: &'a Record,
     claim: Option<Claim>,
@@ -48,20 +47,20 @@ pub(super) struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    pub(super) fn new(input: &Inputs, out: &'a Update) -> Self {
+    pub(crate) fn new(input: &Inputs, out: &'a Update) -> Self {
         Self { machine: &out.machine, record: &out.record, claim: out.claim(), time: input.time }
     }
 
-    pub(super) fn is_named_like_machine(&self, name: &str) -> bool {
+    pub(crate) fn is_named_like_machine(&self, name: &str) -> bool {
         same_name(name.split('.').next().unwrap_or_default(), self.machine.name())
     }
 
-    pub(super) fn of(&self, node: &Node) -> Owner {
+    pub(crate) fn of(&self, node: &Node) -> Owner {
         if node.has_provider_id() { self.owner_by_id(node) } else { self.owner_by_name(node) }
     }
 
     /// The present VSI's Nodes.
-    pub(super) fn present<'s>(&self, nodes: &'s [Node]) -> Vec<&'s Node> {
+    pub(crate) fn present<'s>(&self, nodes: &'s [Node]) -> Vec<&'s Node> {
         nodes.iter().filter(|node| self.of(node) == Owner::Present).collect()
     }
 

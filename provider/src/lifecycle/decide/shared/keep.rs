@@ -2,12 +2,8 @@
 
 use std::time::Duration;
 
-use super::instance::Found;
-use super::obstacles;
-use super::policy::Policy;
-use super::queries::Inputs;
 use super::timing::{FRESH, RECENT};
-use super::update::Update;
+use super::{Found, Inputs, Policy, Update, obstacles};
 use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::cohort::{Admission, Candidate};
@@ -21,7 +17,7 @@ const APPROVAL_WINDOW: Duration = Duration::from_secs(2 * 3600);
 /// A reason to keep the VSI, or else whether its replacement is a trial.
 type Ruling = Result<bool, KeepReason>;
 
-pub(super) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found) -> Result<Ruling, Need> {
+pub(crate) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found) -> Result<Ruling, Need> {
     use InstanceStatus::{Failed, Pending, Running, Starting, Stopped};
     let (vsi, record) = (found.vsi, &out.record);
     let changing =
@@ -50,7 +46,7 @@ pub(super) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found
     cohort(input, policy, vsi, true)
 }
 
-pub(super) fn disabled(input: &Inputs, policy: &Policy, record: &Record) -> Option<KeepReason> {
+pub(crate) fn disabled(input: &Inputs, policy: &Policy, record: &Record) -> Option<KeepReason> {
     Some(KeepReason::Disabled(match &policy.problem {
         _ if input.machine.is_control_plane() => Disabled::ControlPlane,
         _ if record.is_adopted() => Disabled::Adopted,
@@ -81,7 +77,7 @@ fn window_closed(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
     (policy.deadline(input.time.now) > closes).then_some(KeepReason::ApprovalWindow { closes })
 }
 
-pub(super) fn hold(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
+pub(crate) fn hold(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
     policy.settings.hold_until.filter(|until| input.time.now < *until).map(|until| KeepReason::Hold { until })
 }
 
@@ -109,7 +105,7 @@ fn cohort(input: &Inputs, policy: &Policy, vsi: &Instance, reserve: bool) -> Res
     })
 }
 
-pub(super) fn blocked(
+pub(crate) fn blocked(
     input: &Inputs,
     record: &Record,
     vsi: &Instance,

@@ -1,10 +1,7 @@
 //! Weighs what can be seen of a guest, and records its best sign of boot.
 
-use super::joined;
 use super::nodes::{Owner, Owners, same_name};
-use super::policy::Policy;
-use super::queries::Inputs;
-use super::update::Update;
+use super::{Inputs, Policy, Update, join};
 use crate::Time;
 use crate::actuator::identity::dns_names;
 use crate::cloud::Instance;
@@ -16,7 +13,7 @@ use crate::machine::{BootSign, Machine, Note, SignSource, Verdict};
 const STALE_NODES: usize = 20;
 
 /// What is known of a guest. For the first two the verdict has been set.
-pub(super) enum Signs {
+pub(crate) enum Signs {
     Joined,
     Booted,
     /// Nothing was seen.
@@ -26,13 +23,13 @@ pub(super) enum Signs {
 }
 
 /// Whether [`read`] will keep the VSI, whatever it goes on to see.
-pub(super) fn has_shown_life(input: &Inputs, out: &Update, vsi: &Instance) -> bool {
-    let ran = out.record.vsi.as_ref().is_some_and(|recorded| joined::has_run(recorded, Some(vsi)));
+pub(crate) fn has_shown_life(input: &Inputs, out: &Update, vsi: &Instance) -> bool {
+    let ran = out.record.vsi.as_ref().is_some_and(|recorded| join::has_run(recorded, Some(vsi)));
     out.record.boot.is_some() || out.has_joined() || (ran && input.options.joining == Joining::Unwatched)
 }
 
 /// Reads the signs of the recorded VSI, and stores the best.
-pub(super) fn read(
+pub(crate) fn read(
     input: &Inputs,
     policy: &Policy,
     out: &mut Update,
@@ -49,10 +46,10 @@ pub(super) fn read(
     if let Ok(guest) = guest {
         let born = input.time.earliest_birth(&out.record, &recorded);
         note_guest(input, policy, out, &recorded.id, born, guest);
-        joined::note(input, out, &recorded, vsi, guest);
+        join::note(input, out, &recorded, vsi, guest);
     }
     if out.has_joined() {
-        joined::reason(input, out, &recorded.id, guest.as_ref().ok()).into_iter().for_each(|reason| out.report(reason));
+        join::reason(input, out, &recorded.id, guest.as_ref().ok()).into_iter().for_each(|reason| out.report(reason));
         return Ok(Signs::Joined);
     }
     let mut notes = guest.as_ref().map(|guest| stale_nodes(&Owners::new(input, out), guest)).unwrap_or_default();
@@ -75,7 +72,7 @@ pub(super) fn read(
 }
 
 /// Notes the signs of a VSI that has not been read yet, so that its age is unknown. They may not last until it has.
-pub(super) fn note_without_record(input: &Inputs, policy: &Policy, out: &mut Update) -> Result<(), Need> {
+pub(crate) fn note_without_record(input: &Inputs, policy: &Policy, out: &mut Update) -> Result<(), Need> {
     let Some(claim) = out.claim().filter(|claim| claim.confirmed && out.record.vsi.is_none()) else { return Ok(()) };
     let born = match out.record.follows_replacement(input.machine, &claim.id) {
         true => input.machine.replacement_times(input.time.timestamp()).0,
@@ -106,7 +103,7 @@ fn note_guest(input: &Inputs, policy: &Policy, out: &mut Update, id: &str, born:
 
 /// Keeps the sign that shows the most progress, which is the one whose verdict comes first. Only a CSR's depends on the
 /// node domain.
-pub(super) fn note(out: &mut Update, node_domain: Option<&str>, sign: BootSign) {
+pub(crate) fn note(out: &mut Update, node_domain: Option<&str>, sign: BootSign) {
     let verdict = |sign: &BootSign| booted(&out.machine, node_domain, sign.clone(), Vec::new()).verdict();
     let stored = out.record.boot.as_ref().filter(|stored| stored.vsi == sign.vsi);
     if stored.is_none_or(|stored| verdict(&sign) < verdict(stored)) {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::instance::Found;
 use super::protection::may_predate_machine;
 use super::queries::{Inputs, Read};
 use super::timing::{FRESH, IN_DOUBT, RECENT};
-use super::update::{Stop, Update};
+use super::{Found, Stop, Update};
 use crate::Time;
 use crate::actuator::identity::Origin;
 use crate::clock::{between, later};
@@ -16,19 +15,19 @@ use crate::lifecycle::{Need, Next};
 use crate::machine::names::condition;
 use crate::machine::{Location, Machine, ReplaceStage};
 
-pub(super) fn cannot_look(input: &Inputs, out: &mut Update, error: CloudError) -> Next {
+pub(crate) fn cannot_look(input: &Inputs, out: &mut Update, error: CloudError) -> Next {
     out.report(Reason::Unchecked(Doubt::Cloud(error)));
     input.time.retry()
 }
 
 /// When the Machine was failed because its VSI was gone.
-pub(super) fn failed_for_loss_at(machine: &Machine) -> Option<Time> {
+pub(crate) fn failed_for_loss_at(machine: &Machine) -> Option<Time> {
     machine.status.with_reason(condition::INSTANCE_EXISTS, condition::INSTANCE_MISSING)?.last_transition_time
 }
 
 /// Why a 404 does not count yet, and how long to wait: it can come from a lagging replica, or from a key that cannot see
 /// the VSI.
-pub(super) fn doubt(
+pub(crate) fn doubt(
     input: &Inputs,
     out: &mut Update,
     location: &Location,
@@ -68,7 +67,7 @@ pub(super) fn doubt(
 }
 
 /// VSI `gone` is, and we did not delete it.
-pub(super) fn follow_or_fail<'a>(
+pub(crate) fn follow_or_fail<'a>(
     input: &Inputs<'a>,
     out: &mut Update,
     gone: &str,
@@ -85,14 +84,14 @@ pub(super) fn follow_or_fail<'a>(
 }
 
 /// A backup from the time of a deletion must not take along the VSI that was built afterwards.
-pub(super) fn came_after_deletion(input: &Inputs, vsi: &Instance) -> bool {
+pub(crate) fn came_after_deletion(input: &Inputs, vsi: &Instance) -> bool {
     input.machine.metadata.deletion_timestamp.is_some_and(|deleted| deleted < input.time.earliest(vsi.created_at))
 }
 
 /// The VSI that took the place of `gone` after a backup of the Machine was made, if there is one.
 ///
 /// Anyone can give a VSI the name of one that has gone, so the name alone is not enough.
-pub(super) fn successor_since_backup<'a>(
+pub(crate) fn successor_since_backup<'a>(
     input: &Inputs<'a>,
     out: &Update,
     location: &Location,

@@ -1,20 +1,20 @@
 //! The settings in force for one Machine.
 
-use super::queries::Inputs;
+use super::Inputs;
 use crate::Time;
 use crate::clock::later;
 use crate::lifecycle::Need;
 use crate::lifecycle::report::SettingsProblem;
 use crate::machine::Settings;
 
-pub(super) struct Policy {
+pub(crate) struct Policy {
     pub settings: Settings,
     /// Why they cannot be trusted.
     pub problem: Option<SettingsProblem>,
 }
 
 impl Policy {
-    pub(super) fn read(input: &Inputs) -> Result<Self, Need> {
+    pub(crate) fn read(input: &Inputs) -> Result<Self, Need> {
         let read = |set: &str| input.facts.set_annotations.as_ref().ok_or_else(|| Need::SetAnnotations(set.into()));
         let of_set = input.machine.set_name().map(read).transpose()?;
         let own = &input.machine.metadata.annotations;
@@ -27,11 +27,11 @@ impl Policy {
         Ok(Self { settings, problem })
     }
 
-    pub(super) fn deadline(&self, created_at: Time) -> Time {
+    pub(crate) fn deadline(&self, created_at: Time) -> Time {
         later(created_at, self.settings.boot_deadline)
     }
 
-    pub(super) fn node_domain(&self) -> Option<&str> {
+    pub(crate) fn node_domain(&self) -> Option<&str> {
         self.settings.node_domain.as_deref()
     }
 }

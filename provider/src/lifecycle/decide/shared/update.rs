@@ -1,6 +1,6 @@
 //! What a decision has changed so far. It holds no policy.
 
-use super::queries::Inputs;
+use super::Inputs;
 use crate::Time;
 use crate::cloud::Instance;
 use crate::lifecycle::report::{self, Decision, Reason, Reasons};
@@ -9,7 +9,7 @@ use crate::machine::names::{annotation, condition};
 use crate::machine::{Claim, Machine, MachineStatus, Phase, Record, ReplaceStage, Verdict};
 
 /// Why a step ends early. Either is returned with `?`.
-pub(super) enum Stop {
+pub(crate) enum Stop {
     /// Throw the update away, and find this out.
     Find(Need),
     /// Store the update, and then do this.
@@ -35,7 +35,7 @@ impl From<Action> for Stop {
 }
 
 /// The Machine and its record as they are to be stored.
-pub(super) struct Update<'a> {
+pub(crate) struct Update<'a> {
     pub machine: Machine,
     pub record: Record,
     reasons: Reasons,
@@ -44,41 +44,41 @@ pub(super) struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    pub(super) fn new(input: &Inputs<'a>, record: Record) -> Self {
+    pub(crate) fn new(input: &Inputs<'a>, record: Record) -> Self {
         let (stored, now) = (input.machine, input.time.timestamp());
         Self { machine: stored.clone(), record, reasons: Reasons::new(), stored, now }
     }
 
-    pub(super) fn claim(&self) -> Option<Claim> {
+    pub(crate) fn claim(&self) -> Option<Claim> {
         Claim::of(self.stored, &self.record)
     }
 
-    pub(super) fn has_joined(&self) -> bool {
+    pub(crate) fn has_joined(&self) -> bool {
         self.machine.has_joined_by(&self.record)
     }
 
-    pub(super) fn replacement_is_unspent(&self) -> bool {
+    pub(crate) fn replacement_is_unspent(&self) -> bool {
         self.record.replacement.is_none() && self.machine.replace_stage() == ReplaceStage::Unrequested
     }
 
-    pub(super) fn report(&mut self, reason: Reason) {
+    pub(crate) fn report(&mut self, reason: Reason) {
         let kind = report::show(&reason, &mut self.machine.status, &self.stored.status, self.now);
         self.reasons.insert(kind, reason);
     }
 
     /// Dates the condition from now, even if it says the same as before.
-    pub(super) fn report_anew(&mut self, reason: Reason) {
+    pub(crate) fn report_anew(&mut self, reason: Reason) {
         let kind = report::show(&reason, &mut self.machine.status, &MachineStatus::default(), self.now);
         self.reasons.insert(kind, reason);
     }
 
-    pub(super) fn clear(&mut self, kind: &str) {
+    pub(crate) fn clear(&mut self, kind: &str) {
         self.machine.status.conditions.retain(|condition| condition.kind != kind);
         self.machine.status.provider_status.conditions.retain(|condition| condition.kind != kind);
         self.reasons.remove(kind);
     }
 
-    pub(super) fn report_or_clear(&mut self, kind: &str, reason: Option<Reason>) {
+    pub(crate) fn report_or_clear(&mut self, kind: &str, reason: Option<Reason>) {
         match reason {
             Some(reason) => self.report(reason),
             None => self.clear(kind),
@@ -86,7 +86,7 @@ impl<'a> Update<'a> {
     }
 
     /// Gives the Machine up for good.
-    pub(super) fn fail(&mut self, reason: Reason) -> Next {
+    pub(crate) fn fail(&mut self, reason: Reason) -> Next {
         self.report(reason);
         self.machine.metadata.annotations.insert(annotation::INSTANCE_STATE.into(), "Unknown".into());
         self.machine.status.phase = Some(Phase::Failed);
@@ -98,7 +98,7 @@ impl<'a> Update<'a> {
     }
 
     /// `stored` is the record as it was read. One that could not be read is left as it is.
-    pub(super) fn finish(mut self, stored: Option<Record>, next: Next, instance: Option<Instance>) -> Decision {
+    pub(crate) fn finish(mut self, stored: Option<Record>, next: Next, instance: Option<Instance>) -> Decision {
         if let (Some(vsi), Some(verdict)) = (&mut self.record.vsi, self.reasons.get(condition::NODE_JOINED)) {
             (vsi.deadline, vsi.held_until) = match verdict {
                 Reason::Booting { deadline, .. } => (Some(*deadline), None),

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::policy::Policy;
 use super::protection::{may_predate_machine, shows_adoption};
-use super::queries::Inputs;
-use super::update::Update;
+use super::{Inputs, Policy, Update};
 use crate::actuator::identity::{self, Origin};
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::Joining;
@@ -14,7 +12,7 @@ use crate::machine::names::condition;
 use crate::machine::{Location, Phase, Record, SpecReading};
 
 /// A VSI that has been shown to be the Machine's.
-pub(super) struct Found<'a> {
+pub(crate) struct Found<'a> {
     pub vsi: &'a Instance,
     pub location: Location,
     /// It counts only if the record does not know the VSI yet.
@@ -22,13 +20,13 @@ pub(super) struct Found<'a> {
 }
 
 impl<'a> Found<'a> {
-    pub(super) fn taken_over(vsi: &'a Instance, location: Location) -> Self {
+    pub(crate) fn taken_over(vsi: &'a Instance, location: Location) -> Self {
         Self { vsi, location, origin: Origin::TakenOver }
     }
 }
 
 /// Records the VSI, and shows its id and status.
-pub(super) fn remember(input: &Inputs, out: &mut Update, found: &Found) {
+pub(crate) fn remember(input: &Inputs, out: &mut Update, found: &Found) {
     let Found { vsi, location, origin } = found;
     if input.machine.status.provider_status.instance_id.as_ref().is_some_and(|id| *id != vsi.id) {
         // Where the link is ours, it was to a predecessor that joined too late.
@@ -47,13 +45,13 @@ pub(super) fn remember(input: &Inputs, out: &mut Update, found: &Found) {
 }
 
 /// Notes that VSI `id` has run if the status says so, or any read of this pass, though a later one may not.
-pub(super) fn note_running(input: &Inputs, record: &mut Record, id: &str) {
+pub(crate) fn note_running(input: &Inputs, record: &mut Record, id: &str) {
     let ran = input.stored_status(id) == Some(InstanceStatus::Running) || input.facts.ran.contains(id);
     record.vsi.iter_mut().filter(|recorded| recorded.id == id).for_each(|recorded| recorded.ran |= ran);
 }
 
 /// Records a VSI that is to stay, and publishes all that the rest of the cluster needs of it.
-pub(super) fn sync_instance(input: &Inputs, policy: &Policy, out: &mut Update, found: &Found) {
+pub(crate) fn sync_instance(input: &Inputs, policy: &Policy, out: &mut Update, found: &Found) {
     let vsi = found.vsi;
     remember(input, out, found);
     identity::publish(&mut out.machine, vsi, &input.facts.account, &found.location.region, policy.node_domain());

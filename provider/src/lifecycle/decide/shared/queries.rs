@@ -12,15 +12,15 @@ use crate::lifecycle::{Facts, GuestEvidence, HostError, Lookup, Need, Options};
 use crate::machine::{Claim, Location, Machine, Record, SpecReading};
 
 /// A read of one VSI, where `None` is a 404.
-pub(super) type Read<'a> = Result<Option<&'a Instance>, CloudError>;
+pub(crate) type Read<'a> = Result<Option<&'a Instance>, CloudError>;
 
-pub(in crate::lifecycle) struct Inputs<'a> {
+pub(crate) struct Inputs<'a> {
     /// As it is stored.
-    pub(super) machine: &'a Machine,
-    pub(super) reading: &'a SpecReading,
-    pub(super) facts: &'a Facts,
-    pub(super) options: &'a Options,
-    pub(super) time: Timing,
+    pub(crate) machine: &'a Machine,
+    pub(crate) reading: &'a SpecReading,
+    pub(crate) facts: &'a Facts,
+    pub(crate) options: &'a Options,
+    pub(crate) time: Timing,
 }
 
 fn answer<'a>(lookup: &'a Option<Lookup>, subject: &str, max_age: Duration) -> Option<Read<'a>> {
@@ -40,13 +40,13 @@ impl<'a> Inputs<'a> {
     }
 
     /// What the status shows of VSI `id`. It is written after the record, and may still speak of a predecessor.
-    pub(super) fn stored_status(&self, id: &str) -> Option<InstanceStatus> {
+    pub(crate) fn stored_status(&self, id: &str) -> Option<InstanceStatus> {
         let stored = &self.machine.status.provider_status;
         stored.instance_state.as_deref().filter(|_| stored.instance_id.as_deref() == Some(id)).map(InstanceStatus::from)
     }
 
     /// Where a VSI is: as `recorded`, under the credentials that the spec names now, or else as the spec says.
-    pub(super) fn location(&self, recorded: Option<&Location>) -> Result<Result<Location, CloudError>, Need> {
+    pub(crate) fn location(&self, recorded: Option<&Location>) -> Result<Result<Location, CloudError>, Need> {
         let spec = &self.reading.spec;
         if let Some(recorded) = recorded {
             let credentials = spec.credentials_secret.clone().or_else(|| recorded.credentials.clone());
@@ -58,24 +58,24 @@ impl<'a> Inputs<'a> {
         Ok(self.facts.spec_vpc.clone().ok_or(Need::SpecVpc)?.map(|vpc_id| Location::of(spec, vpc_id)))
     }
 
-    pub(super) fn by_id(&self, location: &Location, id: &str, max_age: Duration) -> Result<Read<'a>, Need> {
+    pub(crate) fn by_id(&self, location: &Location, id: &str, max_age: Duration) -> Result<Read<'a>, Need> {
         let need = || Need::ById { location: location.clone(), id: id.into(), max_age };
         answer(&self.facts.by_id, id, max_age).ok_or_else(need)
     }
 
     /// The VSI of the Machine's name, other than one that a lagging listing still shows after its 404.
-    pub(super) fn by_name(&self, record: &Record, location: &Location, max_age: Duration) -> Result<Read<'a>, Need> {
+    pub(crate) fn by_name(&self, record: &Record, location: &Location, max_age: Duration) -> Result<Read<'a>, Need> {
         let need = || Need::ByName { location: location.clone(), max_age };
         let found = answer(&self.facts.by_name, &location.vpc_id, max_age).ok_or_else(need)?;
         let gone = Claim::of(self.machine, record).map(|claim| claim.id);
         Ok(found.map(|vsi| vsi.filter(|vsi| Some(&vsi.id) != gone.as_ref() && !record.is_replacing(&vsi.id))))
     }
 
-    pub(super) fn user_data(&self) -> Result<&'a Result<UserData, HostError>, Need> {
+    pub(crate) fn user_data(&self) -> Result<&'a Result<UserData, HostError>, Need> {
         self.facts.user_data.as_ref().ok_or(Need::UserData)
     }
 
-    pub(super) fn obstacles(&self, max_age: Duration) -> Result<&'a [CloudError], Need> {
+    pub(crate) fn obstacles(&self, max_age: Duration) -> Result<&'a [CloudError], Need> {
         match &self.facts.obstacles {
             Some((age, obstacles)) if *age <= max_age => Ok(obstacles),
             _ => Err(Need::Obstacles { max_age }),
@@ -83,7 +83,7 @@ impl<'a> Inputs<'a> {
     }
 
     /// What can be seen of the guests in the VSIs that are or were the Machine's.
-    pub(super) fn guest(
+    pub(crate) fn guest(
         &self,
         record: &Record,
         address: Option<IpAddr>,

@@ -1,0 +1,65 @@
+//! What counts as a join.
+
+use super::nodes::{Owner, Owners};
+use super::{Inputs, Update};
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::report::{Join, Reason};
+use crate::lifecycle::{GuestEvidence, Joining, Probe};
+use crate::machine::{BootSign, NodeRef, Phase, RecordedVsi, SignSource, Verdict};
+
+pub(crate) fn set_phase(out: &mut Update) {
+    if out.machine.verdict() == Some(Verdict::Joined) {
+        out.machine.status.phase = Some(Phase::Running);
+    }
+}
+
+/// One that is stopped for no reason of the cloud's was stopped by a person, while we were not looking.
+pub(crate) fn has_run(recorded: &RecordedVsi, vsi: Option<&Instance>) -> bool {
+    recorded.ran || vsi.is_some_and(|vsi| vsi.status == InstanceStatus::Stopped && vsi.reasons.is_empty())
+}
+
+/// Records the join, if `guest` shows one.
+pub(crate) fn note(
+    input: &Inputs,
+    out: &mut Update,
+    recorded: &RecordedVsi,
+    vsi: Option<&Instance>,
+    guest: &GuestEvidence,
+) {
+    let (now, own) = (input.time.timestamp(), Owners::new(input, out).present(&guest.nodes));
+    let link = &mut out.machine.status.node_ref;
+    let joined_at = match input.options.joining {
+        Joining::NodeLink => {
+            own.iter().find(|node| link.as_ref().is_some_and(|link| link.name == node.name)).map(|node| node.created_at)
+        }
+        Joining::NodeAppears => own.first().map(|node| {
+            link.get_or_insert_with(|| NodeRef::new(&node.name));
+            node.created_at
+        }),
+        // Until the VSI runs, whatever answers at its address is someone else.
+        Joining::Probe => {
+            let running = vsi.is_some_and(|vsi| vsi.status == InstanceStatus::Running);
+            (guest.probe == Some(Probe::Passed) && running).then_some(now)
+        }
+        Joining::Unwatched => has_run(recorded, vsi).then_some(now),
+    };
+    out.record.joined_at = out.record.joined_at.or(joined_at);
+    if let Some(link) = link {
+        out.record.boot.get_or_insert_with(|| BootSign::new(&recorded.id, SignSource::Node, &link.name, now));
+    }
+}
+
+/// What to say of the join of VSI `id`. `None` if the verdict says so already, and nothing better is known.
+pub(crate) fn reason(input: &Inputs, out: &Update, id: &str, guest: Option<&GuestEvidence>) -> Option<Reason> {
+    let link = out.machine.status.node_ref.as_ref().map(|link| link.name.clone());
+    let node = guest.and_then(|guest| guest.nodes.iter().find(|node| Some(&node.name) == link.as_ref()));
+    Some(Reason::Joined(match (node, link, input.options.joining) {
+        (Some(node), ..) if Owners::new(input, out).of(node) == Owner::Present => Join::Node(node.name.clone()),
+        (Some(node), ..) => Join::StaleLink { node: node.clone(), vsi: id.into() },
+        _ if out.machine.verdict() == Some(Verdict::Joined) => return None,
+        (None, Some(name), _) => Join::Link(name),
+        (None, None, Joining::Unwatched) => Join::Ran,
+        (None, None, Joining::Probe) => Join::BootCheck,
+        (None, None, Joining::NodeLink | Joining::NodeAppears) => Join::Recorded,
+    }))
+}
