@@ -1,8 +1,11 @@
 //! What a release has stored must open whole in every later one. Add to these samples, and never edit one.
 
+use std::path::Path;
+
+use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::Evidence;
 use ibmcloud_provider::machine::{Machine, Verdict};
-use mock_ibmcloud::{ExistingInstance, Guest};
+use mock_ibmcloud::{ExistingInstance, Guest, Kind};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -39,6 +42,18 @@ fn a_record_of_version_1_opens_whole() {
 fn a_record_with_the_lead_of_the_clouds_clock_opens_whole() {
     let (mut machine, mut record) = (machine("a"), record_v1());
     record["vsi"]["clockAheadSeconds"] = json!(400);
+    let mut stored = record.clone();
+    (stored["version"], stored["machine"]) = (json!(1), json!("machines/a"));
+    machine.metadata.annotations.insert(RECORD.into(), stored.to_string());
+
+    assert_eq!(json!(machine.record().unwrap()), record);
+}
+
+#[test]
+fn a_record_with_the_time_of_its_successors_request_opens_whole() {
+    let (mut machine, mut record) = (machine("a"), record_v1());
+    record["replacement"]["successorRequestedAt"] = json!("2030-01-01T00:15:02Z");
+    record["boot"] = json!({"vsi": "0717_new", "source": "status", "at": "2030-01-01T00:17:00Z"});
     let mut stored = record.clone();
     (stored["version"], stored["machine"]) = (json!(1), json!("machines/a"));
     machine.metadata.annotations.insert(RECORD.into(), stored.to_string());
@@ -140,4 +155,104 @@ fn a_machine_keeps_the_fields_that_we_do_not_know_and_loads_whatever_its_provide
             serde_json::from_value(json!({"status": {"phase": "", "providerStatus": status}})).unwrap();
         assert_eq!((machine.status.phase, machine.status.provider_status.instance_id.as_deref()), (None, id));
     }
+}
+
+/// A file that the engine of commit c0fdb6c wrote against the mock: a Machine, with the time and the VSIs of that moment.
+fn sample(name: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lifecycle/stored/c0fdb6c");
+    std::fs::read_to_string(folder.join(format!("{name}.json"))).unwrap()
+}
+
+/// Each sample with the guest of its VSI, the verdict in which it ends, and the VSIs that are then created and deleted.
+const SAMPLES: [(&str, Guest, Option<Verdict>, [usize; 2]); 11] = [
+    ("creating", Guest::Healthy, Some(Verdict::Joined), [0, 0]),
+    ("booting", Guest::Stuck, Some(Verdict::Joined), [1, 1]),
+    ("held", Guest::Stuck, Some(Verdict::Joined), [1, 1]),
+    ("sign-csr", Guest::Stuck, Some(Verdict::AwaitingCertificateApproval), [0, 0]),
+    ("sign-node", Guest::Stuck, Some(Verdict::NodeNotLinked), [0, 0]),
+    ("sign-console", Guest::NeverJoins, Some(Verdict::IgnitedButNotJoined), [0, 0]),
+    ("replacing-old-deleting", Guest::Stuck, Some(Verdict::Joined), [1, 1]),
+    ("replacing-old-gone", Guest::Stuck, Some(Verdict::Joined), [1, 0]),
+    ("successor-booting", Guest::Stuck, Some(Verdict::ReplacementExhausted), [0, 0]),
+    ("joined", Guest::Stuck, Some(Verdict::Joined), [0, 0]),
+    ("deleting", Guest::Healthy, None, [0, 1]),
+];
+
+/// A world at the moment of a sample. Its host sees no Node and no CSR, so a sign of boot is known only from the Machine.
+fn resumed(name: &str, guest: Guest) -> World {
+    let (mut world, text) = (World::new(), sample(name));
+    let time = |value: &Value| value.as_str().unwrap().parse::<Time>().unwrap();
+    // The mock gives its VPC a random id.
+    let old_vpc = serde_json::from_str::<Value>(&text).unwrap()["vpcId"].take();
+    let text = text.replace(old_vpc.as_str().unwrap(), &world.cloud.resource(Kind::Vpc, "vpc").unwrap().id);
+    let mut sample: Value = serde_json::from_str(&text).unwrap();
+    world.skip((time(&sample["now"]) - world.now()).to_std().unwrap());
+    for vsi in sample["vsis"].as_array().unwrap() {
+        let existing = ExistingInstance::new("a").id(vsi["id"].as_str().unwrap()).created_at(time(&vsi["createdAt"]));
+        let existing = if vsi["status"] == "deleting" { existing.status("deleting") } else { existing };
+        world.cloud.add_instance(existing.guest(guest.clone())).unwrap();
+    }
+    world.insert(serde_json::from_value(sample["machine"].take()).unwrap());
+    world
+}
+
+#[test]
+fn what_c0fdb6c_stored_opens_whole() {
+    for (name, ..) in SAMPLES {
+        let stored = serde_json::from_str::<Value>(&sample(name)).unwrap()["machine"].take();
+        let machine: Machine = serde_json::from_value(stored.clone()).unwrap();
+        let mut record: Value = serde_json::from_str(&machine.metadata.annotations[RECORD]).unwrap();
+        record.as_object_mut().unwrap().retain(|field, _| !["version", "machine", "uid"].contains(&field.as_str()));
+
+        assert_eq!((json!(machine), json!(machine.record().unwrap())), (stored, record), "{name}");
+    }
+    let stored: Value = serde_json::from_str(&sample("evidence")).unwrap();
+    assert_eq!(json!(serde_json::from_value::<Evidence>(stored.clone()).unwrap()), stored);
+}
+
+#[tokio::test]
+async fn the_machines_that_c0fdb6c_stored_are_carried_on() {
+    for (name, guest, verdict, created_and_deleted) in SAMPLES {
+        let mut world = resumed(name, guest);
+        let before = world.vsis("a").len();
+
+        world.settle().await.unwrap();
+
+        let vsis = world.vsis("a");
+        let deleted = vsis.iter().filter(|vsi| vsi.gone_at.is_some()).count();
+        let ended = world.exists("a").then(|| world.verdict("a").unwrap());
+        assert_eq!((ended, [vsis.len() - before, deleted]), (verdict, created_and_deleted), "{name}");
+        if ended.is_some() {
+            let record = world.machine("a").record().unwrap();
+            let was_replaced = created_and_deleted[0] == 1 || name == "successor-booting";
+            assert_eq!((record.vsi.unwrap().adopted, record.replacement.is_some()), (false, was_replaced), "{name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_deadline_and_the_hold_that_c0fdb6c_stored_end_on_time() {
+    for (name, end) in [("booting", "2030-01-01T00:15:00Z"), ("held", "2030-01-01T00:40:00Z")] {
+        let mut world = resumed(name, Guest::Stuck);
+
+        world.advance(minutes(30)).await;
+
+        assert_eq!(world.vsis("a")[0].delete_accepted_at, end.parse().ok(), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn the_console_summary_that_c0fdb6c_stored_is_still_shown() {
+    let mut world = resumed("held", Guest::Stuck);
+    let record = |machine: &Machine| serde_json::from_str::<Value>(&machine.metadata.annotations[RECORD]).unwrap();
+    let note = record(&resumed("replacing-old-deleting", Guest::Stuck).machine("a"))["console"].take();
+    world.edit("a", |machine| {
+        let mut stored = record(machine);
+        stored["console"] = note;
+        machine.metadata.annotations.insert(RECORD.into(), stored.to_string());
+    });
+
+    world.advance(minutes(1)).await;
+
+    world.assert_kept("a", Verdict::ReplacementHeld, &["network is unreachable"]);
 }
