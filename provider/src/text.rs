@@ -2,7 +2,7 @@
 
 /// One line of at most `limit` characters, without anything that a terminal would act on.
 pub fn printable(text: &str, limit: usize) -> String {
-    let spaced: String = text.chars().map(|c| if steers_terminal(c) { ' ' } else { c }).collect();
+    let spaced: String = text.chars().map(|c| if is_terminal_control(c) { ' ' } else { c }).collect();
     let mut line = spaced.split_whitespace().collect::<Vec<_>>().join(" ");
     if line.chars().count() > limit {
         line = line.chars().take(limit.saturating_sub(1)).chain(['…']).take(limit).collect();
@@ -11,19 +11,19 @@ pub fn printable(text: &str, limit: usize) -> String {
 }
 
 /// Control characters, and the marks that reorder text.
-fn steers_terminal(c: char) -> bool {
+fn is_terminal_control(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{206f}')
 }
 
 /// Whether a terminal would act on `c`, break the line at it, or show nothing for it.
 pub fn is_invisible(c: char) -> bool {
-    steers_terminal(c)
+    is_terminal_control(c)
         || matches!(c, '\u{ad}' | '\u{180e}' | '\u{200b}'..='\u{200d}' | '\u{2028}' | '\u{2029}' | '\u{2060}'..='\u{2064}')
         || matches!(c, '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e007f}')
 }
 
-/// The candidate that `word` is most likely a slip for, if any is close.
+/// The candidate that `word` is most likely a typo of, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // A comparison costs the product of the two lengths, and no name is longer than this.
     let is_name = |text: &str| text.len() <= 253;
@@ -32,7 +32,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .into_iter()
         .filter(|candidate| is_name(candidate))
         .map(|candidate| (strsim::normalized_damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(likeness, _)| *likeness >= 0.65)
+        .filter(|(similarity, _)| *similarity >= 0.65)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }

@@ -48,37 +48,11 @@ impl Clock {
         Self { source, anchor: Arc::new(Mutex::new(Anchor { source: now, shown: now, speed: 1.0 })) }
     }
 
-    /// Runs on from `time`.
-    #[must_use]
-    pub fn starting_at(self, time: DateTime<Utc>) -> Self {
-        self.set(time);
-        self
-    }
-
-    /// Runs ahead by `offset`, or behind if that is negative.
-    #[must_use]
-    pub fn offset(self, offset: TimeDelta) -> Self {
-        let shift = if offset < TimeDelta::zero() { earlier } else { later };
-        self.adjust(|anchor| anchor.shown = shift(anchor.shown, offset.abs().to_std().unwrap_or_default()));
-        self
-    }
-
-    /// Runs `speed` times as fast as its source.
-    #[must_use]
-    pub fn speed(self, speed: f64) -> Self {
-        self.set_speed(speed);
-        self
-    }
-
     /// Moves only when it is told to.
     #[must_use]
     pub fn frozen(self) -> Self {
-        self.speed(0.0)
-    }
-
-    /// Stands at exactly `time` until it is told to move.
-    pub fn frozen_at(time: DateTime<Utc>) -> Self {
-        Self::real().frozen().starting_at(time)
+        self.set_speed(0.0);
+        self
     }
 
     /// The time.
@@ -104,12 +78,6 @@ impl Clock {
         let source = (self.source)();
         (anchor.shown, anchor.source) = (anchor.read(source), source);
         change(&mut anchor);
-    }
-}
-
-impl Default for Clock {
-    fn default() -> Self {
-        Self::real()
     }
 }
 

@@ -1,17 +1,18 @@
 //! The handle through which a test steers and inspects the mock.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, thread::JoinHandle, time::Duration};
 
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::{
     runtime::Handle,
-    sync::{Notify, broadcast, mpsc},
+    sync::{Notify, broadcast, mpsc, oneshot},
 };
 
 use crate::{
-    Builder, Call, Change, Clock, Counts, Endpoints, Error, ExistingInstance, Fault, FaultId, GuestRule, Info,
-    Instance, Kind, Profile, Resource, Result, Route, Settings, Stocked, server::Running, state::State,
+    Call, Change, Clock, Counts, Error, ExistingInstance, Fault, FaultId, GuestRule, Instance, Kind, Profile, Resource,
+    Result, Route, Settings, Stocked, state::State,
 };
 
 /// How often, in real time, guest ports catch up with a clock that moves by itself.
@@ -38,6 +39,61 @@ pub(crate) struct Shared {
 /// A request to flush, which a console drops once its client has read everything.
 pub(crate) type Flush = mpsc::Sender<()>;
 
+/// Stops the server when dropped.
+pub(crate) struct Running(pub(crate) Option<(oneshot::Sender<()>, JoinHandle<()>)>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            drop(thread.join());
+        }
+    }
+}
+
+/// Where the mock is and how to get in: what `vsictl mock-cloud` prints.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Info {
+    /// An API key that IAM accepts.
+    pub api_key: String,
+    /// The services.
+    pub endpoints: Endpoints,
+    /// The URL below which the control routes are. It ends in `/mock`.
+    pub control: String,
+}
+
+/// The base URL of each service, under the name that an `Infrastructure` override gives it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Endpoints {
+    /// IAM.
+    #[serde(rename = "IAM")]
+    pub iam: String,
+    /// The VPC API of every region. It ends in `/v1`.
+    #[serde(rename = "VPC")]
+    pub vpc: String,
+    /// Resource Manager.
+    #[serde(rename = "ResourceManager")]
+    pub resource_manager: String,
+    /// Global Tagging.
+    #[serde(rename = "GlobalTagging")]
+    pub global_tagging: String,
+}
+
+impl Endpoints {
+    /// Each URL with the name that an Infrastructure's `serviceEndpoints` gives it.
+    pub fn by_name(&self) -> [(&'static str, &str); 4] {
+        [
+            ("IAM", &self.iam),
+            ("VPC", &self.vpc),
+            ("ResourceManager", &self.resource_manager),
+            ("GlobalTagging", &self.global_tagging),
+        ]
+    }
+}
+
 impl fmt::Debug for MockCloud {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("MockCloud").field(self.info()).finish()
@@ -45,16 +101,6 @@ impl fmt::Debug for MockCloud {
 }
 
 impl MockCloud {
-    /// Starts an empty cloud on a free loopback port, on the real clock.
-    pub fn start() -> Result<Self> {
-        Self::builder().start()
-    }
-
-    /// Chooses the clock or the address first.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
     /// The endpoints, the API key and the control URL.
     pub fn info(&self) -> &Info {
         &self.shared.info
@@ -70,13 +116,13 @@ impl MockCloud {
         &self.info().api_key
     }
 
-    /// Runs `act` on state that has caught up with the clock, and lets its consequences show at once.
+    /// Runs `act` on the state, which is brought up to the clock before and after.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.shared.state.lock();
         let now = self.now();
-        state.settle(now);
+        state.catch_up(now);
         let outcome = act(&mut state);
-        state.settle(now);
+        state.catch_up(now);
         outcome
     }
 
@@ -99,11 +145,6 @@ impl MockCloud {
         self.shared.clock.now()
     }
 
-    /// The mock's clock, for others to read.
-    pub fn clock(&self) -> Clock {
-        self.shared.clock.clone()
-    }
-
     /// Moves the clock on. Guest ports have followed when this returns.
     pub fn advance(&self, by: Duration) {
         self.shared.clock.advance(by);
@@ -119,11 +160,6 @@ impl MockCloud {
     /// Runs the clock `speed` times as fast as its source. 0 freezes it.
     pub fn set_speed(&self, speed: f64) {
         self.shared.clock.set_speed(speed);
-    }
-
-    /// Stops the clock.
-    pub fn freeze(&self) {
-        self.set_speed(0.0);
     }
 
     /// Makes guest ports follow an external clock now, and not a few milliseconds from now.
@@ -142,7 +178,7 @@ impl MockCloud {
         change(&mut settings);
         self.with(|state| {
             state.settings = settings;
-            state.unsettle();
+            state.invalidate();
         });
     }
 }
@@ -262,7 +298,7 @@ impl MockCloud {
             Some(open) => Err(Error::Invalid(format!("the guest port is already {open}"))),
             None => {
                 let port = state.ports.claim(port, &self.shared.runtime)?;
-                state.unsettle();
+                state.invalidate();
                 let cloud = Self { shared: self.shared.clone(), _running: None };
                 self.shared.runtime.spawn(async move {
                     loop {

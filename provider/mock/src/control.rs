@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use axum::{
-    Json, Router,
+    Json,
     body::Bytes,
     extract::{Path, State},
     http::{Method, StatusCode},
     response::{IntoResponse, Response},
-    routing::any,
 };
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -39,13 +38,14 @@ struct GuestPort {
     port: u16,
 }
 
-pub(crate) fn routes() -> Router<MockCloud> {
-    Router::new().route("/mock/{*path}", any(serve))
-}
-
-async fn serve(State(cloud): State<MockCloud>, method: Method, Path(path): Path<String>, body: Bytes) -> Response {
+pub(crate) async fn serve(
+    State(cloud): State<MockCloud>,
+    method: Method,
+    Path(path): Path<String>,
+    body: Bytes,
+) -> Response {
     let segments: Vec<&str> = path.split('/').collect();
-    obey(&cloud, method.as_str(), &segments, &body).await.unwrap_or_else(|error| {
+    dispatch(&cloud, method.as_str(), &segments, &body).await.unwrap_or_else(|error| {
         let status = match error {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
@@ -55,7 +55,7 @@ async fn serve(State(cloud): State<MockCloud>, method: Method, Path(path): Path<
     })
 }
 
-async fn obey(cloud: &MockCloud, method: &str, path: &[&str], body: &[u8]) -> Result<Response> {
+async fn dispatch(cloud: &MockCloud, method: &str, path: &[&str], body: &[u8]) -> Result<Response> {
     match (method, path) {
         ("GET", ["info"]) => return reply(cloud.info()),
         ("GET", ["clock"]) => return reply(json!({"now": cloud.now()})),

@@ -153,8 +153,8 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FaultId(u64);
 
-/// A fault as it strikes one call.
-pub(crate) struct Strike {
+/// A fault, applied to one call.
+pub(crate) struct FaultHit {
     pub(crate) id: FaultId,
     pub(crate) effect: Effect,
     pub(crate) retry_after: Option<String>,
@@ -163,7 +163,7 @@ pub(crate) struct Strike {
 struct Armed {
     fault: Fault,
     seen: u32,
-    struck: u32,
+    triggered: u32,
 }
 
 #[derive(Default)]
@@ -179,22 +179,22 @@ impl Faults {
             return Err(Error::Invalid(problem.into()));
         }
         let id = FaultId(self.hits.len() as u64 + 1);
-        self.armed.insert(id, Armed { fault, seen: 0, struck: 0 });
+        self.armed.insert(id, Armed { fault, seen: 0, triggered: 0 });
         self.hits.insert(id, 0);
         Ok(id)
     }
 
-    pub(crate) fn strike(&mut self, route: Route, name: Option<&str>) -> Option<Strike> {
-        self.armed.iter_mut().find_map(|(&id, Armed { fault, seen, struck })| {
+    pub(crate) fn hit(&mut self, route: Route, name: Option<&str>) -> Option<FaultHit> {
+        self.armed.iter_mut().find_map(|(&id, Armed { fault, seen, triggered })| {
             let fits = fault.name.as_ref().is_none_or(|pattern| name.is_some_and(|name| matches(pattern, name)));
-            if !fits || !fault.route.covers(route) || fault.times.is_some_and(|times| *struck >= times) {
+            if !fits || !fault.route.covers(route) || fault.times.is_some_and(|times| *triggered >= times) {
                 return None;
             }
             let turn = seen.checked_sub(fault.after.unwrap_or(0));
             *seen = seen.saturating_add(1);
             turn.filter(|turn| turn.is_multiple_of(fault.every.unwrap_or(1)))?;
-            *struck = struck.saturating_add(1);
-            Some(Strike { id, effect: fault.effect.clone(), retry_after: fault.retry_after.clone() })
+            *triggered = triggered.saturating_add(1);
+            Some(FaultHit { id, effect: fault.effect.clone(), retry_after: fault.retry_after.clone() })
         })
     }
 

@@ -4,7 +4,25 @@ use std::{collections::HashMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Reason, clock::seconds};
+use crate::clock::seconds;
+
+/// Why a VSI has its status, in IBM's words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Reason {
+    /// Such as `cannot_start_capacity`.
+    pub code: String,
+    /// Text for people.
+    pub message: String,
+}
+
+impl Reason {
+    /// A reason.
+    pub fn new(code: &str, message: &str) -> Self {
+        Self { code: code.into(), message: message.into() }
+    }
+}
 
 /// What becomes of a VSI once its create is accepted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! One VSI. Its life is a schedule, from which its state at any time is read.
+//! One VSI. Its state at any time is read from its timeline.
 
 use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc, time::Duration};
 
@@ -7,27 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    FaultId, Guest, Profile, Settings, Stocked,
+    FaultId, Guest, Profile, Reason, Settings, Stocked,
     clock::{Time, earlier, later},
 };
-
-/// Why a VSI has its status, in IBM's words.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Reason {
-    /// Such as `cannot_start_capacity`.
-    pub code: String,
-    /// Text for people.
-    pub message: String,
-}
-
-impl Reason {
-    /// A reason.
-    pub fn new(code: &str, message: &str) -> Self {
-        Self { code: code.into(), message: message.into() }
-    }
-}
 
 /// What clients have done with a VSI's serial console.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -138,7 +120,7 @@ pub(crate) struct Vsi {
     pub(crate) console: ConsoleState,
     /// Its JSON, and the phase that this shows. Rendering is what makes listing a large fleet slow.
     pub(crate) rendered: Option<(Phase, Arc<str>)>,
-    pub(crate) life: Life,
+    pub(crate) timeline: Timeline,
 }
 
 #[derive(Default)]
@@ -153,10 +135,10 @@ pub(crate) struct ConsoleState {
     pub(crate) text: Option<String>,
 }
 
-pub(crate) struct Life {
+pub(crate) struct Timeline {
     pub(crate) guest: Guest,
     pub(crate) held_by: Option<FaultId>,
-    created_at: Time,
+    pub(crate) created_at: Time,
     appeared_at: Time,
     first: Phase,
     /// In order of time.
@@ -172,8 +154,8 @@ struct Deleted {
     from_outside: bool,
 }
 
-impl Life {
-    /// A life that is `pending` from `now` on, until it is started.
+impl Timeline {
+    /// A timeline that is `pending` from `now` on, until it is started.
     pub(crate) fn new(guest: Guest, now: Time) -> Self {
         Self {
             guest,
@@ -227,7 +209,7 @@ impl Life {
         self.changes.push((at, phase));
     }
 
-    /// Starts at `at`, and goes on as its guest dictates.
+    /// Starts at `at`, and continues as its guest is set to.
     pub(crate) fn start(&mut self, at: Time, starting: Duration, boot: Duration) {
         let up = later(at, starting);
         let (failure, boot) = match &self.guest {
@@ -265,10 +247,6 @@ impl Life {
         }
     }
 
-    pub(crate) fn backdate(&mut self, created_at: Time) {
-        self.created_at = created_at;
-    }
-
     pub(crate) fn delete(&mut self, ending: Ending, from_outside: bool, now: Time) {
         let ignited = self.has_ignited(now);
         self.deleted.get_or_insert(Deleted { at: now, ignited, from_outside });
@@ -283,11 +261,11 @@ impl Life {
 
 impl Vsi {
     pub(crate) fn shown_address(&self, now: Time) -> Ipv4Addr {
-        if self.life.has_address(now) { self.address } else { Ipv4Addr::UNSPECIFIED }
+        if self.timeline.has_address(now) { self.address } else { Ipv4Addr::UNSPECIFIED }
     }
 
     pub(crate) fn snapshot(&self, now: Time) -> Instance {
-        let life = &self.life;
+        let timeline = &self.timeline;
         Instance {
             id: self.id.clone(),
             crn: self.crn.clone(),
@@ -295,17 +273,17 @@ impl Vsi {
             zone: self.build.zone.clone(),
             vpc: self.build.vpc.name.clone(),
             profile: self.build.profile.name.clone(),
-            status: if life.is_gone(now) { "gone".into() } else { life.phase(now).status.clone() },
+            status: if timeline.is_gone(now) { "gone".into() } else { timeline.phase(now).status.clone() },
             address: self.shown_address(now),
-            ignited: life.has_ignited(now),
-            ready: life.is_ready(now),
-            ignited_at: life.ignites_at.filter(|at| *at <= now),
-            created_at: life.created_at(),
-            appeared_at: life.appeared_at,
-            delete_accepted_at: life.deleted.as_ref().map(|deleted| deleted.at),
-            ignited_when_deleted: life.deleted.as_ref().is_some_and(|deleted| deleted.ignited),
-            deleted_from_outside: life.deleted.as_ref().is_some_and(|deleted| deleted.from_outside),
-            gone_at: life.gone_at.filter(|at| *at <= now),
+            ignited: timeline.has_ignited(now),
+            ready: timeline.is_ready(now),
+            ignited_at: timeline.ignites_at.filter(|at| *at <= now),
+            created_at: timeline.created_at(),
+            appeared_at: timeline.appeared_at,
+            delete_accepted_at: timeline.deleted.as_ref().map(|deleted| deleted.at),
+            ignited_when_deleted: timeline.deleted.as_ref().is_some_and(|deleted| deleted.ignited),
+            deleted_from_outside: timeline.deleted.as_ref().is_some_and(|deleted| deleted.from_outside),
+            gone_at: timeline.gone_at.filter(|at| *at <= now),
             tags: self.tags.clone(),
             request: self.build.request.clone(),
             console: self.console.used,

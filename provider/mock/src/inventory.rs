@@ -6,7 +6,7 @@ use crate::{Error, Kind, Resource, Result, Stocked, clock::Time};
 
 /// Fillers are numbered below this and the rest above it, so that fillers are always listed first.
 const FIRST_REAL: u64 = 1 << 32;
-const MOST_FILLERS: usize = 5_000;
+const MAX_FILLERS: usize = 5_000;
 
 pub(crate) struct Item {
     pub(crate) is: Stocked,
@@ -34,7 +34,7 @@ impl Item {
         self.spec.addresses.unwrap_or(65_531) as usize
     }
 
-    fn is_meant_by(&self, wanted: &Resource) -> bool {
+    fn matches(&self, wanted: &Resource) -> bool {
         let fits = |wanted: &Option<String>, own: Option<&str>| wanted.is_none() || wanted.as_deref() == own;
         (self.is.kind, &self.is.name, self.spec.public) == (wanted.kind, &wanted.name, wanted.public)
             && fits(&wanted.id, Some(&self.is.id))
@@ -54,7 +54,7 @@ impl Inventory {
     /// Adds `spec`, or gives its properties to the resource that it describes.
     pub(crate) fn stock(&mut self, spec: Resource, account: &str, now: Time) -> Result<Stocked> {
         check(&spec)?;
-        let Some(item) = self.items.values_mut().find(|item| item.is_meant_by(&spec)) else {
+        let Some(item) = self.items.values_mut().find(|item| item.matches(&spec)) else {
             return self.add(spec, FIRST_REAL, account, now);
         };
         let own = &mut item.spec;
@@ -68,8 +68,8 @@ impl Inventory {
 
     pub(crate) fn fill(&mut self, like: &Resource, count: usize, account: &str, now: Time) -> Result<()> {
         check(like)?;
-        if count > MOST_FILLERS {
-            return Err(Error::Invalid(format!("at most {MOST_FILLERS} fillers can be added at once")));
+        if count > MAX_FILLERS {
+            return Err(Error::Invalid(format!("at most {MAX_FILLERS} fillers can be added at once")));
         }
         (0..count).try_for_each(|_| {
             let name = format!("{}-{}", like.name, self.serial);
@@ -81,7 +81,7 @@ impl Inventory {
         if let Some(id) = spec.id.as_ref().filter(|id| self.items.values().any(|item| item.is.id == **id)) {
             return Err(Error::Invalid(format!("the id {id:?} belongs to another resource")));
         }
-        let vpc = spec.vpc.as_ref().map(|name| self.home(name, &spec, account, now)).transpose()?;
+        let vpc = spec.vpc.as_ref().map(|name| self.find_or_stock_vpc(name, &spec, account, now)).transpose()?;
         let inherited = vpc.as_ref().and_then(|vpc| self.get(Kind::Vpc, &vpc.id)?.group.clone());
         let group = match (spec.resource_group.as_deref(), inherited) {
             _ if spec.kind == Kind::ResourceGroup => None,
@@ -106,9 +106,9 @@ impl Inventory {
     }
 
     /// The VPC of this name, by preference in the resource's own group.
-    fn home(&mut self, name: &str, of: &Resource, account: &str, now: Time) -> Result<Stocked> {
+    fn find_or_stock_vpc(&mut self, name: &str, of: &Resource, account: &str, now: Time) -> Result<Stocked> {
         let vpc = Resource { resource_group: of.resource_group.clone(), ..Resource::new(Kind::Vpc, name) };
-        let found = self.items.values().find(|item| item.is_meant_by(&vpc)).or_else(|| self.find(Kind::Vpc, name).ok());
+        let found = self.items.values().find(|item| item.matches(&vpc)).or_else(|| self.find(Kind::Vpc, name).ok());
         match found {
             Some(item) => Ok(item.is.clone()),
             None => self.stock(vpc, account, now),
@@ -129,13 +129,13 @@ impl Inventory {
     }
 
     pub(crate) fn find(&self, kind: Kind, name_or_id: &str) -> Result<&Item> {
-        let found = self.list(kind).map(|(_, item)| item).find(|item| item.is.answers_to(kind, name_or_id));
+        let found = self.list(kind).map(|(_, item)| item).find(|item| item.is.has_name_or_id(kind, name_or_id));
         found.ok_or_else(|| Error::NotFound(format!("{} {name_or_id:?}", kind.resource_type())))
     }
 
     pub(crate) fn set_status(&mut self, kind: Kind, name_or_id: &str, status: &str) -> Result<()> {
         self.find(kind, name_or_id)?;
-        for item in self.items.values_mut().filter(|item| item.is.answers_to(kind, name_or_id)) {
+        for item in self.items.values_mut().filter(|item| item.is.has_name_or_id(kind, name_or_id)) {
             item.spec.status = Some(status.into());
         }
         Ok(())
@@ -143,13 +143,13 @@ impl Inventory {
 
     pub(crate) fn remove(&mut self, kind: Kind, name_or_id: &str) -> Result<()> {
         self.find(kind, name_or_id)?;
-        self.items.retain(|_, item| !item.is.answers_to(kind, name_or_id));
+        self.items.retain(|_, item| !item.is.has_name_or_id(kind, name_or_id));
         Ok(())
     }
 }
 
 impl Stocked {
-    fn answers_to(&self, kind: Kind, name_or_id: &str) -> bool {
+    fn has_name_or_id(&self, kind: Kind, name_or_id: &str) -> bool {
         self.kind == kind && (self.name == name_or_id || self.id == name_or_id)
     }
 }

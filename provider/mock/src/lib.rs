@@ -42,11 +42,11 @@ macro_rules! setters {
 
 mod api;
 mod calls;
+mod changes;
 mod clock;
 mod cloud;
 mod control;
 mod fault;
-mod fleet;
 mod guest;
 mod instance;
 mod inventory;
@@ -59,16 +59,16 @@ mod settings;
 mod state;
 
 pub use calls::{Call, Counts};
+pub use changes::{Change, ExistingInstance};
 pub use clock::{Clock, TimeSource};
-pub use cloud::MockCloud;
+pub use cloud::{Endpoints, Info, MockCloud};
 pub use fault::{Effect, Fault, FaultId};
-pub use fleet::{Change, ExistingInstance};
-pub use guest::{Guest, GuestRule};
-pub use instance::{ConsoleUse, Instance, Reason};
+pub use guest::{Guest, GuestRule, Reason};
+pub use instance::{ConsoleUse, Instance};
 pub use profile::{Gpu, Profile, Quantity};
 pub use resource::{Kind, Network, Resource, Stocked};
 pub use route::Route;
-pub use server::{Builder, Endpoints, Info};
+pub use server::Builder;
 pub use settings::{Console, Settings};
 
 /// Why the mock could not do as it was told.

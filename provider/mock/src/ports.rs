@@ -28,7 +28,7 @@ pub(crate) struct Ports {
     claim: Option<Claim>,
     allocated: u32,
     freed: Vec<Ipv4Addr>,
-    doors: HashMap<Ipv4Addr, Door>,
+    listeners: HashMap<Ipv4Addr, GuestListener>,
     /// Why the last guest that should have opened its port could not.
     pub(crate) failure: Option<(SocketAddr, io::ErrorKind)>,
 }
@@ -71,18 +71,18 @@ impl Ports {
     }
 
     pub(crate) fn release(&mut self, address: Ipv4Addr) {
-        self.doors.remove(&address);
+        self.listeners.remove(&address);
         self.freed.push(address);
     }
 
     pub(crate) fn set_open(&mut self, guest: Ipv4Addr, open: bool) {
         let Some(claim) = &self.claim else { return };
         if !open {
-            self.doors.remove(&guest);
-        } else if let Entry::Vacant(entry) = self.doors.entry(guest) {
+            self.listeners.remove(&guest);
+        } else if let Entry::Vacant(entry) = self.listeners.entry(guest) {
             let address = SocketAddr::from((guest, claim.port));
-            match Door::open(address, &claim.runtime) {
-                Ok(door) => _ = entry.insert(door),
+            match GuestListener::open(address, &claim.runtime) {
+                Ok(listener) => _ = entry.insert(listener),
                 Err(error) => self.failure = Some((address, error.kind())),
             }
         }
@@ -90,12 +90,12 @@ impl Ports {
 }
 
 /// One guest's listener. It is shared with its task, not owned by it, so that it closes the moment it is dropped.
-struct Door {
+struct GuestListener {
     listener: Arc<Mutex<Option<TcpListener>>>,
     task: AbortHandle,
 }
 
-impl Door {
+impl GuestListener {
     fn open(address: SocketAddr, runtime: &Handle) -> io::Result<Self> {
         let socket = std::net::TcpListener::bind(address)?;
         socket.set_nonblocking(true)?;
@@ -105,7 +105,9 @@ impl Door {
         let task = runtime.spawn(async move {
             loop {
                 match poll_fn(|cx| shared.lock().as_ref().map_or(Poll::Pending, |open| open.poll_accept(cx))).await {
-                    Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(Duration::from_secs(30), greet(stream)))),
+                    Ok((stream, _)) => {
+                        drop(tokio::spawn(tokio::time::timeout(Duration::from_secs(30), answer_ok(stream))))
+                    }
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
                 }
             }
@@ -114,14 +116,14 @@ impl Door {
     }
 }
 
-impl Drop for Door {
+impl Drop for GuestListener {
     fn drop(&mut self) {
         self.task.abort();
         self.listener.lock().take();
     }
 }
 
-async fn greet(mut stream: TcpStream) -> io::Result<()> {
+async fn answer_ok(mut stream: TcpStream) -> io::Result<()> {
     // Closing with the request unread would reset the connection and lose the reply.
     let mut lines = BufReader::new((&mut stream).take(65_536)).lines();
     while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}

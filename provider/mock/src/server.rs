@@ -2,14 +2,13 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
-    thread::JoinHandle,
 };
 
 use axum::{
     Router,
-    extract::State as With,
+    extract::State as Extract,
     http::{HeaderValue, header::DATE},
     middleware::map_response_with_state,
     response::Response,
@@ -17,62 +16,34 @@ use axum::{
     serve::ListenerExt,
 };
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::net::TcpSocket;
-use tokio_util::sync::CancellationToken;
 
-use crate::{Clock, Error, MockCloud, Result, api, cloud::Shared, control, state::State};
+use crate::{
+    Clock, Endpoints, Error, Info, MockCloud, Result, api,
+    cloud::{Running, Shared},
+    control,
+    state::State,
+};
 
 const API_KEY: &str = "mock-api-key";
-
-/// Where the mock is and how to get in: what `vsictl mock-cloud` prints.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Info {
-    /// An API key that IAM accepts.
-    pub api_key: String,
-    /// The services.
-    pub endpoints: Endpoints,
-    /// The URL below which the control routes are. It ends in `/mock`.
-    pub control: String,
-}
-
-/// The base URL of each service, under the name that an `Infrastructure` override gives it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Endpoints {
-    /// IAM.
-    #[serde(rename = "IAM")]
-    pub iam: String,
-    /// The VPC API of every region. It ends in `/v1`.
-    #[serde(rename = "VPC")]
-    pub vpc: String,
-    /// Resource Manager.
-    #[serde(rename = "ResourceManager")]
-    pub resource_manager: String,
-    /// Global Tagging.
-    #[serde(rename = "GlobalTagging")]
-    pub global_tagging: String,
-}
-
-impl Endpoints {
-    /// Each URL with the name that an Infrastructure's `serviceEndpoints` gives it.
-    pub fn by_name(&self) -> [(&'static str, &str); 4] {
-        [
-            ("IAM", &self.iam),
-            ("VPC", &self.vpc),
-            ("ResourceManager", &self.resource_manager),
-            ("GlobalTagging", &self.global_tagging),
-        ]
-    }
-}
 
 /// What must be chosen before the mock starts.
 #[derive(Debug, Default)]
 pub struct Builder {
     clock: Option<Clock>,
     address: Option<SocketAddr>,
+}
+
+impl MockCloud {
+    /// Starts an empty cloud on a free loopback port, on the real clock.
+    pub fn start() -> Result<Self> {
+        Self::builder().start()
+    }
+
+    /// Chooses the clock or the address first.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -86,26 +57,12 @@ impl Builder {
     /// Starts the mock on a thread of its own. It is ready when this returns.
     pub fn start(self) -> Result<MockCloud> {
         let address = self.address.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-        launch(address, self.clock.unwrap_or_default()).map_err(|cause| Error::Listen { address, cause })
-    }
-}
-
-/// Stops the server when dropped.
-pub(crate) struct Running {
-    stop: CancellationToken,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.stop.cancel();
-        drop(self.thread.take().map(JoinHandle::join));
+        launch(address, self.clock.unwrap_or_else(Clock::real)).map_err(|cause| Error::Listen { address, cause })
     }
 }
 
 fn launch(address: SocketAddr, clock: Clock) -> io::Result<MockCloud> {
-    let stop = CancellationToken::new();
-    let stopped = stop.clone().cancelled_owned();
+    let (stop, stopped) = tokio::sync::oneshot::channel();
     let (started, outcome) = std::sync::mpsc::channel();
     // The runtime lives and dies on this thread: dropping one inside the caller's own runtime would panic.
     let thread = std::thread::Builder::new().name("mock-ibmcloud".into()).spawn(move || {
@@ -113,11 +70,11 @@ fn launch(address: SocketAddr, clock: Clock) -> io::Result<MockCloud> {
             Err(error) => drop(started.send(Err(error))),
             Ok(runtime) => runtime.block_on(async {
                 drop(started.send(serve(address, clock)));
-                stopped.await;
+                drop(stopped.await);
             }),
         }
     })?;
-    let running = Running { stop, thread: Some(thread) };
+    let running = Running(Some((stop, thread)));
     let shared = outcome.recv().map_err(io::Error::other)??;
     Ok(MockCloud { shared, _running: Some(Arc::new(running)) })
 }
@@ -129,11 +86,7 @@ fn serve(address: SocketAddr, clock: Clock) -> io::Result<Arc<Shared>> {
     let listener = socket.listen(2048)?;
     let mut address = listener.local_addr()?;
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            std::net::Ipv6Addr::LOCALHOST.into()
-        });
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     let base = format!("http://{address}");
     let endpoints = Endpoints {
@@ -153,7 +106,7 @@ fn serve(address: SocketAddr, clock: Clock) -> io::Result<Arc<Shared>> {
     // The server's own handle must not keep the server running.
     let cloud = MockCloud { shared: shared.clone(), _running: None };
     let router = Router::new()
-        .merge(control::routes())
+        .route("/mock/{*path}", any(control::serve))
         .route("/{*path}", any(api::serve))
         .layer(map_response_with_state(cloud.clone(), add_date))
         .with_state(cloud);
@@ -161,7 +114,7 @@ fn serve(address: SocketAddr, clock: Clock) -> io::Result<Arc<Shared>> {
     Ok(shared)
 }
 
-async fn add_date(With(cloud): With<MockCloud>, mut response: Response) -> Response {
+async fn add_date(Extract(cloud): Extract<MockCloud>, mut response: Response) -> Response {
     if let Ok(date) = HeaderValue::try_from(cloud.now().format("%a, %d %b %Y %H:%M:%S GMT").to_string()) {
         response.headers_mut().insert(DATE, date);
     }

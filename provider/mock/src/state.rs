@@ -1,16 +1,15 @@
 //! Everything that the mock holds, behind one lock.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
 };
 
 use crate::{
-    Error, FaultId, Profile, Result, Settings,
+    Error, FaultId, Instance, Profile, Result, Settings,
     calls::Calls,
     clock::Time,
     fault::Faults,
-    fleet::Fleet,
     guest::GuestRules,
     instance::{Ending, Vsi},
     inventory::Inventory,
@@ -43,33 +42,33 @@ impl State {
         Self { base: base.into(), api_keys: [api_key.into()].into(), profiles: Profile::built_in(), ..Self::default() }
     }
 
-    /// Catches up with the clock: buries the VSIs that are gone, and opens and closes guest ports.
-    pub(crate) fn settle(&mut self, now: Time) {
+    /// Catches up with the clock: moves the VSIs that are gone to the history, and opens and closes guest ports.
+    pub(crate) fn catch_up(&mut self, now: Time) {
         self.now = now;
         if self.quiet.contains(&now) {
             return;
         }
-        for vsi in self.fleet.live.extract_if(.., |vsi| vsi.life.is_gone(now)) {
+        for vsi in self.fleet.live.extract_if(.., |vsi| vsi.timeline.is_gone(now)) {
             self.ports.release(vsi.address);
             self.fleet.gone.insert(vsi.serial, vsi.snapshot(now));
         }
         if self.ports.port().is_some() {
             for vsi in &self.fleet.live {
-                self.ports.set_open(vsi.address, self.settings.guests_reachable && vsi.life.is_ready(now));
+                self.ports.set_open(vsi.address, self.settings.guests_reachable && vsi.timeline.is_ready(now));
             }
         }
-        let next = self.fleet.live.iter().filter_map(|vsi| vsi.life.next_change(now)).min();
+        let next = self.fleet.live.iter().filter_map(|vsi| vsi.timeline.next_change(now)).min();
         self.quiet = now..next.unwrap_or(Time::MAX_UTC);
     }
 
-    pub(crate) fn unsettle(&mut self) {
+    pub(crate) fn invalidate(&mut self) {
         self.quiet = Range::default();
     }
 
     pub(crate) fn expect_changes_of(&mut self, new: &Vsi) {
-        if new.life.is_ready(self.now) || new.life.is_gone(self.now) {
-            self.unsettle();
-        } else if let Some(next) = new.life.next_change(self.now) {
+        if new.timeline.is_ready(self.now) || new.timeline.is_gone(self.now) {
+            self.invalidate();
+        } else if let Some(next) = new.timeline.next_change(self.now) {
             self.quiet.end = self.quiet.end.min(next);
         }
     }
@@ -83,10 +82,42 @@ impl State {
     pub(crate) fn clear_faults(&mut self, which: Option<FaultId>) {
         self.faults.clear(which);
         for vsi in &mut self.fleet.live {
-            if vsi.life.held_by.is_some_and(|fault| !self.faults.is_armed(fault)) {
-                vsi.life.delete(Ending::Gone(self.settings.deletion), false, self.now);
+            if vsi.timeline.held_by.is_some_and(|fault| !self.faults.is_armed(fault)) {
+                vsi.timeline.delete(Ending::Gone(self.settings.deletion), false, self.now);
             }
         }
-        self.unsettle();
+        self.invalidate();
     }
+}
+
+#[derive(Default)]
+pub(crate) struct Fleet {
+    /// In order of creation.
+    pub(crate) live: Vec<Vsi>,
+    pub(crate) gone: BTreeMap<u64, Instance>,
+    pub(crate) serial: u64,
+}
+
+impl Fleet {
+    pub(crate) fn get(&self, id: &str) -> Option<&Vsi> {
+        self.live.iter().find(|vsi| vsi.id == id)
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Option<&Vsi> {
+        self.live.iter().find(|vsi| vsi.name == name)
+    }
+
+    pub(crate) fn find(&self, name_or_id: &str) -> Result<&Vsi> {
+        self.get(name_or_id).or_else(|| self.named(name_or_id)).ok_or_else(|| missing(name_or_id))
+    }
+
+    pub(crate) fn history(&self, now: Time) -> Vec<Instance> {
+        let mut all = self.gone.clone();
+        all.extend(self.live.iter().map(|vsi| (vsi.serial, vsi.snapshot(now))));
+        all.into_values().collect()
+    }
+}
+
+pub(crate) fn missing(name_or_id: &str) -> Error {
+    Error::NotFound(format!("instance {name_or_id:?}"))
 }

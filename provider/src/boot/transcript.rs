@@ -1,11 +1,14 @@
 //! What a serial console printed, cleaned and read for what Ignition did.
 
-use crate::redact::hide_user_data;
+use super::UserData;
+use crate::Time;
+use crate::redact::{REDACTED, hide};
 use crate::text::printable;
 
 const TAIL_BYTES: usize = 16 * 1024;
 const LINE_CHARS: usize = 500;
-const REDACTED: &str = "[redacted]";
+/// Begins a colour code or a cursor movement.
+const CSI: &str = "\x1b[";
 
 /// `Ignition finished successfully` is not among these: it ends every stage, so a stuck machine has printed it too.
 const APPLIED: [&str; 2] = ["files passed", "Ignition: user-provided config was applied"];
@@ -21,17 +24,17 @@ pub(crate) struct Transcript {
     pub tail: String,
     /// Ignition applied a config.
     pub ignited: bool,
-    /// Ignition's last complaint, unless it went on to succeed.
+    /// Ignition's last error, unless it went on to succeed.
     pub last_error: Option<String>,
 }
 
 impl Transcript {
     pub(crate) fn read(bytes: &[u8]) -> Self {
-        let text = without_escapes(&String::from_utf8_lossy(bytes));
+        let text = String::from_utf8_lossy(bytes);
         let lines: Vec<String> = text.split(['\n', '\r']).map(clean).filter(|line| !line.is_empty()).collect();
         let shows = |marks: &[&str]| lines.iter().any(|line| marks.iter().any(|mark| line.contains(mark)));
         let banner = shows(&["Ignition: ran on"]) || lines.iter().any(|line| line.ends_with(" login:"));
-        let last_word = lines.iter().rev().find_map(|line| {
+        let last_result = lines.iter().rev().find_map(|line| {
             let start = ERRORS.iter().chain(&NO_CONFIG).filter_map(|mark| line.find(mark)).min()?;
             line.get(start..)
         });
@@ -45,7 +48,7 @@ impl Transcript {
         Self {
             tail: tail.join("\n"),
             ignited: (shows(&APPLIED) || banner) && !shows(&NO_CONFIG),
-            last_error: last_word.filter(|word| !word.starts_with("GET result: OK")).map(|word| printable(word, 300)),
+            last_error: last_result.filter(|word| !word.starts_with("GET result: OK")).map(|word| printable(word, 300)),
         }
     }
 
@@ -65,24 +68,25 @@ impl Transcript {
     }
 }
 
-/// Drops colour codes and the like whole: blanking the escape alone would leave `[0m` inside a word.
-fn without_escapes(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    let mut chars = text.chars().peekable();
-    while let Some(c) = chars.next() {
-        if c != '\u{1b}' {
-            plain.push(c);
-        } else if chars.next_if_eq(&'[').is_some() {
-            while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
-            chars.next_if(|c| ('@'..='~').contains(c));
-        }
+/// `text` without any part of the user data except the address of its Ignition source, which explains a stuck boot.
+pub(crate) fn hide_user_data(text: &str, user_data: &str) -> String {
+    match UserData::read(user_data, Time::MIN_UTC).source {
+        Some(source) => hide(text, &user_data.split(&source).collect::<Vec<_>>()),
+        None => hide(text, &[user_data]),
     }
-    plain
+}
+
+/// Drops colour codes and the like whole: blanking the escape alone would leave `[0m` inside a word.
+fn strip_escapes(line: &str) -> String {
+    // anstream would join the words around a control character, and let a stray escape swallow what follows it.
+    // Line noise could then hide a sign of boot, or the label of a secret.
+    let parts = line.split(CSI).map(|part| part.replace('\x1b', "").replace(char::is_control, " "));
+    anstream::adapter::strip_str(&parts.collect::<Vec<_>>().join(CSI)).to_string()
 }
 
 fn clean(line: &str) -> String {
     let mut labelled = false;
-    let words: Vec<String> = printable(line, usize::MAX)
+    let words: Vec<String> = printable(&strip_escapes(line), usize::MAX)
         .split(' ')
         .map(|word| {
             let label = is_secret_label(word) || (labelled && word.eq_ignore_ascii_case("basic"));
@@ -190,6 +194,26 @@ mod tests {
         ] {
             assert_eq!(read(line).tail, line);
         }
+    }
+
+    #[test]
+    fn user_data_is_hidden_and_its_ignition_source_is_not() {
+        let stub = r#"{"ignition":{"config":{"merge":[{"source":"https://mcs.invalid/worker?k=open-sesame-now"}]}}}"#;
+        let error = r#"Get "https://mcs.invalid/worker": refused"#;
+        assert_eq!(
+            hide_user_data(&format!("{error}\nsent open-sesame-now"), stub),
+            format!("{error}\nsent [redacted]")
+        );
+        assert_eq!(hide_user_data("+ join --with hunter2", "#!/bin/sh -x\njoin --with hunter2"), "+[redacted]");
+    }
+
+    #[test]
+    fn line_noise_swallows_nothing() {
+        for noise in ["\x1b]0;title", "\x1bP", "\x1bX", "\x1b", "\x1b[1;\n", "\u{9d}", "\0"] {
+            assert!(read(&format!("{noise}files passed")).ignited, "{noise:?}");
+            assert!(read(&format!("{noise}\nfiles passed")).ignited, "{noise:?}");
+        }
+        assert_eq!(read("\x1btoken=abc Bearer\0abc").tail, "token=[redacted] Bearer [redacted]");
     }
 
     #[test]

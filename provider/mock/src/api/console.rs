@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 
 use super::{
-    Answer, Refusal, Reply, Request,
+    Answer, ApiError, Reply, Request,
     instances::{conflict, missing},
     reply::require,
 };
@@ -22,7 +22,7 @@ use crate::{
 };
 
 const TOKEN_LIFETIME: Duration = Duration::from_secs(180);
-/// How often, in real time, an open console looks for news.
+/// How often, in real time, an open console checks for new output.
 const TICK: Duration = Duration::from_millis(20);
 /// Frames are cut without regard to lines or characters, as a serial line's are.
 const FRAME: usize = 200;
@@ -41,7 +41,7 @@ pub(super) fn token(state: &mut State, request: &Request) -> Answer {
     let vsi = state.vsi_mut(&request.id).ok_or_else(|| missing(request))?;
     vsi.console.used.forced |= force;
     if mode == Console::Forbidden {
-        return Err(Refusal::new(403, "not_authorized", "The credential may not use the console."));
+        return Err(ApiError::new(403, "not_authorized", "The credential may not use the console."));
     }
     require(console_type == "serial", "validation_enum", "console_type", "Only the serial console is served.")?;
     check_power(vsi, now)?;
@@ -55,8 +55,8 @@ pub(super) fn token(state: &mut State, request: &Request) -> Answer {
     }))
 }
 
-fn check_power(vsi: &Vsi, now: Time) -> Result<(), Refusal> {
-    match vsi.life.phase(now).status.as_str() {
+fn check_power(vsi: &Vsi, now: Time) -> Result<(), ApiError> {
+    match vsi.timeline.phase(now).status.as_str() {
         "running" | "starting" | "restarting" => Ok(()),
         status => Err(conflict("invalid_state", status)),
     }
@@ -68,11 +68,11 @@ pub(super) fn admit(state: &mut State, request: &Request) -> Answer {
     require(request.is_websocket, "bad_field", "upgrade", "The console is a WebSocket.")?;
     let token = vsi.console.token.take_if(|(token, ..)| request.query("access_token") == Some(token));
     let Some((.., force)) = token.filter(|(_, expiry, _)| *expiry > now) else {
-        return Err(Refusal::new(401, "token_invalid", "The console token is wrong, used or expired."));
+        return Err(ApiError::new(401, "token_invalid", "The console token is wrong, used or expired."));
     };
     check_power(vsi, now)?;
     if !force && (mode == Console::Busy || vsi.console.holder.is_some()) {
-        return Err(Refusal::new(409, "invalid_state", "Someone else is connected to the console."));
+        return Err(ApiError::new(409, "invalid_state", "Someone else is connected to the console."));
     }
     vsi.console.used.opened += 1;
     Ok(Reply::Console)
@@ -149,19 +149,19 @@ async fn receive(cloud: &MockCloud, id: &str, socket: &mut WebSocket) -> Option<
     Some(message)
 }
 
-/// What a guest has to say. It speaks again when this changes.
+/// What a console shows. It prints again when this changes.
 #[derive(PartialEq)]
-enum News {
+enum Screen {
     Given(String),
     Ignited,
     Attempt(i64),
 }
 
-fn screen(vsi: &Vsi, now: Time, is_first: bool) -> (News, String) {
+fn screen(vsi: &Vsi, now: Time, is_first: bool) -> (Screen, String) {
     if let Some(text) = &vsi.console.text {
-        return (News::Given(text.clone()), text.clone());
+        return (Screen::Given(text.clone()), text.clone());
     }
-    let uptime = (now - vsi.life.created_at()).num_seconds().max(0);
+    let uptime = (now - vsi.timeline.created_at()).num_seconds().max(0);
     let ignition = |lines: &[&str]| -> String {
         lines.iter().map(|line| format!("[{uptime:5}.000000] ignition[812]: {line}\r\n")).collect()
     };
@@ -170,22 +170,23 @@ fn screen(vsi: &Vsi, now: Time, is_first: bool) -> (News, String) {
         true => ignition(&["Stage: fetch-offline", "Ignition finished successfully", "Stage: fetch"]),
         false => String::new(),
     };
-    if vsi.life.has_ignited(now) {
+    if vsi.timeline.has_ignited(now) {
         text += &ignition(&["GET result: OK", "fetch: fetch passed", "files: files passed"]);
-        text += &format!("Ignition: ran on {} (this boot)\r\n", vsi.life.created_at().format("%Y/%m/%d %H:%M:%S UTC"));
+        text +=
+            &format!("Ignition: ran on {} (this boot)\r\n", vsi.timeline.created_at().format("%Y/%m/%d %H:%M:%S UTC"));
         text += &format!("Ignition: user-provided config was applied\r\n{} login: ", vsi.name);
-        return (News::Ignited, text);
+        return (Screen::Ignited, text);
     }
     let source = ignition_source(vsi).unwrap_or_else(|| "https://api-int.example.test:22623/config/worker".into());
-    let attempt = if vsi.life.guest == Guest::Healthy { 1 } else { uptime / 5 + 1 };
+    let attempt = if vsi.timeline.guest == Guest::Healthy { 1 } else { uptime / 5 + 1 };
     text += &ignition(&[&format!("GET {source}: attempt #{attempt}")]);
-    if vsi.life.guest != Guest::Healthy {
+    if vsi.timeline.guest != Guest::Healthy {
         text += &ignition(&[&format!("GET error: Get \"{source}\": dial tcp: connect: network is unreachable")]);
         text += &format!(
             "[\x1b[0;31m*\x1b[0m     ] A start job is running for Ignition (fetch) ({uptime}s / no limit)\r\n"
         );
     }
-    (News::Attempt(attempt), text)
+    (Screen::Attempt(attempt), text)
 }
 
 fn ignition_source(vsi: &Vsi) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Answer, Refusal, Reply, Request,
+    Answer, ApiError, Reply, Request,
     prototype::{Identity, Prototype, check_name, holds_null},
     reply::require,
     wire,
@@ -20,7 +20,7 @@ pub(super) fn create(state: &mut State, request: &Request) -> Answer {
     let prototype: Prototype = request.body()?;
     let json = request.json.clone().unwrap_or_default();
     if holds_null(&json) {
-        return Err(Refusal::bad("bad_field", "No field may be null."));
+        return Err(ApiError::bad("bad_field", "No field may be null."));
     }
     let name = prototype.name.clone().unwrap_or_else(|| format!("vsi-{}", uuid()));
     check_free_name(state, &name)?;
@@ -35,22 +35,22 @@ pub(super) fn create(state: &mut State, request: &Request) -> Answer {
     let (now, settings) = (state.now, &state.settings);
     vsi.listed_from = later(now, settings.list_lag);
     // Whatever the timings, the reply shows a pending VSI without an address.
-    vsi.life.backdate(crate::clock::earlier(now, age));
+    vsi.timeline.created_at = crate::clock::earlier(now, age);
     let body = wire::instance(&state.base, &mut vsi, now).to_string();
-    vsi.life.backdate(now);
-    vsi.life.restart(later(now, settings.pending), settings);
-    vsi.life.age(age);
+    vsi.timeline.created_at = now;
+    vsi.timeline.restart(later(now, settings.pending), settings);
+    vsi.timeline.age(age);
     state.admit(vsi);
     Ok(Reply::Json(201, body))
 }
 
-pub(super) fn check_free_name(state: &State, name: &str) -> Result<(), Refusal> {
+pub(super) fn check_free_name(state: &State, name: &str) -> Result<(), ApiError> {
     check_name(name)?;
     let message = format!("The name '{name}' is already in use.");
     require(state.fleet.named(name).is_none(), "validation_unique_failed", "name", &message)
 }
 
-fn check_volume_names(state: &State, prototype: &Prototype) -> Result<(), Refusal> {
+fn check_volume_names(state: &State, prototype: &Prototype) -> Result<(), ApiError> {
     prototype.volume_names().try_for_each(|name| {
         let mut in_use = state.fleet.live.iter().flat_map(|vsi| {
             let data = vsi.build.request["volume_attachments"].as_array().into_iter().flatten();
@@ -61,18 +61,18 @@ fn check_volume_names(state: &State, prototype: &Prototype) -> Result<(), Refusa
     })
 }
 
-fn resolve(state: &mut State, prototype: &Prototype, request: Arc<serde_json::Value>) -> Result<Build, Refusal> {
+fn resolve(state: &mut State, prototype: &Prototype, request: Arc<serde_json::Value>) -> Result<Build, ApiError> {
     let group = match &prototype.resource_group {
         Some(identity) => find(state, Kind::ResourceGroup, identity, "resource_group")?.is.clone(),
         None => {
             let default = Resource::new(Kind::ResourceGroup, "default");
             let stocked = state.inventory.stock(default, &state.settings.account, state.now);
-            stocked.map_err(|error| Refusal::new(500, "internal_error", error.to_string()))?
+            stocked.map_err(|error| ApiError::new(500, "internal_error", error.to_string()))?
         }
     };
     let zone = &prototype.zone.name;
     let name = prototype.profile.as_ref().map_or("bx2-2x8", |profile| &profile.name);
-    let profile = state.profile(name).map_err(|_| Refusal::not_found("instance profile", name).at("profile"))?;
+    let profile = state.profile(name).map_err(|_| ApiError::not_found("instance profile", name).at("profile"))?;
     let offered = profile.zones.is_empty() || profile.zones.contains(zone);
     require(offered, "bad_field", "profile", "The profile is not offered in this zone.")?;
     prototype.check(profile)?;
@@ -97,11 +97,11 @@ fn resolve(state: &mut State, prototype: &Prototype, request: Arc<serde_json::Va
 }
 
 /// The subnet and its VPC.
-fn network(state: &State, prototype: &Prototype) -> Result<(Stocked, Stocked), Refusal> {
+fn network(state: &State, prototype: &Prototype) -> Result<(Stocked, Stocked), ApiError> {
     let (field, interface) = ("primary_network_interface.subnet", prototype.interface()?);
     let subnet = find(state, Kind::Subnet, &interface.subnet, field)?;
     let vpc = subnet.vpc.as_ref().and_then(|vpc| state.inventory.get(Kind::Vpc, &vpc.id));
-    let vpc = &vpc.ok_or_else(|| Refusal::not_found("VPC of the subnet", &subnet.is.id).at("vpc"))?.is;
+    let vpc = &vpc.ok_or_else(|| ApiError::not_found("VPC of the subnet", &subnet.is.id).at("vpc"))?.is;
     if let Some(named) = &prototype.vpc {
         require(find(state, Kind::Vpc, named, "vpc")?.is == *vpc, "bad_field", "vpc", "The subnet is in another VPC.")?;
     }
@@ -118,11 +118,11 @@ fn network(state: &State, prototype: &Prototype) -> Result<(Stocked, Stocked), R
     Ok((subnet.is.clone(), vpc.clone()))
 }
 
-fn out_of_addresses() -> Refusal {
-    Refusal::bad("subnet_out_of_ip_addresses", "The subnet has no free address.")
+fn out_of_addresses() -> ApiError {
+    ApiError::bad("subnet_out_of_ip_addresses", "The subnet has no free address.")
 }
 
-fn image(state: &State, prototype: &Prototype, profile: &Profile) -> Result<Stocked, Refusal> {
+fn image(state: &State, prototype: &Prototype, profile: &Profile) -> Result<Stocked, ApiError> {
     let image = find(state, Kind::Image, &prototype.image, "image")?;
     let is_usable = match image.status() {
         "partially_available" => image.zone() == prototype.zone.name,
@@ -134,7 +134,7 @@ fn image(state: &State, prototype: &Prototype, profile: &Profile) -> Result<Stoc
     Ok(image.is.clone())
 }
 
-fn placement(state: &State, prototype: &Prototype, profile: &Profile, to: &Identity) -> Result<Stocked, Refusal> {
+fn placement(state: &State, prototype: &Prototype, profile: &Profile, to: &Identity) -> Result<Stocked, ApiError> {
     let field = "placement_target";
     if let Ok(group) = find(state, Kind::PlacementGroup, to, field) {
         usable(group, group.status() == "stable", field)?;
@@ -152,18 +152,18 @@ fn is_full(state: &State, target: &Stocked) -> bool {
     state.inventory.get(Kind::PlacementGroup, &target.id).is_some_and(|group| {
         let room = if group.spec.strategy.as_deref() == Some("power_spread") { 4 } else { 12 };
         let members = state.fleet.live.iter().filter(|vsi| vsi.build.placement.as_ref() == Some(target));
-        members.filter(|vsi| vsi.life.phase(state.now).status != "failed").count() >= room
+        members.filter(|vsi| vsi.timeline.phase(state.now).status != "failed").count() >= room
     })
 }
 
-fn usable(item: &Item, is_usable: bool, field: &'static str) -> Result<(), Refusal> {
+fn usable(item: &Item, is_usable: bool, field: &'static str) -> Result<(), ApiError> {
     if is_usable {
         return Ok(());
     }
-    Err(Refusal::new(409, "invalid_state", format!("'{}' is {}.", item.is.name, item.status())).at(field))
+    Err(ApiError::new(409, "invalid_state", format!("'{}' is {}.", item.is.name, item.status())).at(field))
 }
 
-fn find<'a>(state: &'a State, kind: Kind, identity: &Identity, field: &'static str) -> Result<&'a Item, Refusal> {
+fn find<'a>(state: &'a State, kind: Kind, identity: &Identity, field: &'static str) -> Result<&'a Item, ApiError> {
     let by_id = kind != Kind::ResourceGroup || matches!(identity, Identity::Id(_));
     require(by_id, "bad_field", field, "A resource group goes by its id.")?;
     let found = state.inventory.list(kind).map(|(_, item)| item).find(|item| match identity {
@@ -173,5 +173,5 @@ fn find<'a>(state: &'a State, kind: Kind, identity: &Identity, field: &'static s
         Identity::Fingerprint(print) => kind == Kind::Key && wire::fingerprint(&item.is) == *print,
     });
     let (Identity::Id(given) | Identity::Crn(given) | Identity::Href(given) | Identity::Fingerprint(given)) = identity;
-    found.ok_or_else(|| Refusal::not_found(kind.resource_type(), given).at(field))
+    found.ok_or_else(|| ApiError::not_found(kind.resource_type(), given).at(field))
 }

@@ -4,15 +4,15 @@ use axum::http::header::AUTHORIZATION;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
-use super::{Answer, Refusal, Reply, Request};
+use super::{Answer, ApiError, Reply, Request};
 use crate::{clock::later, inventory::uuid, state::State};
 
 pub(super) fn token(state: &mut State, request: &Request) -> Answer {
     if request.form.get("grant_type").is_none_or(|grant| grant != "urn:ibm:params:oauth:grant-type:apikey") {
-        return Err(Refusal::bad("BXNIM0109E", "The form needs the grant_type of an API key."));
+        return Err(ApiError::bad("BXNIM0109E", "The form needs the grant_type of an API key."));
     }
     if request.form.get("apikey").is_none_or(|key| !state.api_keys.contains(key)) {
-        return Err(Refusal::bad("BXNIM0415E", "Provided API key could not be found."));
+        return Err(ApiError::bad("BXNIM0415E", "Provided API key could not be found."));
     }
     let (now, lifetime) = (state.now, state.settings.token_lifetime);
     let expiry = later(now, lifetime);
@@ -30,10 +30,10 @@ pub(super) fn token(state: &mut State, request: &Request) -> Answer {
     }))
 }
 
-pub(super) fn authenticate(state: &State, request: &Request) -> Result<(), Refusal> {
+pub(super) fn authenticate(state: &State, request: &Request) -> Result<(), ApiError> {
     match request.header(AUTHORIZATION).strip_prefix("Bearer ").map(|token| state.tokens.get(token)) {
         Some(Some(expiry)) if *expiry > state.now => Ok(()),
-        Some(_) => Err(Refusal::new(401, "token_invalid", "The token is not valid or has expired.")),
-        None => Err(Refusal::new(401, "token_missing", "The request has no bearer token.")),
+        Some(_) => Err(ApiError::new(401, "token_invalid", "The token is not valid or has expired.")),
+        None => Err(ApiError::new(401, "token_missing", "The request has no bearer token.")),
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    Answer, Refusal, Reply, Request,
+    Answer, ApiError, Reply, Request,
     create::check_free_name,
     lookups::selects_reference,
     prototype::{AvailabilityPolicy, MetadataService},
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Effect, Kind,
     clock::{later, stamp},
-    fault::Strike,
+    fault::FaultHit,
     instance::{Ending, Phase, Vsi},
     inventory::uuid,
     state::State,
@@ -45,22 +45,22 @@ pub(super) fn get(state: &mut State, request: &Request) -> Answer {
     Ok(Reply::Json(200, wire::instance(&state.base, vsi, state.now).to_string()))
 }
 
-pub(super) fn missing(request: &Request) -> Refusal {
-    Refusal::not_found("instance", &request.id)
+pub(super) fn missing(request: &Request) -> ApiError {
+    ApiError::not_found("instance", &request.id)
 }
 
 /// The VSI of a call that would change it.
-fn changeable<'a>(state: &'a mut State, request: &Request) -> Result<&'a mut Vsi, Refusal> {
+fn changeable<'a>(state: &'a mut State, request: &Request) -> Result<&'a mut Vsi, ApiError> {
     let now = state.now;
     let vsi = state.vsi_mut(&request.id).ok_or_else(|| missing(request))?;
-    if vsi.life.phase(now).is_suspended() {
+    if vsi.timeline.phase(now).is_suspended() {
         return Err(conflict("invalid_state", "suspended"));
     }
     Ok(vsi)
 }
 
-pub(super) fn conflict(code: &str, status: &str) -> Refusal {
-    Refusal::new(409, code, format!("This cannot be done while the instance is {status}."))
+pub(super) fn conflict(code: &str, status: &str) -> ApiError {
+    ApiError::new(409, code, format!("This cannot be done while the instance is {status}."))
 }
 
 /// The fields that can change on a running VSI.
@@ -91,19 +91,19 @@ pub(super) fn update(state: &mut State, request: &Request) -> Answer {
     get(state, request)
 }
 
-pub(super) fn delete(state: &mut State, request: &Request, strike: Option<&Strike>) -> Answer {
+pub(super) fn delete(state: &mut State, request: &Request, hit: Option<&FaultHit>) -> Answer {
     let (now, takes, strict) = (state.now, state.settings.deletion, state.settings.strict_delete);
     let vsi = changeable(state, request)?;
-    let status = vsi.life.phase(now).status.as_str();
+    let status = vsi.timeline.phase(now).status.as_str();
     if status == "deleting" || (strict && matches!(status, "pending" | "starting" | "stopping" | "restarting")) {
         return Err(conflict("instance_delete_conflict", status));
     }
-    let ending = match strike {
-        Some(Strike { effect: Effect::StayDeleting, id, .. }) => Ending::HeldBy(*id),
-        Some(Strike { effect: Effect::DeleteFails(reason), .. }) => Ending::Failed(takes, reason.clone()),
+    let ending = match hit {
+        Some(FaultHit { effect: Effect::StayDeleting, id, .. }) => Ending::HeldBy(*id),
+        Some(FaultHit { effect: Effect::DeleteFails(reason), .. }) => Ending::Failed(takes, reason.clone()),
         _ => Ending::Gone(takes),
     };
-    vsi.life.delete(ending, false, now);
+    vsi.timeline.delete(ending, false, now);
     Ok(Reply::NoContent)
 }
 
@@ -118,16 +118,16 @@ struct Action {
 pub(super) fn act(state: &mut State, request: &Request) -> Answer {
     let Action { r#type, force } = request.body()?;
     let (now, settings, base) = (state.now, state.settings.clone(), state.base.clone());
-    let life = &mut changeable(state, request)?.life;
-    match (r#type.as_str(), life.phase(now).status.as_str()) {
-        ("start", "stopped" | "failed") => life.restart(now, &settings),
-        ("reboot", "running") => life.restart(now, &settings),
+    let timeline = &mut changeable(state, request)?.timeline;
+    match (r#type.as_str(), timeline.phase(now).status.as_str()) {
+        ("start", "stopped" | "failed") => timeline.restart(now, &settings),
+        ("reboot", "running") => timeline.restart(now, &settings),
         ("stop", status) if !matches!(status, "stopped" | "deleting") => {
-            life.enter(Phase::new("stopping", None), now);
-            life.enter(Phase::new("stopped", None), if force { now } else { later(now, settings.starting) });
+            timeline.enter(Phase::new("stopping", None), now);
+            timeline.enter(Phase::new("stopped", None), if force { now } else { later(now, settings.starting) });
         }
         ("start" | "stop" | "reboot", status) => return Err(conflict("invalid_state", status)),
-        _ => return Err(Refusal::bad("validation_enum", "`type` must be start, stop or reboot.").at("type")),
+        _ => return Err(ApiError::bad("validation_enum", "`type` must be start, stop or reboot.").at("type")),
     }
     let id = uuid();
     let action = json!({

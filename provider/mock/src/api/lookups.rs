@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, Reply, Request, reply::Page, wire};
+use super::{Answer, ApiError, Reply, Request, reply::Page, wire};
 use crate::{Kind, Profile, inventory::Item, state::State};
 
 pub(super) fn region(state: &State, request: &Request) -> Answer {
@@ -19,7 +19,7 @@ pub(super) fn profiles(state: &State, request: &Request) -> Answer {
 }
 
 pub(super) fn profile(state: &State, request: &Request) -> Answer {
-    let profile = state.profile(&request.id).map_err(|_| Refusal::not_found("instance profile", &request.id))?;
+    let profile = state.profile(&request.id).map_err(|_| ApiError::not_found("instance profile", &request.id))?;
     Reply::ok(&render_profile(state, request, profile))
 }
 
@@ -33,7 +33,7 @@ fn render_profile(state: &State, request: &Request, profile: &Profile) -> Value 
 
 pub(super) fn get(state: &State, request: &Request, kind: Kind) -> Answer {
     let item = state.inventory.get(kind, &request.id);
-    Reply::ok(&wire::resource(state, item.ok_or_else(|| Refusal::not_found(kind.resource_type(), &request.id))?))
+    Reply::ok(&wire::resource(state, item.ok_or_else(|| ApiError::not_found(kind.resource_type(), &request.id))?))
 }
 
 pub(super) fn list(state: &State, request: &Request, kind: Kind) -> Answer {

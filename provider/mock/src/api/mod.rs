@@ -15,7 +15,7 @@ use std::{collections::HashMap, time::Duration};
 use axum::{
     Form,
     body::{Body, Bytes},
-    extract::{FromRequest, FromRequestParts, Path, Query, State as With, WebSocketUpgrade},
+    extract::{FromRequest, FromRequestParts, Path, Query, State as Extract, WebSocketUpgrade},
     http::{HeaderMap, HeaderValue, Request as HttpRequest, header, request::Parts},
     response::{Html, IntoResponse, Response},
 };
@@ -23,8 +23,8 @@ use chrono::{NaiveDate, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::reply::{Answer, Refusal, Reply};
-use crate::{Call, Effect, MockCloud, Route, fault::Strike, inventory::uuid, route::Service, state::State};
+use self::reply::{Answer, ApiError, Reply};
+use crate::{Call, Effect, MockCloud, Route, fault::FaultHit, inventory::uuid, route::Service, state::State};
 
 /// A call, read in full.
 struct Request {
@@ -82,16 +82,16 @@ impl Request {
         self.query("version").is_some_and(|own| own < version)
     }
 
-    fn body<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+    fn body<T: DeserializeOwned>(&self) -> Result<T, ApiError> {
         let media_type = self.header(header::CONTENT_TYPE).split(';').next().unwrap_or_default();
         if !matches!(media_type.trim(), "application/json" | "application/merge-patch+json") {
-            return Err(Refusal::new(415, "unsupported_media_type", "The content type must be JSON."));
+            return Err(ApiError::new(415, "unsupported_media_type", "The content type must be JSON."));
         }
-        let json = self.json.as_ref().ok_or_else(|| Refusal::bad("bad_field", "The body is not JSON."))?;
+        let json = self.json.as_ref().ok_or_else(|| ApiError::bad("bad_field", "The body is not JSON."))?;
         T::deserialize(json).map_err(|error| match error.to_string() {
-            text if text.starts_with("missing field") => Refusal::bad("validation_required_field", text),
-            text if text.starts_with("unknown variant") => Refusal::bad("validation_enum", text),
-            text => Refusal::bad("bad_field", text),
+            text if text.starts_with("missing field") => ApiError::bad("validation_required_field", text),
+            text if text.starts_with("unknown variant") => ApiError::bad("validation_enum", text),
+            text => ApiError::bad("bad_field", text),
         })
     }
 
@@ -125,7 +125,7 @@ impl Drop for InFlight {
 }
 
 pub(crate) async fn serve(
-    With(cloud): With<MockCloud>,
+    Extract(cloud): Extract<MockCloud>,
     Path(path): Path<String>,
     mut parts: Parts,
     body: Bytes,
@@ -140,17 +140,17 @@ pub(crate) async fn serve(
 
 async fn handle(cloud: MockCloud, request: Request, upgrade: Option<WebSocketUpgrade>) -> Response {
     pause(cloud.with(|state| state.settings.latency)).await;
-    let (name, strike) = cloud.with(|state| {
+    let (name, hit) = cloud.with(|state| {
         let name = request.subject(state);
-        let strike = state.faults.strike(request.route, name.as_deref());
-        (name, strike)
+        let hit = state.faults.hit(request.route, name.as_deref());
+        (name, hit)
     });
-    let effect = strike.as_ref().map(|strike| &strike.effect);
+    let effect = hit.as_ref().map(|hit| &hit.effect);
     if let Some(Effect::Stall(by)) = effect {
         pause(*by).await;
     }
     let reply = cloud.with(|state| {
-        let reply = answer(state, &request, strike.as_ref()).unwrap_or_else(|refusal| refusal.reply(&request));
+        let reply = answer(state, &request, hit.as_ref()).unwrap_or_else(|error| error.reply(&request));
         let (path, request_id) = (request.path.clone(), request.request_id.clone());
         state.calls.record(Call {
             at: state.now,
@@ -160,25 +160,25 @@ async fn handle(cloud: MockCloud, request: Request, upgrade: Option<WebSocketUpg
             name,
             request_id,
         });
-        if let Some(strike) = &strike {
-            state.faults.count_hit(strike.id);
+        if let Some(hit) = &hit {
+            state.faults.count_hit(hit.id);
             if let (Effect::Hold, Route::ConsoleToken | Route::Console, Some(vsi)) =
-                (&strike.effect, request.route, state.vsi_mut(&request.id))
+                (&hit.effect, request.route, state.vsi_mut(&request.id))
             {
-                vsi.console.held_by = Some(strike.id);
+                vsi.console.held_by = Some(hit.id);
             }
             cloud.shared.faults_changed.notify_waiters();
         }
         reply
     });
-    match &strike {
-        Some(Strike { effect: Effect::Delay(by), .. }) => pause(*by).await,
-        Some(Strike { effect: Effect::Hold, id, .. }) => cloud.until(|state| !state.faults.is_armed(*id)).await,
-        Some(Strike { effect: Effect::LoseReply, .. }) => return broken_connection(),
+    match &hit {
+        Some(FaultHit { effect: Effect::Delay(by), .. }) => pause(*by).await,
+        Some(FaultHit { effect: Effect::Hold, id, .. }) => cloud.until(|state| !state.faults.is_armed(*id)).await,
+        Some(FaultHit { effect: Effect::LoseReply, .. }) => return broken_connection(),
         _ => {}
     }
-    let usual_wait = (strike.is_none() && reply.status() == 429).then(|| "1".to_string());
-    let retry_after = strike.and_then(|strike| strike.retry_after).or(usual_wait);
+    let usual_wait = (hit.is_none() && reply.status() == 429).then(|| "1".to_string());
+    let retry_after = hit.and_then(|hit| hit.retry_after).or(usual_wait);
     let mut response = respond(reply, cloud, &request, upgrade);
     for (name, value) in [("x-request-id", Some(request.request_id)), ("retry-after", retry_after)] {
         if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
@@ -194,16 +194,16 @@ async fn pause(real_time: Duration) {
     }
 }
 
-fn answer(state: &mut State, request: &Request, strike: Option<&Strike>) -> Answer {
-    match strike.map(|strike| &strike.effect) {
-        Some(Effect::Error { status, code, message }) => return Err(Refusal::injected(*status, code, message)),
+fn answer(state: &mut State, request: &Request, hit: Option<&FaultHit>) -> Answer {
+    match hit.map(|hit| &hit.effect) {
+        Some(Effect::Error { status, code, message }) => return Err(ApiError::injected(*status, code, message)),
         Some(Effect::Raw { status, body }) => return Ok(Reply::Html(*status, body.clone())),
         Some(Effect::Disconnect) => return Ok(Reply::Nothing),
         _ => {}
     }
     let service = request.route.service();
     if state.settings.rate_limit.is_some_and(|limit| !state.calls.admit(service, limit, state.now)) {
-        return Err(Refusal::new(429, "rate_limit_exceeded", "Too many requests."));
+        return Err(ApiError::new(429, "rate_limit_exceeded", "Too many requests."));
     }
     if !matches!(request.route, Route::Token | Route::Console | Route::Unknown) {
         iam::authenticate(state, request)?;
@@ -223,30 +223,30 @@ fn answer(state: &mut State, request: &Request, strike: Option<&Strike>) -> Answ
         Route::ListInstances => instances::list(state, request),
         Route::GetInstance => instances::get(state, request),
         Route::UpdateInstance => instances::update(state, request),
-        Route::DeleteInstance => instances::delete(state, request, strike),
+        Route::DeleteInstance => instances::delete(state, request, hit),
         Route::InstanceAction => instances::act(state, request),
         Route::ConsoleToken => console::token(state, request),
         Route::Console => console::admit(state, request),
-        Route::AttachTags | Route::DetachTags => tags::change(state, request, strike),
+        Route::AttachTags | Route::DetachTags => tags::change(state, request, hit),
         Route::ListTags => tags::list(state, request),
         route => match route.lookup() {
             Some((kind, true)) => lookups::list(state, request, kind),
             Some((kind, false)) => lookups::get(state, request, kind),
-            None => Err(Refusal::new(404, "not_found", "The mock cloud does not serve this route.")),
+            None => Err(ApiError::new(404, "not_found", "The mock cloud does not serve this route.")),
         },
     }
 }
 
-fn check_version(state: &State, request: &Request) -> Result<(), Refusal> {
-    let version = request.query("version").ok_or_else(|| Refusal::bad("missing_version", "`version` is required."))?;
+fn check_version(state: &State, request: &Request) -> Result<(), ApiError> {
+    let version = request.query("version").ok_or_else(|| ApiError::bad("missing_version", "`version` is required."))?;
     let date = version.parse::<NaiveDate>().ok().filter(|_| version.len() == 10);
-    let date = date.ok_or_else(|| Refusal::bad("invalid_version", "`version` must be a date: YYYY-MM-DD."))?;
+    let date = date.ok_or_else(|| ApiError::bad("invalid_version", "`version` must be a date: YYYY-MM-DD."))?;
     // A mock whose clock is set to the past still has to serve today's clients.
     if date > state.now.max(Utc::now()).date_naive() && !request.is_older_than("2026-10-08") {
-        return Err(Refusal::bad("invalid_version_range", "`version` is in the future."));
+        return Err(ApiError::bad("invalid_version_range", "`version` is in the future."));
     }
     if request.query("generation") != Some("2") {
-        return Err(Refusal::bad("missing_generation_parameter", "`generation` must be 2."));
+        return Err(ApiError::bad("missing_generation_parameter", "`generation` must be 2."));
     }
     Ok(())
 }

@@ -5,10 +5,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Refusal, reply::require, wire::IMAGE_SIZE};
+use super::{ApiError, reply::require, wire::IMAGE_SIZE};
 use crate::Profile;
 
-const MOST_USER_DATA: usize = 65_536;
+const MAX_USER_DATA: usize = 65_536;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -136,19 +136,19 @@ struct Vcpu {
 }
 
 impl Prototype {
-    pub(super) fn interface(&self) -> Result<&Interface, Refusal> {
+    pub(super) fn interface(&self) -> Result<&Interface, ApiError> {
         let field = "primary_network_interface";
         let interface = match (&self.primary_network_interface, &self.primary_network_attachment) {
             (Some(interface), None) | (None, Some(NetworkAttachment { virtual_network_interface: interface, .. })) => {
                 interface
             }
             (None, None) => {
-                return Err(Refusal::bad("validation_required_field", "An interface is required.").at(field));
+                return Err(ApiError::bad("validation_required_field", "An interface is required.").at(field));
             }
-            _ => return Err(Refusal::bad("bad_field", "Interfaces and attachments cannot be mixed.").at(field)),
+            _ => return Err(ApiError::bad("bad_field", "Interfaces and attachments cannot be mixed.").at(field)),
         };
         if interface.allow_ip_spoofing {
-            return Err(Refusal::new(403, "not_authorized", "IP spoofing needs a further role.").at(field));
+            return Err(ApiError::new(403, "not_authorized", "IP spoofing needs a further role.").at(field));
         }
         require(interface.security_groups.len() <= 5, "bad_field", field, "At most 5 security groups are allowed.")?;
         Ok(interface)
@@ -158,8 +158,8 @@ impl Prototype {
         self.boot_volume_attachment.iter().chain(&self.volume_attachments).filter_map(|it| it.volume.name.as_deref())
     }
 
-    pub(super) fn check(&self, profile: &Profile) -> Result<(), Refusal> {
-        let fits = self.user_data.as_ref().is_none_or(|data| data.len() <= MOST_USER_DATA);
+    pub(super) fn check(&self, profile: &Profile) -> Result<(), ApiError> {
+        let fits = self.user_data.as_ref().is_none_or(|data| data.len() <= MAX_USER_DATA);
         require(fits, "http_request_size_exceeded", "user_data", "The user data exceeds 64 KiB.")?;
         self.boot_volume_attachment.iter().try_for_each(|boot| boot.volume.check(true))?;
         self.volume_attachments.iter().try_for_each(|data| data.volume.check(false))?;
@@ -204,7 +204,7 @@ impl Prototype {
 }
 
 impl Volume {
-    fn check(&self, is_boot: bool) -> Result<(), Refusal> {
+    fn check(&self, is_boot: bool) -> Result<(), ApiError> {
         let field = if is_boot { "boot_volume_attachment.volume" } else { "volume_attachments.volume" };
         let profile = self.profile.name.as_str();
         let is_tiered = matches!(profile, "general-purpose" | "5iops-tier" | "10iops-tier");
@@ -230,7 +230,7 @@ impl Volume {
 }
 
 impl MetadataService {
-    pub(super) fn check(&self) -> Result<(), Refusal> {
+    pub(super) fn check(&self) -> Result<(), ApiError> {
         one_of(self.protocol.as_ref(), &["http", "https"], "metadata_service.protocol")?;
         let fits = self.response_hop_limit.is_none_or(|limit| (1..=64).contains(&limit));
         require(fits, "bad_field", "metadata_service.response_hop_limit", "The hop limit must be from 1 to 64.")
@@ -238,18 +238,18 @@ impl MetadataService {
 }
 
 impl AvailabilityPolicy {
-    pub(super) fn check(&self) -> Result<(), Refusal> {
+    pub(super) fn check(&self) -> Result<(), ApiError> {
         one_of(self.host_failure.as_ref(), &["restart", "stop"], "availability_policy.host_failure")?;
         one_of(self.preemption.as_ref(), &["stop", "delete"], "availability_policy.preemption")
     }
 }
 
-fn one_of(value: Option<&String>, allowed: &[&str], field: &'static str) -> Result<(), Refusal> {
+fn one_of(value: Option<&String>, allowed: &[&str], field: &'static str) -> Result<(), ApiError> {
     let fits = value.is_none_or(|value| allowed.contains(&value.as_str()));
     require(fits, "validation_enum", field, &format!("`{field}` must be one of {}.", allowed.join(", ")))
 }
 
-pub(super) fn check_name(name: &str) -> Result<(), Refusal> {
+pub(super) fn check_name(name: &str) -> Result<(), ApiError> {
     let fits = name.len() <= 63
         && name.starts_with(|first: char| first.is_ascii_lowercase())
         && !name.ends_with('-')

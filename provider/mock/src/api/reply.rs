@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Request;
 use crate::{Route, state::State};
 
-pub(super) type Answer = Result<Reply, Refusal>;
+pub(super) type Answer = Result<Reply, ApiError>;
 
 pub(super) enum Reply {
     Json(u16, String),
@@ -30,14 +30,14 @@ impl Reply {
     }
 }
 
-pub(super) struct Refusal {
+pub(super) struct ApiError {
     status: u16,
     code: String,
     message: String,
     field: Option<&'static str>,
 }
 
-impl Refusal {
+impl ApiError {
     pub(super) fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
         Self { status, code: code.into(), message: message.into(), field: None }
     }
@@ -83,8 +83,8 @@ impl Refusal {
 }
 
 /// Refuses `field` with 400 unless `holds`.
-pub(super) fn require(holds: bool, code: &str, field: &'static str, message: &str) -> Result<(), Refusal> {
-    if holds { Ok(()) } else { Err(Refusal::bad(code, message).at(field)) }
+pub(super) fn require(holds: bool, code: &str, field: &'static str, message: &str) -> Result<(), ApiError> {
+    if holds { Ok(()) } else { Err(ApiError::bad(code, message).at(field)) }
 }
 
 /// One page of a VPC listing.
@@ -95,14 +95,14 @@ pub(super) struct Page {
 }
 
 impl Page {
-    pub(super) fn of(state: &State, request: &Request) -> Result<Self, Refusal> {
+    pub(super) fn of(state: &State, request: &Request) -> Result<Self, ApiError> {
         let limit = request.query("limit").map_or(Some(50), |limit| limit.parse().ok());
         let limit = limit.filter(|limit: &usize| (1..=100).contains(limit));
-        let limit = limit.ok_or_else(|| Refusal::bad("bad_field", "`limit` must be from 1 to 100."))?;
+        let limit = limit.ok_or_else(|| ApiError::bad("bad_field", "`limit` must be from 1 to 100."))?;
         let start = request.query("start").map_or(Some(0), |start| start.strip_prefix("page-")?.parse().ok());
         Ok(Self {
             href: format!("{}{}", state.base, request.path.split('?').next().unwrap_or_default()),
-            start: start.ok_or_else(|| Refusal::bad("bad_field", "`start` is not one that the cloud gave."))?,
+            start: start.ok_or_else(|| ApiError::bad("bad_field", "`start` is not one that the cloud gave."))?,
             limit: limit.min(state.settings.page_size.max(1)),
         })
     }

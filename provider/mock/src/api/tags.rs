@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Refusal, Reply, Request, reply::require};
-use crate::{Effect, Route, fault::Strike, state::State};
+use super::{Answer, ApiError, Reply, Request, reply::require};
+use crate::{Effect, Route, fault::FaultHit, state::State};
 
-const MOST_TAGS: usize = 1000;
+const MAX_TAGS: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -33,7 +33,7 @@ pub(super) fn no_permission() -> Reply {
     Reply::Json(401, json!({"errors": [error]}).to_string())
 }
 
-pub(super) fn change(state: &mut State, request: &Request, strike: Option<&Strike>) -> Answer {
+pub(super) fn change(state: &mut State, request: &Request, hit: Option<&FaultHit>) -> Answer {
     check_type(request)?;
     let body: Tagging = request.body()?;
     let names: BTreeSet<String> = body.tag_names.iter().chain(&body.tag_name).map(|tag| tag.to_lowercase()).collect();
@@ -44,8 +44,8 @@ pub(super) fn change(state: &mut State, request: &Request, strike: Option<&Strik
     let rule = "A tag has 1 to 128 letters, digits, spaces, underscores, hyphens, dots and colons.";
     require(names.iter().all(is_valid), "bad_field", "tag_names", rule)?;
     let results = body.resources.iter().map(|Target { resource_id }| {
-        let outcome = match (strike, state.fleet.live.iter_mut().find(|vsi| vsi.crn == *resource_id)) {
-            (Some(Strike { effect: Effect::TagError(message), .. }), _) => Err(message.as_str()),
+        let outcome = match (hit, state.fleet.live.iter_mut().find(|vsi| vsi.crn == *resource_id)) {
+            (Some(FaultHit { effect: Effect::TagError(message), .. }), _) => Err(message.as_str()),
             (_, None) => Err("The resource was not found."),
             (_, Some(vsi)) => changed(&vsi.tags, &names, request).map(|tags| vsi.tags = tags),
         };
@@ -70,14 +70,14 @@ fn changed(
     let is_updated = |tag: &String| is_set("update") && tag.split_once(':').is_some_and(|(key, _)| keys.contains(key));
     let kept = old.iter().filter(|tag| !is_set("replace") && !is_updated(tag));
     let tags: BTreeSet<String> = kept.chain(names).cloned().collect();
-    if tags.len() > MOST_TAGS { Err("The resource has too many tags.") } else { Ok(tags) }
+    if tags.len() > MAX_TAGS { Err("The resource has too many tags.") } else { Ok(tags) }
 }
 
 pub(super) fn list(state: &State, request: &Request) -> Answer {
     check_type(request)?;
     let number = |name, default: usize| {
         let parsed = request.query(name).map_or(Ok(default), str::parse);
-        parsed.map_err(|_| Refusal::bad("bad_field", "A number is expected.").at(name))
+        parsed.map_err(|_| ApiError::bad("bad_field", "A number is expected.").at(name))
     };
     let (offset, limit) = (number("offset", 0)?, number("limit", 100)?.min(state.settings.page_size.max(1)));
     let tagged = state.fleet.live.iter().filter(|vsi| request.selects("attached_to", Some(&vsi.crn)));
@@ -86,6 +86,6 @@ pub(super) fn list(state: &State, request: &Request) -> Answer {
     Reply::ok(&json!({"total_count": tags.len(), "offset": offset, "limit": limit, "items": items}))
 }
 
-fn check_type(request: &Request) -> Result<(), Refusal> {
+fn check_type(request: &Request) -> Result<(), ApiError> {
     require(request.selects("tag_type", Some("user")), "bad_field", "tag_type", "Only user tags are served.")
 }

@@ -184,7 +184,7 @@ pub(super) fn profile(state: &State, profile: &Profile) -> Value {
 
 /// The JSON of a VSI as it is `now`.
 pub(super) fn instance(base: &str, vsi: &mut Vsi, now: Time) -> Arc<str> {
-    let phase = vsi.life.phase(now);
+    let phase = vsi.timeline.phase(now);
     match &vsi.rendered {
         Some((shown, text)) if shown == phase => text.clone(),
         _ => {
@@ -196,7 +196,7 @@ pub(super) fn instance(base: &str, vsi: &mut Vsi, now: Time) -> Arc<str> {
 }
 
 fn render_instance(base: &str, vsi: &Vsi, now: Time) -> Value {
-    let (build, phase) = (&vsi.build, vsi.life.phase(now));
+    let (build, phase) = (&vsi.build, vsi.timeline.phase(now));
     let asked = |field: &str, default: Value| match default {
         Value::Object(_) => merged(merged(default, build.request[field].clone()), vsi.patched[field].clone()),
         _ => vsi.patched.get(field).or(build.request.get(field)).cloned().unwrap_or(default),
@@ -220,7 +220,7 @@ fn render_instance(base: &str, vsi: &Vsi, now: Time) -> Value {
         .into_iter()
         .chain((1..=data_volumes).map(|number| format!("data-{number}")))
         .map(|name| {
-            let volume = vsi.life.has_address(now).then(|| part("volume", &name));
+            let volume = vsi.timeline.has_address(now).then(|| part("volume", &name));
             merged(part("volume_attachment", &name), json!({"volume": volume}))
         })
         .collect();
@@ -230,7 +230,7 @@ fn render_instance(base: &str, vsi: &Vsi, now: Time) -> Value {
     let reservations = if build.placement.is_some() { "disabled" } else { "automatic" };
     let identity = json!({
         "id": vsi.id, "crn": vsi.crn, "href": format!("{base}/v1/instances/{}", vsi.id), "name": vsi.name,
-        "resource_type": "instance", "created_at": stamp(vsi.life.created_at()),
+        "resource_type": "instance", "created_at": stamp(vsi.timeline.created_at()),
         "status": phase.status, "status_reasons": status_reasons, "startable": lifecycle == "stable" || lifecycle == "failed",
         "lifecycle_state": lifecycle, "lifecycle_reasons": lifecycle_reasons, "health_state": health, "health_reasons": [],
         "resource_group": group(base, &build.group), "zone": zone(base, &build.zone), "vpc": reference(base, &build.vpc),

@@ -59,7 +59,8 @@ pub struct World {
 
 impl World {
     pub async fn new() -> Self {
-        Self::on(Clock::frozen_at("2026-03-01T10:00:00Z".parse().unwrap())).await
+        let start = "2026-03-01T10:00:00Z".parse().unwrap();
+        Self::on(Clock::external(std::sync::Arc::new(move || start))).await
     }
 
     pub async fn on(clock: Clock) -> Self {

@@ -116,9 +116,12 @@ fn a_clock_can_be_offset_and_sped_up() {
     let start = Utc::now();
     let time = Arc::new(Mutex::new(start));
     let shared = time.clone();
-    let clock = Clock::external(Arc::new(move || *shared.lock())).offset(TimeDelta::hours(-1)).speed(150.0);
+    let cloud =
+        mock_ibmcloud::MockCloud::builder().clock(Clock::external(Arc::new(move || *shared.lock()))).start().unwrap();
+    cloud.set_time(start - TimeDelta::hours(1));
+    cloud.set_speed(150.0);
     *time.lock() += secs(6);
-    assert_eq!(clock.now(), start - secs(45 * 60));
+    assert_eq!(cloud.now(), start - secs(45 * 60));
 }
 
 #[tokio::test]

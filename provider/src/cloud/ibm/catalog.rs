@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::service::{Action, Call};
+use super::call::{Action, Call};
 use super::session::Session;
-use super::shared::{Need, Shared, Slots};
+use super::shared::{ExpiringMap, Freshness, SingleFlight};
 use super::wire::{Page, Resource, WireProfile};
 use crate::cloud::{CloudError, ErrorKind};
 
-/// How long something that was found is believed.
-pub(super) const HIT: Duration = Duration::from_secs(300);
-/// How long something that was missing or unusable is believed to be so.
-pub(super) const MISS: Duration = Duration::from_secs(5);
+/// How long a resource that was found is cached.
+pub(super) const HIT_TTL: Duration = Duration::from_secs(300);
+/// How long a resource that was missing or unusable is cached.
+pub(super) const MISS_TTL: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Query {
@@ -32,13 +32,13 @@ pub(super) enum Query {
 pub(super) struct Catalog {
     vpc: Arc<Session>,
     resource_manager: Session,
-    lists: Slots<Query, Shared<Arc<[Resource]>>>,
-    profiles: Slots<String, Shared<Option<Arc<WireProfile>>>>,
+    lists: ExpiringMap<Query, SingleFlight<Arc<[Resource]>>>,
+    profiles: ExpiringMap<String, SingleFlight<Option<Arc<WireProfile>>>>,
 }
 
 impl Catalog {
     pub(super) fn new(vpc: Arc<Session>, resource_manager: Session) -> Self {
-        Self { vpc, resource_manager, lists: Slots::default(), profiles: Slots::default() }
+        Self { vpc, resource_manager, lists: ExpiringMap::default(), profiles: ExpiringMap::default() }
     }
 
     pub(super) fn forget(&self) {
@@ -46,23 +46,29 @@ impl Catalog {
         self.profiles.clear();
     }
 
-    pub(super) async fn list(&self, query: Query, need: Need) -> Result<Arc<[Resource]>, CloudError> {
-        let shared = self.lists.get(query.clone(), need.asked.time, Shared::default);
-        shared.get(self.vpc.service.clock(), need, || async { Ok(self.fetch(&query, need).await?.into()) }).await
+    pub(super) async fn list(&self, query: Query, freshness: Freshness) -> Result<Arc<[Resource]>, CloudError> {
+        let shared = self.lists.get(query.clone(), freshness.asked.time, SingleFlight::default);
+        shared
+            .get(self.vpc.service.clock(), freshness, || async { Ok(self.fetch(&query, freshness).await?.into()) })
+            .await
     }
 
     /// `None` if IBM Cloud itself answers 404.
-    pub(super) async fn profile(&self, name: &str, need: Need) -> Result<Option<Arc<WireProfile>>, CloudError> {
-        let call = Call::new(Action::Read, "get_profile", &["instance", "profiles", name]).meeting(need);
+    pub(super) async fn profile(
+        &self,
+        name: &str,
+        freshness: Freshness,
+    ) -> Result<Option<Arc<WireProfile>>, CloudError> {
+        let call = Call::new(Action::Read, "get_profile", &["instance", "profiles", name]).with_freshness(freshness);
         let asked_for =
             |body: &[u8]| serde_json::from_slice(body).ok().filter(|read: &WireProfile| !read.name.is_empty());
         let fetch = || async { optional(self.vpc.call(&call, asked_for).await.map(Arc::new)) };
-        let shared = self.profiles.get(name.to_owned(), need.asked.time, Shared::default);
-        shared.get(self.vpc.service.clock(), need, fetch).await
+        let shared = self.profiles.get(name.to_owned(), freshness.asked.time, SingleFlight::default);
+        shared.get(self.vpc.service.clock(), freshness, fetch).await
     }
 
-    async fn fetch(&self, query: &Query, need: Need) -> Result<Vec<Resource>, CloudError> {
-        let list = |route, path| Call::new(Action::List, route, &[path]).meeting(need);
+    async fn fetch(&self, query: &Query, freshness: Freshness) -> Result<Vec<Resource>, CloudError> {
+        let list = |route, path| Call::new(Action::List, route, &[path]).with_freshness(freshness);
         let call = match query {
             Query::ResourceGroups => {
                 let account = self.resource_manager.account().await?;
@@ -70,7 +76,7 @@ impl Catalog {
                 return Ok(self.resource_manager.call(&call, Page::read).await?.items);
             }
             Query::Image { id } => {
-                let call = Call::new(Action::Read, "get_image", &["images", id]).meeting(need);
+                let call = Call::new(Action::Read, "get_image", &["images", id]).with_freshness(freshness);
                 return Ok(optional(self.vpc.json(&call).await)?.into_iter().collect());
             }
             Query::Vpcs => list("list_vpcs", "vpcs"),
@@ -83,7 +89,9 @@ impl Catalog {
             Query::Keys => list("list_keys", "keys"),
             Query::DedicatedHosts => list("list_dedicated_hosts", "dedicated_hosts"),
             Query::PlacementGroups => list("list_placement_groups", "placement_groups"),
-            Query::Profiles => Call::new(Action::List, "list_profiles", &["instance", "profiles"]).meeting(need),
+            Query::Profiles => {
+                Call::new(Action::List, "list_profiles", &["instance", "profiles"]).with_freshness(freshness)
+            }
         };
         self.vpc.pages(call).all().await
     }

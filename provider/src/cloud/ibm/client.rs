@@ -9,16 +9,16 @@ use chrono::TimeDelta;
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
-use super::catalog::{Catalog, HIT};
+use super::call::{Action, Call};
+use super::catalog::{Catalog, HIT_TTL};
 use super::fleet::Fleet;
-use super::inventory::MEMORY;
+use super::inventory::RETENTION;
 use super::refusals::Refusals;
 use super::resolve::{self, Resolver};
-use super::service::{Action, Call};
 use super::session::Session;
-use super::shared::{Moment, Need, Slots};
+use super::shared::{ExpiringMap, Freshness, Moment};
 use super::wire::{Reference, WireInstance};
-use super::{blueprint, console, tagging};
+use super::{console, create_body, tagging};
 use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, NewInstance, Profile};
 use crate::machine::ProviderSpec;
 
@@ -26,7 +26,7 @@ pub(super) struct Client {
     vpc: Arc<Session>,
     tagging: Result<Session, CloudError>,
     catalog: Catalog,
-    fleets: Slots<String, Fleet>,
+    fleets: ExpiringMap<String, Fleet>,
     refusals: Mutex<Refusals>,
 }
 
@@ -37,7 +37,7 @@ impl Client {
             catalog: Catalog::new(vpc.clone(), resource_manager),
             vpc,
             tagging,
-            fleets: Slots::default(),
+            fleets: ExpiringMap::default(),
             refusals: Mutex::default(),
         }
     }
@@ -46,8 +46,8 @@ impl Client {
         Moment::now(self.vpc.service.clock())
     }
 
-    fn need(&self, max_age: Duration) -> Need {
-        Need::new(self.vpc.service.clock(), max_age).at_most(MEMORY)
+    fn freshness(&self, max_age: Duration) -> Freshness {
+        Freshness::new(self.vpc.service.clock(), max_age).at_most(RETENTION)
     }
 
     fn fleet(&self, vpc_id: &str) -> Arc<Fleet> {
@@ -58,7 +58,7 @@ impl Client {
         let (mut refusals, now) = (self.refusals.lock(), self.now().time);
         refusals.refused(request, error.clone(), now);
         // Something may have changed since we looked it up, and its name may now have another id.
-        if refusals.take_turn_to_look_up(now) {
+        if refusals.should_refresh_lookups(now) {
             self.catalog.forget();
         }
     }
@@ -79,25 +79,25 @@ impl Cloud for Client {
     }
 
     async fn find_vpc(&self, spec: &ProviderSpec) -> Result<String, CloudError> {
-        Ok(Resolver::new(&self.catalog, spec, self.need(HIT)).vpc().await?.id.0)
+        Ok(Resolver::new(&self.catalog, spec, self.freshness(HIT_TTL)).vpc().await?.id.0)
     }
 
     async fn read_vpc(&self, vpc_id: &str) -> Result<(), CloudError> {
-        let call = Call::new(Action::Read, "get_vpc", &["vpcs", vpc_id]).meeting(self.need(Duration::ZERO));
+        let call = Call::new(Action::Read, "get_vpc", &["vpcs", vpc_id]).with_freshness(self.freshness(Duration::ZERO));
         let asked_for = |body: &[u8]| serde_json::from_slice(body).ok().filter(|vpc: &Reference| &*vpc.id == vpc_id);
         self.vpc.call(&call, asked_for).await.map(drop)
     }
 
     async fn obstacles(&self, spec: &ProviderSpec, max_age: Duration) -> Vec<CloudError> {
-        Resolver::new(&self.catalog, spec, self.need(max_age)).all(None).await.err().unwrap_or_default()
+        Resolver::new(&self.catalog, spec, self.freshness(max_age)).all(None).await.err().unwrap_or_default()
     }
 
     async fn profile(&self, name: &str) -> Result<Profile, CloudError> {
-        Ok(resolve::profile(&self.catalog, name, self.need(HIT)).await?.capacity())
+        Ok(resolve::profile(&self.catalog, name, self.freshness(HIT_TTL)).await?.capacity())
     }
 
     async fn instance(&self, vpc_id: &str, id: &str, max_age: Duration) -> Result<Option<Instance>, CloudError> {
-        self.fleet(vpc_id).by_id(&self.vpc, id, self.need(max_age)).await
+        self.fleet(vpc_id).by_id(&self.vpc, id, self.freshness(max_age)).await
     }
 
     async fn instance_named(
@@ -106,19 +106,19 @@ impl Cloud for Client {
         name: &str,
         max_age: Duration,
     ) -> Result<Option<Instance>, CloudError> {
-        self.fleet(vpc_id).by_name(&self.vpc, name, self.need(max_age)).await
+        self.fleet(vpc_id).by_name(&self.vpc, name, self.freshness(max_age)).await
     }
 
     async fn instances(&self, vpc_id: &str, max_age: Duration) -> Result<Vec<Instance>, CloudError> {
-        self.fleet(vpc_id).all(&self.vpc, self.need(max_age)).await
+        self.fleet(vpc_id).all(&self.vpc, self.freshness(max_age)).await
     }
 
     async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError> {
-        let resolver = Resolver::new(&self.catalog, new.spec, self.need(HIT));
+        let resolver = Resolver::new(&self.catalog, new.spec, self.freshness(HIT_TTL));
         let ids = resolver.all(Some(new.vpc_id)).await.map_err(first)?;
         let user_data = new.user_data.map_or("", ExposeSecret::expose_secret);
-        let body = blueprint::request(new.name, new.spec, &ids, user_data);
-        if let Some(error) = self.refusals.lock().standing(&body, self.now().time) {
+        let body = create_body::request(new.name, new.spec, &ids, user_data);
+        if let Some(error) = self.refusals.lock().cached_error(&body, self.now().time) {
             return Err(error);
         }
         let call =
@@ -126,7 +126,7 @@ impl Cloud for Client {
         let WireInstance(instance) = self.vpc.json(&call).await.inspect_err(|error| match error.kind {
             ErrorKind::Missing | ErrorKind::NeedsPerson | ErrorKind::Denied => self.note_refusal(&body, error),
             ErrorKind::NameTaken | ErrorKind::OutcomeUnknown => {
-                self.fleet(new.vpc_id).inventory.lock().contest(new.name, self.now().time);
+                self.fleet(new.vpc_id).inventory.lock().mark_maybe_taken(new.name, self.now().time);
             }
             _ => {}
         })?;
@@ -140,12 +140,10 @@ impl Cloud for Client {
         // A page of HTML is some proxy's answer, and not IBM's.
         let result = self.vpc.call(&call, |body| (!body.trim_ascii().starts_with(b"<")).then_some(())).await;
         let fleet = self.fleet(vpc_id);
-        match &result {
+        match result.as_ref().map_err(|error| error.kind) {
             Ok(()) => fleet.inventory.lock().deleted(id, self.now()),
-            Err(error) if error.kind == ErrorKind::Missing => fleet.inventory.lock().not_found(id, self.now()),
-            Err(error) if matches!(error.kind, ErrorKind::OutcomeUnknown | ErrorKind::Conflict) => {
-                fleet.inventory.lock().doubt(id);
-            }
+            Err(ErrorKind::Missing) => fleet.inventory.lock().not_found(id, self.now()),
+            Err(ErrorKind::OutcomeUnknown | ErrorKind::Conflict) => fleet.inventory.lock().invalidate(id),
             Err(_) => {}
         }
         result

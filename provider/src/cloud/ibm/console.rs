@@ -16,10 +16,11 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use url::Url;
 
-use super::service::{Action, Call, Service, VPC_VERSION};
+use super::call::{Action, Call};
+use super::service::{Service, VPC_VERSION};
 use super::session::Session;
-use super::transport::{Break, Reply};
-use super::{fault, urls};
+use super::transport::{Reply, TransportError};
+use super::{errors, urls};
 use crate::cloud::{CloudError, ErrorKind};
 
 const TAIL: usize = 64 << 10;
@@ -35,7 +36,7 @@ struct Grant {
 }
 
 pub(super) async fn sample(vpc: &Session, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
-    // `force` would throw off a person who is debugging this very machine.
+    // `force` would disconnect a person who is debugging this very machine.
     let body = json!({ "console_type": "serial", "force": false });
     let call = Call::new(Action::Console, "get_console_token", &["instances", id, "console_access_token"]).body(&body);
     let grant: Grant = vpc.json(&call).await?;
@@ -46,11 +47,11 @@ pub(super) async fn sample(vpc: &Session, id: &str, listen: Duration) -> Result<
     })?;
     let timeout = Action::Console.timeout(service.transport.timeout);
     let mut socket = tokio::time::timeout(timeout, open(service, &call, url, &grant)).await.unwrap_or_else(|_| {
-        service.report(&call, Err(&Break::TimedOut));
-        Err(service.silence(&call, &Break::TimedOut))
+        service.report(&call, Err(&TransportError::TimedOut));
+        Err(service.transport_error(&call, &TransportError::TimedOut))
     })?;
     let tail = record(&mut socket, service.clock().sleep(listen)).await;
-    // Saying goodbye frees the one serial connection at once. What was heard does not depend on it.
+    // A close frame frees the one serial connection at once. The sample does not depend on it.
     let _ = tokio::time::timeout(timeout / 15, socket.close(None)).await;
     tail.map_err(|(kind, why)| service.error(&call, kind, why))
 }
@@ -78,17 +79,17 @@ async fn open(
     let request = service.transport.http(&url)?.get(url);
     let request = request.header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
     let result = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &key).send().await;
-    let result = result.map_err(Break::from);
+    let result = result.map_err(TransportError::from);
     service.report(call, result.as_ref().map(reqwest::Response::status));
-    let response = result.map_err(|why| service.silence(call, &why))?;
+    let response = result.map_err(|why| service.transport_error(call, &why))?;
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {
         let reply = Reply::read(response).await;
-        return Err(fault::refusal(call, &service.context(call), &reply, &[&grant.access_token, &grant.href]));
+        return Err(errors::from_reply(call, &service.context(call), &reply, &[&grant.access_token, &grant.href]));
     }
     if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != derive_accept_key(key.as_bytes())) {
-        return Err(service.silence(call, &Break::Unreadable));
+        return Err(service.transport_error(call, &TransportError::Unreadable));
     }
-    let stream = response.upgrade().await.map_err(|error| service.silence(call, &error.into()))?;
+    let stream = response.upgrade().await.map_err(|error| service.transport_error(call, &error.into()))?;
     let config = WebSocketConfig::default()
         .read_buffer_size(8 << 10)
         .max_write_buffer_size(MAX_MESSAGE)

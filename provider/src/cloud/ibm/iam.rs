@@ -9,15 +9,16 @@ use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::service::{Action, Call, Service};
+use super::call::{Action, Call};
+use super::service::Service;
 use super::shared::{Moment, within};
 use crate::Monotonic;
 use crate::cloud::{CloudError, ErrorKind};
 
-/// How long a refusal is believed, and how long after a failed early renewal the next is tried.
+/// How long a refusal is cached, and how long after a failed early renewal the next is tried.
 const HOLD_OFF: Duration = Duration::from_secs(10);
 /// The shortest lifetime that an account can choose, assumed when IAM gives none.
-const SHORTEST_LIFETIME: u64 = 900;
+const MIN_LIFETIME: u64 = 900;
 
 pub(super) struct Credential {
     iam: Service,
@@ -110,12 +111,12 @@ impl Credential {
             ("apikey", self.key()),
             ("response_type", "cloud_iam"),
         ];
-        let attempt = |patience| async move {
+        let attempt = |max_wait| async move {
             let asked = Moment::now(self.iam.clock());
-            let reply = self.iam.send(call, patience, |request| request.form(form)).await?;
+            let reply = self.iam.send(call, max_wait, |request| request.form(form)).await?;
             self.iam.interpret(call, &reply, &[self.key()], |body| Token::read(body, asked))
         };
-        self.iam.persist(call, attempt).await
+        self.iam.with_retries(call, attempt).await
     }
 }
 
@@ -124,7 +125,7 @@ impl Token {
         self.asked.age(now) >= self.lifetime * 4 / 5
     }
 
-    /// It must outlast the wait for a turn.
+    /// It must outlast the wait for a permit.
     fn is_valid(&self, now: Monotonic) -> bool {
         now.since(self.asked.time) < self.lifetime - self.lifetime / 60
     }
@@ -139,7 +140,7 @@ impl Token {
         if access_token.is_empty() || !access_token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return None;
         }
-        let lifetime = Duration::from_secs(expires_in.unwrap_or(SHORTEST_LIFETIME).clamp(10, 86_400));
+        let lifetime = Duration::from_secs(expires_in.unwrap_or(MIN_LIFETIME).clamp(10, 86_400));
         Some(Self { account: account(&access_token), bearer: access_token.into(), asked, lifetime })
     }
 }

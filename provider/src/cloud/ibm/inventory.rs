@@ -5,14 +5,14 @@ use std::hash::BuildHasher;
 use std::time::Duration;
 
 use super::session::PAGE_SIZE;
-use super::shared::{Moment, Need, within};
+use super::shared::{Freshness, Moment, within};
 use crate::Monotonic;
 use crate::cloud::{Instance, InstanceStatus};
 
 /// How long a listing that omits a new instance, or shows an older state, is taken to be lagging.
 const LAG: Duration = Duration::from_secs(60);
-/// What nothing has mentioned for this long is dropped. No `max_age` is longer.
-pub(super) const MEMORY: Duration = Duration::from_secs(600);
+/// An entry that no reply has confirmed for this long is dropped. No `max_age` is longer.
+pub(super) const RETENTION: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct Inventory {
@@ -22,24 +22,24 @@ pub(super) struct Inventory {
     /// When we deleted instances that had no entry. A lagging listing must not show them as they were before.
     deleted_unseen: HashMap<String, Monotonic>,
     /// Names that a create may have taken or found taken, and when. An older listing does not show them to be free.
-    contested: HashMap<String, Monotonic>,
+    maybe_taken: HashMap<String, Monotonic>,
     /// When each id or name was last asked for, and with what `max_age`.
-    askers: HashMap<u64, (Monotonic, Duration)>,
+    readers: HashMap<u64, (Monotonic, Duration)>,
     /// How many calls a listing takes, once one has been begun.
     pub(super) pages: Option<usize>,
-    tidied: Monotonic,
+    swept: Monotonic,
 }
 
 struct Entry {
     instance: Instance,
     presence: Presence,
     /// When the request that told us this began.
-    learnt: Moment,
+    requested: Moment,
     /// When it was last found to be still true.
     confirmed: Moment,
     /// Since when it is known to be deleting, and when it was last read by id since.
     deleting: Option<(Monotonic, Monotonic)>,
-    doubted: bool,
+    invalidated: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +54,7 @@ enum Presence {
 }
 
 /// What to do about an id or a name.
-pub(super) enum Recall {
+pub(super) enum Cached {
     Known(Instance),
     /// Listings cannot tell.
     ReadById(String),
@@ -64,9 +64,9 @@ pub(super) enum Recall {
 }
 
 impl Entry {
-    fn new(instance: Instance, presence: Presence, learnt: Moment, confirmed: Moment) -> Self {
+    fn new(instance: Instance, presence: Presence, requested: Moment, confirmed: Moment) -> Self {
         let deleting = (instance.status == InstanceStatus::Deleting).then_some((confirmed.time, confirmed.time));
-        Self { instance, presence, learnt, confirmed, deleting, doubted: false }
+        Self { instance, presence, requested, confirmed, deleting, invalidated: false }
     }
 
     fn exists(&self) -> bool {
@@ -78,13 +78,13 @@ impl Entry {
         self.deleting.is_some_and(|(since, read)| now >= read + read.since(since).max(LAG))
     }
 
-    fn recall(&self, need: Need) -> Recall {
-        if !self.exists() || self.doubted || self.is_due_a_read(need.asked.time) {
-            Recall::ReadById(self.instance.id.clone())
-        } else if need.accepts(self.confirmed) {
-            Recall::Known(self.instance.clone())
+    fn cached(&self, freshness: Freshness) -> Cached {
+        if !self.exists() || self.invalidated || self.is_due_a_read(freshness.asked.time) {
+            Cached::ReadById(self.instance.id.clone())
+        } else if freshness.accepts(self.confirmed) {
+            Cached::Known(self.instance.clone())
         } else {
-            Recall::Stale(self.instance.id.clone())
+            Cached::Stale(self.instance.id.clone())
         }
     }
 }
@@ -102,17 +102,17 @@ fn is_behind(listed: &Instance, known: &Instance) -> bool {
 }
 
 impl Inventory {
-    pub(super) fn by_id(&self, id: &str, need: Need) -> Recall {
-        self.entries.get(id).map_or(Recall::Unknown, |entry| entry.recall(need))
+    pub(super) fn by_id(&self, id: &str, freshness: Freshness) -> Cached {
+        self.entries.get(id).map_or(Cached::Unknown, |entry| entry.cached(freshness))
     }
 
-    /// Of namesakes, the one that is not being deleted holds the name.
-    pub(super) fn by_name(&self, name: &str, need: Need) -> Recall {
+    /// Of instances with one name, the one that is not being deleted holds the name.
+    pub(super) fn by_name(&self, name: &str, freshness: Freshness) -> Cached {
         let ids = self.names.range((name.to_owned(), String::new())..).take_while(|(other, _)| other == name);
         ids.filter_map(|(_, id)| self.entries.get(id))
             .filter(|entry| entry.instance.name == name && entry.presence != Presence::Gone)
             .max_by_key(|entry| (entry.exists(), entry.deleting.is_none(), entry.instance.created_at))
-            .map_or(Recall::Unknown, |entry| entry.recall(need))
+            .map_or(Cached::Unknown, |entry| entry.cached(freshness))
     }
 
     /// The instance as last known, unless that is a 404.
@@ -136,27 +136,27 @@ impl Inventory {
             .collect()
     }
 
-    /// Notes that somebody wants the instance with this id or name.
-    pub(super) fn ask(&mut self, key: &str, need: Need) {
-        let now = need.asked.time;
-        self.askers.insert(self.askers.hasher().hash_one(key), (now, need.max_age));
-        if !within(self.tidied, now, MEMORY) {
-            self.tidied = now;
-            self.askers.retain(|_, (asked, _)| within(*asked, now, MEMORY));
-            self.contested.retain(|_, tried| within(*tried, now, MEMORY));
+    /// Counts a reader of this id or name, for [`Self::is_worth_listing`].
+    pub(super) fn note_reader(&mut self, key: &str, freshness: Freshness) {
+        let now = freshness.asked.time;
+        self.readers.insert(self.readers.hasher().hash_one(key), (now, freshness.max_age));
+        if !within(self.swept, now, RETENTION) {
+            self.swept = now;
+            self.readers.retain(|_, (asked, _)| within(*asked, now, RETENTION));
+            self.maybe_taken.retain(|_, tried| within(*tried, now, RETENTION));
             self.deleted_unseen.retain(|_, deleted| within(*deleted, now, LAG));
-            self.entries.retain(|_, entry| within(entry.confirmed.time, now, MEMORY));
+            self.entries.retain(|_, entry| within(entry.confirmed.time, now, RETENTION));
             self.names.retain(|(name, id)| self.entries.get(id).is_some_and(|entry| entry.instance.name == *name));
         }
     }
 
     /// Whether more callers are polling at least this often than a listing has pages.
-    pub(super) fn is_worth_listing(&self, need: Need) -> bool {
-        let period = need.max_age * 2 + Duration::from_secs(5);
+    pub(super) fn is_worth_listing(&self, freshness: Freshness) -> bool {
+        let period = freshness.max_age * 2 + Duration::from_secs(5);
         let is_polling = |(asked, max_age): &&(Monotonic, Duration)| {
-            *max_age <= need.max_age && within(*asked, need.asked.time, period)
+            *max_age <= freshness.max_age && within(*asked, freshness.asked.time, period)
         };
-        self.askers.values().filter(is_polling).nth(self.pages.unwrap_or(1)).is_some()
+        self.readers.values().filter(is_polling).nth(self.pages.unwrap_or(1)).is_some()
     }
 
     pub(super) fn expect_total(&mut self, total: usize) {
@@ -170,37 +170,37 @@ impl Inventory {
         }
     }
 
-    pub(super) fn contest(&mut self, name: &str, now: Monotonic) {
-        self.contested.insert(name.to_owned(), now);
+    pub(super) fn mark_maybe_taken(&mut self, name: &str, now: Monotonic) {
+        self.maybe_taken.insert(name.to_owned(), now);
     }
 
-    pub(super) fn is_contested(&self, name: &str, need: Need) -> bool {
-        self.contested.get(name).is_some_and(|tried| within(*tried, need.asked.time, need.max_age))
+    pub(super) fn may_be_taken(&self, name: &str, freshness: Freshness) -> bool {
+        self.maybe_taken.get(name).is_some_and(|tried| within(*tried, freshness.asked.time, freshness.max_age))
     }
 
     pub(super) fn deleted(&mut self, id: &str, now: Moment) {
         if let Some(entry) = self.entries.get_mut(id) {
             entry.instance.status = InstanceStatus::Deleting;
             entry.deleting.get_or_insert((now.time, now.time));
-            (entry.learnt, entry.confirmed) = (now, now);
+            (entry.requested, entry.confirmed) = (now, now);
         } else {
             self.deleted_unseen.insert(id.to_owned(), now.time);
         }
     }
 
-    /// Has the next caller read it by id, after a delete that failed in a way that says its state is not what we think.
-    pub(super) fn doubt(&mut self, id: &str) {
+    /// Forces a read by id, after a failed delete has shown that the cached state may be wrong.
+    pub(super) fn invalidate(&mut self, id: &str) {
         if let Some(entry) = self.entries.get_mut(id) {
-            entry.doubted = true;
+            entry.invalidated = true;
         }
     }
 
-    /// Takes in a read by id, which outranks everything but a request that began later.
+    /// Stores a read by id, which overrides everything but a request that began later.
     pub(super) fn read(&mut self, instance: Instance, began: Moment, now: Moment) {
         let mut new = Entry::new(instance, Presence::There, began, now);
         if let Some(old) = self.entries.get_mut(&new.instance.id) {
             old.deleting = old.deleting.map(|(since, _)| (since, now.time));
-            if old.learnt > began && !(old.exists() && is_behind(&old.instance, &new.instance)) {
+            if old.requested > began && !(old.exists() && is_behind(&old.instance, &new.instance)) {
                 return;
             }
             new.deleting = new.deleting.and(old.deleting.or(new.deleting));
@@ -217,7 +217,7 @@ impl Inventory {
         self.put(Entry::new(instance, Presence::Gone, now, now));
     }
 
-    /// Takes in one item of a listing whose request began at `began`.
+    /// Stores one item of a listing whose request began at `began`.
     pub(super) fn listed(&mut self, mut instance: Instance, began: Moment, now: Moment) {
         if self.deleted_unseen.remove(&instance.id).is_some_and(|deleted| within(deleted, now.time, LAG)) {
             instance.status = InstanceStatus::Deleting;
@@ -227,14 +227,15 @@ impl Inventory {
             old.confirmed = now;
             if !old.exists() {
                 new.presence =
-                    if began > old.learnt && new.deleting.is_none() { Presence::Disputed } else { old.presence };
-                new.learnt = old.learnt;
+                    if began > old.requested && new.deleting.is_none() { Presence::Disputed } else { old.presence };
+                new.requested = old.requested;
                 return self.put(new);
             }
             old.presence = Presence::There;
             // This is lag only if it had failed before; otherwise it is the deletion that failed.
-            old.doubted |= old.deleting.is_some() && new.instance.status == InstanceStatus::Failed;
-            if old.learnt > began || (is_behind(&new.instance, &old.instance) && within(old.learnt.time, now.time, LAG))
+            old.invalidated |= old.deleting.is_some() && new.instance.status == InstanceStatus::Failed;
+            if old.requested > began
+                || (is_behind(&new.instance, &old.instance) && within(old.requested.time, now.time, LAG))
             {
                 return;
             }
@@ -248,7 +249,7 @@ impl Inventory {
         for entry in self.entries.values_mut() {
             let is_awaited = entry.presence == Presence::Unlisted
                 && entry.deleting.is_none()
-                && within(entry.learnt.time, now.time, LAG);
+                && within(entry.requested.time, now.time, LAG);
             if entry.confirmed > began || is_awaited {
                 entry.confirmed = now;
             }

@@ -1,20 +1,20 @@
 //! The client that reaches the real IBM Cloud. `docs/cloud-client.md` describes how it behaves.
 //!
 //! A call goes from [`client`] through a cache ([`fleet`], [`catalog`]) to [`session`], which adds a token from [`iam`],
-//! and then to [`service`], which waits for a turn at the [`gate`] and has [`fault`] class what went wrong.
+//! and then to [`service`], which takes a permit from the [`limiter`] and has [`errors`] classify a failure.
 
-mod blueprint;
+mod call;
 mod catalog;
 mod client;
 mod console;
-mod fault;
+mod create_body;
+mod errors;
 mod fleet;
-mod gate;
 mod iam;
 mod inventory;
-mod pace;
+mod limiter;
+mod rate_limit;
 mod refusals;
-mod renewals;
 mod resolve;
 mod retry;
 mod service;
@@ -36,8 +36,8 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use self::client::Client;
-use self::gate::Gate;
 use self::iam::Credential;
+use self::limiter::Limiter;
 use self::service::Service;
 use self::session::Session;
 use self::shared::within;
@@ -70,7 +70,7 @@ struct Pool {
     /// By region, with when each was last asked for.
     clients: HashMap<(Identity, String), (Arc<Client>, Monotonic)>,
     credentials: HashMap<Identity, Weak<Credential>>,
-    gates: HashMap<(Api, Url), Weak<Gate>>,
+    limiters: HashMap<(Api, Url), Weak<Limiter>>,
     swept: Monotonic,
 }
 
@@ -136,8 +136,8 @@ impl IbmCloud {
         }
         let mut service = |api: Api| -> Result<Service, CloudError> {
             let base = api.base(&identity.endpoints, region)?;
-            let gate = share(&mut pool.gates, (api, base.clone()), || Gate::new(self.transport.clock.clone()));
-            Ok(Service::new(api, base, gate, self.transport.clone()))
+            let limiter = share(&mut pool.limiters, (api, base.clone()), || Limiter::new(self.transport.clock.clone()));
+            Ok(Service::new(api, base, limiter, self.transport.clone()))
         };
         let (iam, vpc, groups) = (service(Api::Iam)?, service(Api::Vpc)?, service(Api::ResourceManager)?);
         // Tags never hold a Machine up, so a bad endpoint for them is reported only by tagging.
@@ -176,7 +176,7 @@ impl Pool {
             self.swept = now;
             self.clients.retain(|_, (_, used)| within(*used, now, UNUSED));
             self.credentials.retain(|_, credential| credential.strong_count() > 0);
-            self.gates.retain(|_, gate| gate.strong_count() > 0);
+            self.limiters.retain(|_, limiter| limiter.strong_count() > 0);
         }
     }
 }

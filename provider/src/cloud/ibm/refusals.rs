@@ -6,33 +6,33 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::catalog::MISS;
+use super::catalog::MISS_TTL;
 use crate::Monotonic;
 use crate::cloud::CloudError;
 
 /// Once so many creates have been refused within [`WINDOW`], the repeats of others are not sent.
-const MOST_IN_WINDOW: usize = 16;
+const MAX_IN_WINDOW: usize = 16;
 /// Shorter than a Machine's pause between attempts, so that some of each round are sent.
 const WINDOW: Duration = Duration::from_secs(10);
 /// Each is sent at least this often, as its cause may not be that of the others.
-const LONGEST_HOLD: Duration = Duration::from_secs(300);
+const MAX_HOLD: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(super) struct Refusals {
     by_request: HashMap<u64, (CloudError, Monotonic)>,
-    looked_up_afresh: Option<Monotonic>,
+    lookups_refreshed: Option<Monotonic>,
 }
 
 impl Refusals {
     /// The answer that this very request got last, if it is not to be sent now.
-    pub(super) fn standing(&self, request: &Value, now: Monotonic) -> Option<CloudError> {
+    pub(super) fn cached_error(&self, request: &Value, now: Monotonic) -> Option<CloudError> {
         let (error, refused) = self.by_request.get(&self.key(request))?;
         let recent = self.by_request.values().filter(|(_, refused)| now.since(*refused) < WINDOW).count();
-        (recent >= MOST_IN_WINDOW && now.since(*refused) < LONGEST_HOLD).then(|| error.clone())
+        (recent >= MAX_IN_WINDOW && now.since(*refused) < MAX_HOLD).then(|| error.clone())
     }
 
     pub(super) fn refused(&mut self, request: &Value, error: CloudError, now: Monotonic) {
-        self.by_request.retain(|_, (_, refused)| now.since(*refused) < LONGEST_HOLD);
+        self.by_request.retain(|_, (_, refused)| now.since(*refused) < MAX_HOLD);
         self.by_request.insert(self.key(request), (error, now));
     }
 
@@ -44,10 +44,10 @@ impl Refusals {
     }
 
     /// Whether to drop the look-ups after a refusal. The refusals of a few seconds share one new set.
-    pub(super) fn take_turn_to_look_up(&mut self, now: Monotonic) -> bool {
-        let is_due = self.looked_up_afresh.is_none_or(|last| now.since(last) >= MISS);
+    pub(super) fn should_refresh_lookups(&mut self, now: Monotonic) -> bool {
+        let is_due = self.lookups_refreshed.is_none_or(|last| now.since(last) >= MISS_TTL);
         if is_due {
-            self.looked_up_afresh = Some(now);
+            self.lookups_refreshed = Some(now);
         }
         is_due
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use futures::future::{OptionFuture, join_all};
 
-use super::blueprint::Ids;
-use super::catalog::{Catalog, HIT, MISS, Query};
-use super::shared::Need;
+use super::catalog::{Catalog, HIT_TTL, MISS_TTL, Query};
+use super::create_body::Ids;
+use super::shared::Freshness;
 use super::wire::{Reference, Resource, WireProfile};
 use crate::cloud::CloudError;
 use crate::cloud::ErrorKind::{self, Missing, NeedsPerson};
@@ -19,18 +19,18 @@ type Found<T = Resource> = Result<T, CloudError>;
 
 /// One reference in a spec.
 #[derive(Clone, Copy)]
-struct Wanted<'a> {
+struct SpecRef<'a> {
     field: &'a str,
     noun: &'a str,
     /// A name, an id or a CRN.
     reference: &'a str,
-    /// Where it is sought, as the end of a sentence.
+    /// Where it is looked up, as the end of a sentence.
     place: &'a str,
-    /// The resource group that decides between namesakes.
+    /// The resource group that decides between resources of one name.
     group: &'a str,
 }
 
-impl Wanted<'_> {
+impl SpecRef<'_> {
     fn error(self, kind: ErrorKind, predicate: &str) -> CloudError {
         CloudError::new(kind, format!("{} {:?} {predicate}", self.noun, self.reference)).about(self.field)
     }
@@ -50,7 +50,7 @@ impl Wanted<'_> {
         // A list that changes while it is paged can show an item twice.
         named.dedup_by(|a, b| a.id == b.id);
         let is_in_group =
-            |item: &&Resource| [&*item.resource_group.name, &*item.resource_group.id].contains(&id_of(self.group));
+            |item: &&Resource| [&*item.resource_group.0.name, &*item.resource_group.0.id].contains(&id_of(self.group));
         if named.iter().any(is_in_group) {
             named.retain(is_in_group);
         }
@@ -72,7 +72,7 @@ impl Wanted<'_> {
     }
 
     fn require_zone(self, item: &Resource, zone: &str) -> Found<()> {
-        let actual = &*item.zone.name;
+        let actual = &*item.zone.0.name;
         self.require(actual.is_empty() || actual == zone, NeedsPerson, &format!("is in zone {actual}, not in {zone}"))
     }
 }
@@ -82,28 +82,31 @@ fn id_of(reference: &str) -> &str {
     reference.strip_prefix("crn:").and_then(|crn| crn.rsplit(':').next()).unwrap_or(reference)
 }
 
-/// An empty list says nothing.
+/// An empty list allows everything.
 fn allows(list: &[Reference], name: &str) -> bool {
     list.is_empty() || list.iter().any(|item| &*item.name == name)
 }
 
-/// Looks with all the age that the caller accepts, but believes bad news only if it is recent.
-async fn doubting<T, F: Future<Output = Found<T>>>(need: Need, look: impl Fn(Need) -> F) -> Found<T> {
-    match look(need.at_most(HIT)).await {
-        Err(error) if error.field.is_some() => look(need.at_most(MISS)).await,
+/// Repeats a failed look-up with fresher data, since the resource may have been created or fixed meanwhile.
+async fn with_recheck<T, F: Future<Output = Found<T>>>(
+    freshness: Freshness,
+    look: impl Fn(Freshness) -> F,
+) -> Found<T> {
+    match look(freshness.at_most(HIT_TTL)).await {
+        Err(error) if error.field.is_some() => look(freshness.at_most(MISS_TTL)).await,
         result => result,
     }
 }
 
-pub(super) async fn profile(catalog: &Catalog, name: &str, need: Need) -> Found<Arc<WireProfile>> {
+pub(super) async fn profile(catalog: &Catalog, name: &str, freshness: Freshness) -> Found<Arc<WireProfile>> {
     let wanted =
-        Wanted { field: "profile", noun: "instance profile", reference: name, place: "in this region", group: "" };
-    doubting(need, |need| async move {
-        if let Some(profile) = catalog.profile(name, need).await? {
+        SpecRef { field: "profile", noun: "instance profile", reference: name, place: "in this region", group: "" };
+    with_recheck(freshness, |freshness| async move {
+        if let Some(profile) = catalog.profile(name, freshness).await? {
             return Ok(profile);
         }
         // A wrong endpoint gives a 404 too, and the list has the nearest name.
-        let all = catalog.list(Query::Profiles, need).await?;
+        let all = catalog.list(Query::Profiles, freshness).await?;
         let is_listed = all.iter().any(|profile| &*profile.name == name);
         wanted.require(!is_listed, ErrorKind::RetryLater, "is listed, but could not be read")?;
         Err(wanted.not_among(&all))
@@ -115,19 +118,25 @@ pub(super) async fn profile(catalog: &Catalog, name: &str, need: Need) -> Found<
 pub(super) struct Resolver<'a> {
     catalog: &'a Catalog,
     spec: &'a ProviderSpec,
-    need: Need,
+    freshness: Freshness,
     in_region: String,
     in_vpc: String,
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(catalog: &'a Catalog, spec: &'a ProviderSpec, need: Need) -> Self {
-        Self { catalog, spec, need, in_region: format!("in {}", spec.region), in_vpc: format!("in VPC {}", spec.vpc) }
+    pub(super) fn new(catalog: &'a Catalog, spec: &'a ProviderSpec, freshness: Freshness) -> Self {
+        Self {
+            catalog,
+            spec,
+            freshness,
+            in_region: format!("in {}", spec.region),
+            in_vpc: format!("in VPC {}", spec.vpc),
+        }
     }
 
-    /// The spec's VPC, in whatever resource group: a credential that has lost sight of a group still finds its VSIs.
+    /// The spec's VPC, in whatever resource group: a credential that can no longer read a group still finds its VSIs.
     pub(super) async fn vpc(&self) -> Found {
-        let wanted = Wanted { group: self.spec.network_group(), ..self.wanted("vpc", "VPC", &self.spec.vpc) };
+        let wanted = SpecRef { group: self.spec.network_group(), ..self.wanted("vpc", "VPC", &self.spec.vpc) };
         self.find(wanted, Query::Vpcs, |_| Ok(())).await
     }
 
@@ -160,14 +169,14 @@ impl<'a> Resolver<'a> {
         if obstacles.0.is_empty() { Ok(ids) } else { Err(obstacles.0) }
     }
 
-    fn wanted(&'a self, field: &'a str, noun: &'a str, reference: &'a str) -> Wanted<'a> {
-        Wanted { field, noun, reference, place: &self.in_region, group: &self.spec.resource_group }
+    fn wanted(&'a self, field: &'a str, noun: &'a str, reference: &'a str) -> SpecRef<'a> {
+        SpecRef { field, noun, reference, place: &self.in_region, group: &self.spec.resource_group }
     }
 
-    async fn find(&self, wanted: Wanted<'_>, query: Query, check: impl Fn(&Resource) -> Found<()>) -> Found {
+    async fn find(&self, wanted: SpecRef<'_>, query: Query, check: impl Fn(&Resource) -> Found<()>) -> Found {
         let (query, check) = (&query, &check);
-        doubting(self.need, |need| async move {
-            let among = self.catalog.list(query.clone(), need).await?;
+        with_recheck(self.freshness, |freshness| async move {
+            let among = self.catalog.list(query.clone(), freshness).await?;
             let found = wanted.pick(&among)?.ok_or_else(|| wanted.not_among(&among))?;
             check(&found).map(|()| found)
         })
@@ -176,20 +185,20 @@ impl<'a> Resolver<'a> {
 
     async fn resource_group(&self, field: &str, reference: &str) -> Found {
         let place = "among those on which the credential has the Viewer role";
-        let wanted = Wanted { field, noun: "resource group", reference, place, group: "" };
+        let wanted = SpecRef { field, noun: "resource group", reference, place, group: "" };
         self.find(wanted, Query::ResourceGroups, |_| Ok(())).await
     }
 
     async fn network(&self, expected: Option<&str>) -> Found<(Resource, Found, Vec<Found>)> {
         let (spec, vpc) = (self.spec, self.usable_vpc(expected).await?);
         let interface = &spec.primary_network_interface;
-        let in_vpc = |field, noun, reference| Wanted { place: &self.in_vpc, ..self.wanted(field, noun, reference) };
+        let in_vpc = |field, noun, reference| SpecRef { place: &self.in_vpc, ..self.wanted(field, noun, reference) };
         let wanted = in_vpc("primaryNetworkInterface.subnet", "subnet", &interface.subnet);
         let subnet = self.find(wanted, Query::Subnets { vpc_id: vpc.id.0.clone() }, |subnet| {
             wanted.require_zone(subnet, &spec.zone)?;
             wanted.require_ready(&subnet.status)?;
             let has_room =
-                wanted.require(subnet.available_ipv4_address_count != Some(0), Missing, "has no free address");
+                wanted.require(subnet.available_ipv4_address_count.0 != Some(0), Missing, "has no free address");
             has_room.map_err(|error| CloudError { code: Some(CloudError::SUBNET_FULL.into()), ..error })
         });
         let groups = interface.security_groups.iter().map(|group| {
@@ -200,14 +209,14 @@ impl<'a> Resolver<'a> {
         Ok((vpc, subnet, groups))
     }
 
-    /// A name must be in the network resource group, so that a slip cannot put a VSI in another team's VPC.
+    /// A name must be in the network resource group, so that a typo cannot put a VSI in another team's VPC.
     async fn usable_vpc(&self, expected: Option<&str>) -> Found {
         let spec = self.spec;
         let field = if spec.network_resource_group.is_some() { "networkResourceGroup" } else { "resourceGroup" };
         let group = self.resource_group(field, spec.network_group()).await?;
-        let wanted = Wanted { group: spec.network_group(), ..self.wanted("vpc", "VPC", &spec.vpc) };
+        let wanted = SpecRef { group: spec.network_group(), ..self.wanted("vpc", "VPC", &spec.vpc) };
         self.find(wanted, Query::Vpcs, |vpc| {
-            let actual = &vpc.resource_group;
+            let actual = &vpc.resource_group.0;
             let elsewhere = format!(
                 "is in resource group {:?}, not in {:?}; name its group in networkResourceGroup",
                 &*actual.name, &*group.name
@@ -226,36 +235,40 @@ impl<'a> Resolver<'a> {
     }
 
     async fn profile_and_image(&self) -> (Found<()>, Found) {
-        let profile = doubting(self.need, |need| self.offered_profile(need)).await;
+        let profile = with_recheck(self.freshness, |freshness| self.offered_profile(freshness)).await;
         let architecture = profile.as_ref().ok().and_then(|profile| profile.capacity().architecture);
-        (profile.map(drop), doubting(self.need, |need| self.image(architecture.as_deref(), need)).await)
+        (
+            profile.map(drop),
+            with_recheck(self.freshness, |freshness| self.image(architecture.as_deref(), freshness)).await,
+        )
     }
 
-    async fn offered_profile(&self, need: Need) -> Found<Arc<WireProfile>> {
+    async fn offered_profile(&self, freshness: Freshness) -> Found<Arc<WireProfile>> {
         let (spec, wanted) = (self.spec, self.wanted("profile", "instance profile", &self.spec.profile));
-        let profile = profile(self.catalog, &spec.profile, need).await?;
+        let profile = profile(self.catalog, &spec.profile, freshness).await?;
         wanted.require(
-            allows(&profile.zones, &spec.zone),
+            allows(&profile.zones.0, &spec.zone),
             Missing,
             &format!("is not offered in zone {}", spec.zone),
         )?;
         Ok(profile)
     }
 
-    async fn image(&self, architecture: Option<&str>, need: Need) -> Found {
+    async fn image(&self, architecture: Option<&str>, freshness: Freshness) -> Found {
         let spec = self.spec;
         let wanted = self.wanted("image", "image", &spec.image);
-        let image = self.find_image(wanted, need).await?;
+        let image = self.find_image(wanted, freshness).await?;
         wanted.require_ready(&image.status)?;
-        let is_here = &*image.status != "partially_available" || image.zones.iter().any(|zone| *zone.name == spec.zone);
+        let is_here =
+            &*image.status != "partially_available" || image.zones.0.iter().any(|zone| *zone.name == spec.zone);
         wanted.require(is_here, Missing, &format!("is not available in zone {} yet", spec.zone))?;
-        let built_for = &*image.operating_system.architecture;
+        let built_for = &*image.operating_system.0.architecture;
         if let Some(needed) = architecture.filter(|needed| !built_for.is_empty() && built_for != *needed) {
             return Err(
                 wanted.error(NeedsPerson, &format!("is for {built_for}, but profile {} is {needed}", spec.profile))
             );
         }
-        match (spec.boot_volume.size_gib, image.minimum_provisioned_size) {
+        match (spec.boot_volume.size_gib, image.minimum_provisioned_size.0) {
             (Some(size), Some(least)) if size < least => Err(wanted
                 .error(NeedsPerson, &format!("needs at least {least} GiB, not {size}"))
                 .about("bootVolume.sizeGiB")),
@@ -264,7 +277,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// There are too many public images to list, and an image's id looks like a name.
-    async fn find_image(&self, wanted: Wanted<'_>, need: Need) -> Found {
+    async fn find_image(&self, wanted: SpecRef<'_>, freshness: Freshness) -> Found {
         let named = |visibility| Query::ImagesNamed { name: wanted.reference.to_owned(), visibility };
         let by_id = Query::Image { id: id_of(wanted.reference).to_owned() };
         let queries = match wanted.reference.starts_with("crn:") {
@@ -272,12 +285,12 @@ impl<'a> Resolver<'a> {
             false => vec![named("private"), named("public"), by_id],
         };
         for query in queries {
-            if let Some(image) = wanted.pick(&self.catalog.list(query, need).await?)? {
+            if let Some(image) = wanted.pick(&self.catalog.list(query, freshness).await?)? {
                 return Ok(image);
             }
         }
         // Only the hint comes from this list, so it may be old.
-        let private = self.catalog.list(Query::PrivateImages, Need { max_age: HIT, ..need }).await?;
+        let private = self.catalog.list(Query::PrivateImages, Freshness { max_age: HIT_TTL, ..freshness }).await?;
         let others: Vec<_> = private.iter().filter(|image| &*image.name != wanted.reference).cloned().collect();
         Err(wanted.not_among(&others))
     }
@@ -289,11 +302,11 @@ impl<'a> Resolver<'a> {
             wanted.require_ready(&host.state)?;
             wanted.require_ready(&host.lifecycle_state)?;
             wanted.require(
-                host.instance_placement_enabled != Some(false),
+                host.instance_placement_enabled.0 != Some(false),
                 Missing,
                 "has instance placement disabled",
             )?;
-            let supported = allows(&host.supported_instance_profiles, &spec.profile);
+            let supported = allows(&host.supported_instance_profiles.0, &spec.profile);
             wanted.require(supported, NeedsPerson, &format!("does not support profile {}", spec.profile))
         })
         .await

@@ -1,4 +1,4 @@
-//! Calls to one endpoint: a turn at its gate, the exchange, and what the reply teaches.
+//! Calls to one endpoint: the permit, the HTTP exchange, and the clock skew and rate limit that the reply shows.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,13 +6,13 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use parking_lot::Mutex;
 use reqwest::header::ACCEPT;
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
-use super::fault;
-use super::gate::{Gate, Priority};
-use super::shared::Need;
-use super::transport::{self, Break, Reply, Transport};
+use super::call::{Action, Call, SHORT_WAIT};
+use super::errors;
+use super::limiter::Limiter;
+use super::transport::{self, Reply, Transport, TransportError};
 use super::urls::Api;
 use crate::clock::Reading;
 use crate::cloud::{CloudError, ErrorKind};
@@ -21,107 +21,18 @@ use crate::{Clock, Time};
 /// The VPC API's contract changes with this date. `wire` is written for it.
 pub(super) const VPC_VERSION: [(&str, &str); 2] = [("version", "2026-09-01"), ("generation", "2")];
 
-const SHORT_WAIT: Duration = Duration::from_secs(5);
-const LONG_WAIT: Duration = Duration::from_secs(30);
-
-/// What a call does, which decides how long it may take, whether it is repeated, and what its errors mean.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Action {
-    Token,
-    Read,
-    List,
-    Create,
-    Delete,
-    Tag,
-    Console,
-}
-
-impl Action {
-    /// What it means when the request went out and nothing usable came back.
-    pub(super) fn without_answer(self) -> ErrorKind {
-        match self {
-            Self::Create | Self::Delete => ErrorKind::OutcomeUnknown,
-            _ => ErrorKind::RetryLater,
-        }
-    }
-
-    /// How long it waits for its turn.
-    pub(super) fn patience(self) -> Duration {
-        match self {
-            Self::Delete | Self::Tag | Self::Console => SHORT_WAIT,
-            Self::Token | Self::Read | Self::List | Self::Create => LONG_WAIT,
-        }
-    }
-
-    pub(super) fn timeout(self, for_reads: Duration) -> Duration {
-        match self {
-            Self::Create => for_reads * 2,
-            Self::Tag => for_reads / 6,
-            Self::Token | Self::Console => for_reads / 2,
-            Self::Read | Self::List | Self::Delete => for_reads,
-        }
-    }
-}
-
-/// One request, not yet tied to an endpoint or a token.
-#[derive(Clone)]
-pub(super) struct Call<'a> {
-    pub(super) action: Action,
-    /// Its name in metrics, and with spaces in errors: `list_subnets`.
-    pub(super) route: &'static str,
-    pub(super) priority: Priority,
-    pub(super) path: Vec<&'a str>,
-    pub(super) query: Vec<(&'static str, String)>,
-    pub(super) body: Option<&'a serde_json::Value>,
-    /// What the body holds that an error must not quote.
-    pub(super) secret: &'a str,
-}
-
-impl<'a> Call<'a> {
-    pub(super) fn new(action: Action, route: &'static str, path: &[&'a str]) -> Self {
-        let priority = match action {
-            Action::Delete | Action::Token => Priority::Urgent,
-            Action::Read | Action::List => Priority::Read,
-            Action::Create | Action::Tag | Action::Console => Priority::Normal,
-        };
-        Self { action, route, priority, path: path.to_vec(), query: Vec::new(), body: None, secret: "" }
-    }
-
-    pub(super) fn with(mut self, name: &'static str, value: impl Into<String>) -> Self {
-        self.query.push((name, value.into()));
-        self
-    }
-
-    pub(super) fn body(self, body: &'a serde_json::Value) -> Self {
-        Self { body: Some(body), ..self }
-    }
-
-    pub(super) fn meeting(self, need: Need) -> Self {
-        if need.is_urgent() { Self { priority: Priority::Urgent, ..self } } else { self }
-    }
-
-    fn method(&self) -> Method {
-        match self.action {
-            Action::Delete => Method::DELETE,
-            Action::Token => Method::POST,
-            _ if self.body.is_some() => Method::POST,
-            _ => Method::GET,
-        }
-    }
-}
-
 /// One service at one URL.
 pub(super) struct Service {
     api: Api,
     pub(super) base: Url,
-    gate: Arc<Gate>,
+    limiter: Arc<Limiter>,
     pub(super) transport: Arc<Transport>,
     skew: Mutex<TimeDelta>,
 }
 
 impl Service {
-    pub(super) fn new(api: Api, base: Url, gate: Arc<Gate>, transport: Arc<Transport>) -> Self {
-        Self { api, base, gate, transport, skew: Mutex::default() }
+    pub(super) fn new(api: Api, base: Url, limiter: Arc<Limiter>, transport: Arc<Transport>) -> Self {
+        Self { api, base, limiter, transport, skew: Mutex::default() }
     }
 
     pub(super) fn clock(&self) -> &dyn Clock {
@@ -134,7 +45,7 @@ impl Service {
 
     /// Whether a pause after a 429, if there is one, is short enough to wait out.
     pub(super) fn is_open_soon(&self) -> bool {
-        !self.gate.is_closed_for(SHORT_WAIT)
+        !self.limiter.is_closed_for(SHORT_WAIT)
     }
 
     /// How every error of `call` begins.
@@ -146,19 +57,25 @@ impl Service {
         CloudError::new(kind, format!("{}: {why}", self.context(call)))
     }
 
-    pub(super) fn silence(&self, call: &Call<'_>, why: &Break) -> CloudError {
-        fault::silence(call.action, &self.context(call), why)
+    /// The error for a call that got no usable reply.
+    pub(super) fn transport_error(&self, call: &Call<'_>, why: &TransportError) -> CloudError {
+        let kind = match why {
+            TransportError::Unreachable(_) => ErrorKind::RetryLater,
+            TransportError::Untrusted(_) => ErrorKind::NeedsPerson,
+            _ => call.action.without_answer(),
+        };
+        self.error(call, kind, &why.to_string())
     }
 
-    /// Runs `attempt`, and again a few times if `call` changes nothing and the trouble may pass.
-    /// `attempt` is told how long it may wait for its turn.
-    pub(super) async fn persist<T, F: Future<Output = Result<T, CloudError>>>(
+    /// Runs `attempt`, and again a few times if `call` changes nothing and the error is temporary.
+    /// `attempt` is told how long it may wait for a permit.
+    pub(super) async fn with_retries<T, F: Future<Output = Result<T, CloudError>>>(
         &self,
         call: &Call<'_>,
         attempt: impl Fn(Duration) -> F,
     ) -> Result<T, CloudError> {
         let began = tokio::time::Instant::now();
-        let mut result = attempt(call.action.patience()).await;
+        let mut result = attempt(call.action.max_wait()).await;
         if !matches!(call.action, Action::Token | Action::Read | Action::List) {
             return result;
         }
@@ -179,12 +96,12 @@ impl Service {
     pub(super) async fn send(
         &self,
         call: &Call<'_>,
-        patience: Duration,
+        max_wait: Duration,
         authorize: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Reply, CloudError> {
         let url = self.url(call)?;
         let http = self.transport.http(&url)?;
-        let turn = self.gate.enter(call.priority, patience).await.ok_or_else(|| {
+        let permit = self.limiter.acquire(call.priority, max_wait).await.ok_or_else(|| {
             self.error(call, ErrorKind::RetryLater, "not sent, because the endpoint is slow or is limiting our calls")
         })?;
         let mut request = authorize(http.request(call.method(), url).header(ACCEPT, "application/json"));
@@ -201,24 +118,24 @@ impl Service {
                 _ => Ok(reply.status),
             }),
         );
-        let reply = result.map_err(|why| self.silence(call, &why))?;
+        let reply = result.map_err(|why| self.transport_error(call, &why))?;
         if let Some(date) = reply.date() {
             *self.skew.lock() = skew(date, sent, received.wall);
         }
         match reply.status {
-            StatusCode::TOO_MANY_REQUESTS => turn.refused(received.monotonic, reply.retry_after(received.wall)),
-            _ => turn.accepted(received.monotonic),
+            StatusCode::TOO_MANY_REQUESTS => permit.refused(received.monotonic, reply.retry_after(received.wall)),
+            _ => permit.accepted(received.monotonic),
         }
         Ok(reply)
     }
 
-    pub(super) fn report(&self, call: &Call<'_>, result: Result<StatusCode, &Break>) {
-        let outcome = fault::outcome(result);
+    pub(super) fn report(&self, call: &Call<'_>, result: Result<StatusCode, &TransportError>) {
+        let outcome = errors::outcome(result);
         tracing::debug!(route = call.route, outcome, "called IBM Cloud");
         (self.transport.observer)(call.route, outcome);
     }
 
-    /// What `read` makes of a success, or the error that the reply stands for, without any of `secrets`.
+    /// Parses a success with `read`, or turns the reply into an error without any of `secrets`.
     pub(super) fn interpret<T>(
         &self,
         call: &Call<'_>,
@@ -227,16 +144,16 @@ impl Service {
         read: impl FnOnce(&[u8]) -> Option<T>,
     ) -> Result<T, CloudError> {
         if !reply.status.is_success() {
-            return Err(fault::refusal(call, &self.context(call), reply, secrets));
+            return Err(errors::from_reply(call, &self.context(call), reply, secrets));
         }
-        let body = reply.body.as_ref().map_err(|why| self.silence(call, why))?;
-        read(body).ok_or_else(|| self.silence(call, &Break::Unreadable))
+        let body = reply.body.as_ref().map_err(|why| self.transport_error(call, why))?;
+        read(body).ok_or_else(|| self.transport_error(call, &TransportError::Unreadable))
     }
 
     fn url(&self, call: &Call<'_>) -> Result<Url, CloudError> {
         // No escape keeps these from changing the path, and the request would then be about a whole collection.
-        let is_lost = |segment: &str| matches!(segment, "" | "." | "..") || segment.contains(char::is_control);
-        if let Some(segment) = call.path.iter().find(|segment| is_lost(segment)) {
+        let is_unsafe = |segment: &str| matches!(segment, "" | "." | "..") || segment.contains(char::is_control);
+        if let Some(segment) = call.path.iter().find(|segment| is_unsafe(segment)) {
             return Err(self.error(call, ErrorKind::NeedsPerson, &format!("{segment:?} is not a name or an id")));
         }
         let mut url = self.base.clone();

@@ -1,19 +1,22 @@
 //! Calls to one service under one credential.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 
+use super::call::{Action, Call};
+use super::errors::Unauthorized;
 use super::iam::{Credential, Token};
-use super::renewals::Renewals;
-use super::service::{Action, Call, Service};
-use super::transport::{Break, Reply};
+use super::service::Service;
+use super::transport::{Reply, TransportError};
 use super::wire::Page;
-use super::{fault, urls};
+use super::{errors, urls};
+use crate::Monotonic;
 use crate::cloud::{CloudError, ErrorKind};
 use crate::redact::redact;
 
@@ -24,12 +27,13 @@ const MAX_ITEMS: usize = MAX_PAGES * PAGE_SIZE;
 pub(super) struct Session {
     pub(super) service: Service,
     credential: Arc<Credential>,
-    renewals: Renewals,
+    /// Until when a 401 gets no new token. The token is shared, so a service that refuses them all must not discard each.
+    no_renewal_until: Mutex<HashMap<Unauthorized, Monotonic>>,
 }
 
 impl Session {
     pub(super) fn new(service: Service, credential: Arc<Credential>) -> Self {
-        Self { service, credential, renewals: Renewals::default() }
+        Self { service, credential, no_renewal_until: Mutex::default() }
     }
 
     pub(super) async fn account(&self) -> Result<String, CloudError> {
@@ -37,47 +41,56 @@ impl Session {
         account.ok_or_else(|| CloudError::new(ErrorKind::NeedsPerson, "the token from IAM names no account"))
     }
 
-    /// Makes `call`, and returns what `read` makes of the body of a success.
+    /// Makes `call`, and parses the body of a success with `read`.
     pub(super) async fn call<T>(&self, call: &Call<'_>, read: impl Fn(&[u8]) -> Option<T>) -> Result<T, CloudError> {
         let read = &read;
-        // A failure to get a token has had its own retries, so it travels past these as a value.
-        let attempt = |patience| async move {
+        // A failure to get a token has had its own retries, so it is returned in `Ok` to skip these.
+        let attempt = |max_wait| async move {
             let mut token = match self.token(call).await {
                 Ok(token) => token,
                 Err(error) => return Ok(Err(error)),
             };
-            let mut reply = self.send(call, patience, &token).await?;
+            let mut reply = self.send(call, max_wait, &token).await?;
             // A 401 is given before anything is done, so even a write can be repeated.
-            if let Some(cause) = fault::unauthorized(call.action, &reply)
-                && self.renewals.may_help(cause, self.service.clock().monotonic())
+            if let Some(cause) = errors::unauthorized(call.action, &reply)
+                && self
+                    .no_renewal_until
+                    .lock()
+                    .get(&cause)
+                    .is_none_or(|until| self.service.clock().monotonic() >= *until)
             {
                 self.credential.discard(&token);
                 token = match self.token(call).await {
                     Ok(token) => token,
                     Err(error) => return Ok(Err(error)),
                 };
-                reply = self.send(call, patience, &token).await?;
-                if let Some(cause) = fault::unauthorized(call.action, &reply) {
-                    self.renewals.was_futile(cause, self.service.clock().monotonic());
+                reply = self.send(call, max_wait, &token).await?;
+                if let Some(cause) = errors::unauthorized(call.action, &reply) {
+                    let hold_off = match cause {
+                        Unauthorized::Token => Duration::from_secs(10),
+                        // A role takes a person to grant, and then holds for the token that we have.
+                        Unauthorized::Permission => Duration::from_secs(15 * 60),
+                    };
+                    self.no_renewal_until.lock().insert(cause, self.service.clock().monotonic() + hold_off);
                 }
             }
             // So is a 429, which is how the limit is learnt, and should not fail a create. A delete is not sent again,
-            // because the reads on which it rests are ageing.
+            // because the reads that justify it are going stale.
             let is_refused = reply.status == StatusCode::TOO_MANY_REQUESTS;
             if is_refused && call.action == Action::Create && self.service.is_open_soon() {
-                reply = self.send(call, patience, &token).await?;
+                reply = self.send(call, max_wait, &token).await?;
             }
             let secrets = [self.credential.key(), token.bearer.expose_secret(), call.secret];
             self.service.interpret(call, &reply, &secrets, read).map(Ok)
         };
-        Box::pin(self.service.persist(call, attempt)).await?
+        Box::pin(self.service.with_retries(call, attempt)).await?
     }
 
     pub(super) async fn json<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T, CloudError> {
         self.call(call, |body| serde_json::from_slice(body).ok()).await
     }
 
-    /// Text from a success that goes into an error.
+    /// Redacts text from a success, for use in an error.
     pub(super) fn quote(&self, text: &str) -> String {
         let token = self.credential.valid();
         let bearer = token.as_ref().map_or("", |token| token.bearer.expose_secret());
@@ -96,16 +109,16 @@ impl Session {
         }
     }
 
-    async fn send(&self, call: &Call<'_>, patience: Duration, token: &Token) -> Result<Reply, CloudError> {
-        self.service.send(call, patience, |request| request.bearer_auth(token.bearer.expose_secret())).await
+    async fn send(&self, call: &Call<'_>, max_wait: Duration, token: &Token) -> Result<Reply, CloudError> {
+        self.service.send(call, max_wait, |request| request.bearer_auth(token.bearer.expose_secret())).await
     }
 
-    /// A call that may wait only briefly for its turn does not wait long for IAM either.
+    /// A call that may wait only briefly for a permit does not wait long for IAM either.
     async fn token(&self, call: &Call<'_>) -> Result<Arc<Token>, CloudError> {
         if !matches!(call.action, Action::Delete | Action::Tag | Action::Console) {
             return self.credential.token().await;
         }
-        tokio::time::timeout(call.action.patience(), self.credential.token()).await.unwrap_or_else(|_| {
+        tokio::time::timeout(call.action.max_wait(), self.credential.token()).await.unwrap_or_else(|_| {
             let late =
                 || self.service.error(call, ErrorKind::RetryLater, "not sent, because IAM is slow to give a token");
             self.credential.valid().ok_or_else(late)
@@ -141,7 +154,8 @@ impl Pages<'_> {
             let start = start.filter(|start| start.len() <= 4096 && self.seen.insert(start.clone()));
             let is_bounded =
                 self.seen.len() < MAX_PAGES && self.items < MAX_ITEMS && self.spent < service.transport.timeout * 10;
-            let start = start.filter(|_| is_bounded).ok_or_else(|| service.silence(&call, &Break::Endless))?;
+            let start =
+                start.filter(|_| is_bounded).ok_or_else(|| service.transport_error(&call, &TransportError::Endless))?;
             self.next = Some(self.first.clone().with("start", start));
         }
         Ok(Some(page))

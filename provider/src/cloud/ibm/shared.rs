@@ -41,12 +41,12 @@ impl Moment {
 
 /// How fresh an answer must be for one caller.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Need {
+pub(super) struct Freshness {
     pub(super) asked: Moment,
     pub(super) max_age: Duration,
 }
 
-impl Need {
+impl Freshness {
     pub(super) fn new(clock: &dyn Clock, max_age: Duration) -> Self {
         Self { asked: Moment::now(clock), max_age }
     }
@@ -70,7 +70,7 @@ impl Need {
 /// The last answer to one request, which only one caller at a time repeats.
 ///
 /// The caller itself makes the request. If it is dropped, the next in line takes over.
-pub(super) struct Shared<T> {
+pub(super) struct SingleFlight<T> {
     last: Mutex<Last<T>>,
     flight: tokio::sync::Mutex<()>,
 }
@@ -86,24 +86,24 @@ struct Answer<T> {
     arrived: Moment,
 }
 
-impl<T> Default for Shared<T> {
+impl<T> Default for SingleFlight<T> {
     fn default() -> Self {
         Self { last: Mutex::new(Last { answer: None, failure: None }), flight: tokio::sync::Mutex::new(()) }
     }
 }
 
-impl<T: Clone> Shared<T> {
+impl<T: Clone> SingleFlight<T> {
     pub(super) async fn get<F: Future<Output = Result<T, CloudError>>>(
         &self,
         clock: &dyn Clock,
-        need: Need,
+        freshness: Freshness,
         fetch: impl FnOnce() -> F,
     ) -> Result<T, CloudError> {
-        if let Some(known) = self.known(need) {
+        if let Some(known) = self.known(freshness) {
             return known;
         }
         let _flight = self.flight.lock().await;
-        if let Some(known) = self.known(need) {
+        if let Some(known) = self.known(freshness) {
             return known;
         }
         let began = Moment::now(clock);
@@ -118,31 +118,31 @@ impl<T: Clone> Shared<T> {
     }
 
     /// A failure goes to those who were waiting for it, and to nobody later.
-    pub(super) fn known(&self, need: Need) -> Option<Result<T, CloudError>> {
+    pub(super) fn known(&self, freshness: Freshness) -> Option<Result<T, CloudError>> {
         match &*self.last.lock() {
             Last { answer: Some(answer), .. }
-                if need.accepts(if need.is_urgent() { answer.began } else { answer.arrived }) =>
+                if freshness.accepts(if freshness.is_urgent() { answer.began } else { answer.arrived }) =>
             {
                 Some(Ok(answer.value.clone()))
             }
-            Last { failure: Some((error, arrived)), .. } if *arrived > need.asked => Some(Err(error.clone())),
+            Last { failure: Some((error, arrived)), .. } if *arrived > freshness.asked => Some(Err(error.clone())),
             _ => None,
         }
     }
 }
 
 /// Shared values by key, each dropped when it has not been asked for in a while.
-pub(super) struct Slots<K, V>(Mutex<(LastUsed<K, V>, Monotonic)>);
+pub(super) struct ExpiringMap<K, V>(Mutex<(LastUsed<K, V>, Monotonic)>);
 
 type LastUsed<K, V> = HashMap<K, (Arc<V>, Monotonic)>;
 
-impl<K, V> Default for Slots<K, V> {
+impl<K, V> Default for ExpiringMap<K, V> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Eq + Hash, V> Slots<K, V> {
+impl<K: Eq + Hash, V> ExpiringMap<K, V> {
     pub(super) fn get(&self, key: K, now: Monotonic, new: impl FnOnce() -> V) -> Arc<V> {
         const UNUSED: Duration = Duration::from_secs(1800);
         let (slots, swept) = &mut *self.0.lock();

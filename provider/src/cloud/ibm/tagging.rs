@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::service::{Action, Call};
+use super::call::{Action, Call};
 use super::session::{PAGE_SIZE, Session};
-use super::transport::Break;
+use super::transport::TransportError;
 use super::wire::{Page, Reference};
 use crate::cloud::{CloudError, ErrorKind};
 
@@ -33,7 +33,7 @@ pub(super) async fn list(tagging: &Session, crn: &str) -> Result<BTreeSet<String
             break;
         }
     }
-    Err(tagging.service.silence(&call, &Break::Endless))
+    Err(tagging.service.transport_error(&call, &TransportError::Endless))
 }
 
 pub(super) async fn retag(

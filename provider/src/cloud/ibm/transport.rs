@@ -33,11 +33,11 @@ pub(super) struct Transport {
     pub(super) roots: Vec<Certificate>,
     pub(super) proxy: Option<Proxy>,
     /// Built on first use, so that a host without a CA bundle can still reach a loopback endpoint.
-    pub(super) connections: Arc<Mutex<HashMap<Reach, reqwest::Client>>>,
+    pub(super) connections: Arc<Mutex<HashMap<ClientKey, reqwest::Client>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Reach {
+pub(super) struct ClientKey {
     loopback: bool,
     tls: bool,
     /// The one that the environment chooses.
@@ -48,12 +48,12 @@ pub(super) struct Reach {
 pub(super) struct Reply {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
-    pub(super) body: Result<Vec<u8>, Break>,
+    pub(super) body: Result<Vec<u8>, TransportError>,
 }
 
 /// Why there is no reply, or no whole one.
 #[derive(Debug, Clone, thiserror::Error)]
-pub(super) enum Break {
+pub(super) enum TransportError {
     #[error("no connection: {0}")]
     Unreachable(String),
     #[error("{0}; if a proxy or a private CA signed it, add that CA to the trusted bundle")]
@@ -61,7 +61,7 @@ pub(super) enum Break {
     #[error("no answer in time")]
     TimedOut,
     #[error("the connection broke before the reply was complete")]
-    Cut,
+    Truncated,
     #[error("the reply is too large")]
     TooLarge,
     #[error("the reply is not what IBM Cloud sends")]
@@ -77,12 +77,7 @@ impl Transport {
             Ok(pem) if pem.trim_ascii().is_empty() => Vec::new(),
             Ok(pem) => certificates(&pem, OPENSHIFT_BUNDLE)?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            Err(error) => {
-                return Err(CloudError::new(
-                    ErrorKind::NeedsPerson,
-                    format!("cannot read {OPENSHIFT_BUNDLE}: {error}"),
-                ));
-            }
+            Err(error) => return Err(needs_person(format!("cannot read {OPENSHIFT_BUNDLE}: {error}"))),
         };
         Ok(Self {
             clock,
@@ -98,33 +93,36 @@ impl Transport {
     /// The HTTP client that may reach `url`.
     pub(super) fn http(&self, url: &Url) -> Result<reqwest::Client, CloudError> {
         let proxy = if self.proxy.is_some() { None } else { proxy_from_environment(url)? };
-        let reach = Reach { loopback: is_loopback(url), tls: url.scheme() == "https", proxy };
+        let client_key = ClientKey { loopback: is_loopback(url), tls: url.scheme() == "https", proxy };
         let mut connections = self.connections.lock();
-        if let Some(client) = connections.get(&reach) {
+        if let Some(client) = connections.get(&client_key) {
             return Ok(client.clone());
         }
-        let client = self.build(&reach).map_err(|error| {
-            CloudError::new(ErrorKind::NeedsPerson, format!("cannot set up TLS: {}", root_cause(&error)))
-        })?;
-        connections.insert(reach, client.clone());
+        let client = self
+            .build(&client_key)
+            .map_err(|error| needs_person(format!("cannot set up TLS: {}", root_cause(&error))))?;
+        connections.insert(client_key, client.clone());
         Ok(client)
     }
 
-    fn build(&self, reach: &Reach) -> reqwest::Result<reqwest::Client> {
+    fn build(&self, client_key: &ClientKey) -> reqwest::Result<reqwest::Client> {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("ibmcloud-provider/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
-            .https_only(!reach.loopback)
+            .https_only(!client_key.loopback)
             .http1_only()
             // Shorter than any write's timeout, so that a failure to connect is known to have sent nothing.
             .connect_timeout(self.timeout / 3)
             // A write on a connection that the other side has dropped meanwhile has an unknown outcome.
             .pool_idle_timeout(Duration::from_secs(45));
-        let builder =
-            if reach.tls { builder.tls_certs_merge(self.roots.iter().cloned()) } else { builder.tls_certs_only([]) };
-        match (&self.proxy, &reach.proxy) {
-            (Some(proxy), _) if !reach.loopback => builder.proxy(proxy.clone()),
+        let builder = if client_key.tls {
+            builder.tls_certs_merge(self.roots.iter().cloned())
+        } else {
+            builder.tls_certs_only([])
+        };
+        match (&self.proxy, &client_key.proxy) {
+            (Some(proxy), _) if !client_key.loopback => builder.proxy(proxy.clone()),
             (_, Some(url)) => builder.proxy(Proxy::all(url.clone())?),
             _ => builder.no_proxy(),
         }
@@ -134,10 +132,14 @@ impl Transport {
 
 pub(super) fn certificates(pem: &[u8], source: &str) -> Result<Vec<Certificate>, CloudError> {
     let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-    roots.ok_or_else(|| CloudError::new(ErrorKind::NeedsPerson, format!("cannot read {source} as PEM certificates")))
+    roots.ok_or_else(|| needs_person(format!("cannot read {source} as PEM certificates")))
 }
 
-pub(super) async fn exchange(request: RequestBuilder, timeout: Duration) -> Result<Reply, Break> {
+fn needs_person(message: String) -> CloudError {
+    CloudError::new(ErrorKind::NeedsPerson, message)
+}
+
+pub(super) async fn exchange(request: RequestBuilder, timeout: Duration) -> Result<Reply, TransportError> {
     Ok(Reply::read(request.timeout(timeout).send().await?).await)
 }
 
@@ -170,11 +172,11 @@ fn http_date(text: &str) -> Option<Time> {
     DateTime::parse_from_rfc2822(text).ok().map(|date| date.to_utc())
 }
 
-async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Break> {
+async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, TransportError> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit {
-            return Err(Break::TooLarge);
+            return Err(TransportError::TooLarge);
         }
         body.extend_from_slice(&chunk);
     }
@@ -182,10 +184,10 @@ async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, Brea
 }
 
 /// reqwest's own text is never used: it holds the URL, and a console's URL is a secret.
-impl From<reqwest::Error> for Break {
+impl From<reqwest::Error> for TransportError {
     fn from(error: reqwest::Error) -> Self {
         if !error.is_connect() && !error.is_builder() {
-            return if error.is_timeout() { Self::TimedOut } else { Self::Cut };
+            return if error.is_timeout() { Self::TimedOut } else { Self::Truncated };
         }
         if error.is_timeout() {
             return Self::Unreachable("timed out".into());

@@ -1,7 +1,5 @@
 //! Which URLs may be sent a credential.
 
-use std::fmt;
-
 use url::Url;
 
 use crate::cloud::proxy::is_loopback;
@@ -17,34 +15,24 @@ pub(super) enum Api {
     Tagging,
 }
 
-/// The name that an Infrastructure's `serviceEndpoints` has for it.
-impl fmt::Display for Api {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Iam => "IAM",
-            Self::Vpc => "VPC",
-            Self::ResourceManager => "ResourceManager",
-            Self::Tagging => "GlobalTagging",
-        })
-    }
-}
-
 impl Api {
     /// The URL to which this service's paths are added. It ends in the service's version.
     pub(super) fn base(self, endpoints: &Endpoints, region: &str) -> Result<Url, CloudError> {
-        let regional = format!("https://{region}.iaas.cloud.ibm.com");
-        let (given, public, suffix) = match self {
-            Self::Iam => (&endpoints.iam, "https://iam.cloud.ibm.com", "identity"),
-            Self::Vpc => (&endpoints.vpc, regional.as_str(), "v1"),
-            Self::ResourceManager => (&endpoints.resource_manager, "https://resource-controller.cloud.ibm.com", "v2"),
-            Self::Tagging => (&endpoints.global_tagging, "https://tags.global-search-tagging.cloud.ibm.com", "v3"),
+        let regional = format!("{region}.iaas");
+        // The names are those of an Infrastructure's `serviceEndpoints`.
+        let (name, given, public, suffix) = match self {
+            Self::Iam => ("IAM", &endpoints.iam, "iam", "identity"),
+            Self::Vpc => ("VPC", &endpoints.vpc, regional.as_str(), "v1"),
+            Self::ResourceManager => ("ResourceManager", &endpoints.resource_manager, "resource-controller", "v2"),
+            Self::Tagging => ("GlobalTagging", &endpoints.global_tagging, "tags.global-search-tagging", "v3"),
         };
+        let public = format!("https://{public}.cloud.ibm.com");
         if self == Self::Vpc && given.is_none() && !is_dns_label(region) {
             let message = format!("{region:?} is not a region's name, such as us-south");
             return Err(CloudError::new(ErrorKind::FixSpec, message).about("region"));
         }
-        let mut url = fit_for_credentials(given.as_deref().unwrap_or(public).trim())
-            .map_err(|why| CloudError::new(ErrorKind::NeedsPerson, format!("the {self} endpoint {why}")))?;
+        let mut url = parse_endpoint(given.as_deref().unwrap_or(&public).trim())
+            .map_err(|why| CloudError::new(ErrorKind::NeedsPerson, format!("the {name} endpoint {why}")))?;
         let path = format!("{}/{suffix}", without_version(url.path()));
         url.set_path(&path);
         Ok(url)
@@ -52,7 +40,7 @@ impl Api {
 }
 
 /// Text that is not a plain URL is never quoted: it may hold a password, or be a key in the wrong place.
-fn fit_for_credentials(text: &str) -> Result<Url, String> {
+fn parse_endpoint(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("is not a URL that begins with https://")?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
@@ -96,7 +84,8 @@ mod tests {
     use super::*;
 
     fn base(api: Api, given: &str) -> Result<String, CloudError> {
-        api.base(&Endpoints::from_iter([(api.to_string(), given)]), "us-south").map(String::from)
+        api.base(&Endpoints::from_iter(["IAM", "VPC", "GlobalTagging"].map(|name| (name, given))), "us-south")
+            .map(String::from)
     }
 
     #[test]
@@ -120,6 +109,14 @@ mod tests {
             let error = base(Api::Iam, given).unwrap_err();
             assert!(error.message.starts_with("the IAM endpoint") && !error.message.contains("hunter2"), "{error}");
         }
+    }
+
+    #[test]
+    fn without_an_override_each_service_is_at_ibm() {
+        let base = |api: Api| api.base(&Endpoints::default(), "eu-de").unwrap();
+        assert_eq!(base(Api::Iam).as_str(), "https://iam.cloud.ibm.com/identity");
+        assert_eq!(base(Api::ResourceManager).as_str(), "https://resource-controller.cloud.ibm.com/v2");
+        assert_eq!(base(Api::Tagging).as_str(), "https://tags.global-search-tagging.cloud.ibm.com/v3");
     }
 
     #[test]

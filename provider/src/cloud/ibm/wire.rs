@@ -18,9 +18,14 @@ pub(super) fn is_id(text: &str) -> bool {
     (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'/')
 }
 
-/// A field of an unexpected shape reads as absent.
-fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).unwrap_or_default())
+/// A field that reads as absent if it has an unexpected shape.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Lenient<T>(pub(super) T);
+
+impl<'de, T: DeserializeOwned + Default> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).unwrap_or_default()))
+    }
 }
 
 /// A string from the cloud, fit to store and to print.
@@ -29,7 +34,7 @@ pub(super) struct Text(pub(super) String);
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(printable(&lenient::<D, String>(deserializer)?, 300)))
+        Ok(Self(printable(&Lenient::<String>::deserialize(deserializer)?.0, 300)))
     }
 }
 
@@ -56,8 +61,8 @@ impl<T: DeserializeOwned> Page<T> {
             #[serde(alias = "images", alias = "keys", alias = "dedicated_hosts", alias = "placement_groups")]
             #[serde(alias = "profiles", alias = "resources")]
             items: Vec<&'a RawValue>,
-            #[serde(default, deserialize_with = "lenient")]
-            total_count: Option<usize>,
+            #[serde(default)]
+            total_count: Lenient<Option<usize>>,
             next: Option<Link>,
         }
         #[derive(Deserialize)]
@@ -70,7 +75,7 @@ impl<T: DeserializeOwned> Page<T> {
         }
         let items: Vec<T> = page.items.iter().filter_map(|item| serde_json::from_str(item.get()).ok()).collect();
         let unreadable = page.items.len() - items.len();
-        Some(Self { items, unreadable, total: page.total_count, next: page.next.map(|link| link.href) })
+        Some(Self { items, unreadable, total: page.total_count.0, next: page.next.map(|link| link.href) })
     }
 }
 
@@ -91,22 +96,14 @@ pub(super) struct Resource {
     pub(super) status: Text,
     pub(super) state: Text,
     pub(super) lifecycle_state: Text,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) resource_group: Reference,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) zone: Reference,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) zones: Vec<Reference>,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) available_ipv4_address_count: Option<u64>,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) operating_system: OperatingSystem,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) minimum_provisioned_size: Option<u32>,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) instance_placement_enabled: Option<bool>,
-    #[serde(deserialize_with = "lenient")]
-    pub(super) supported_instance_profiles: Vec<Reference>,
+    pub(super) resource_group: Lenient<Reference>,
+    pub(super) zone: Lenient<Reference>,
+    pub(super) zones: Lenient<Vec<Reference>>,
+    pub(super) available_ipv4_address_count: Lenient<Option<u64>>,
+    pub(super) operating_system: Lenient<OperatingSystem>,
+    pub(super) minimum_provisioned_size: Lenient<Option<u32>>,
+    pub(super) instance_placement_enabled: Lenient<Option<bool>>,
+    pub(super) supported_instance_profiles: Lenient<Vec<Reference>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -115,25 +112,17 @@ pub(super) struct OperatingSystem {
     pub(super) architecture: Text,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
 pub(super) struct WireProfile {
     pub(super) name: String,
-    #[serde(default, deserialize_with = "lenient")]
-    pub(super) zones: Vec<Reference>,
-    #[serde(default, deserialize_with = "lenient")]
-    vcpu_count: Property<u32>,
-    #[serde(default, deserialize_with = "lenient")]
-    memory: Property<u32>,
+    pub(super) zones: Lenient<Vec<Reference>>,
+    vcpu_count: Lenient<Property<u32>>,
+    memory: Lenient<Property<u32>>,
     gpu_count: Option<Lenient<Property<u32>>>,
-    #[serde(default, deserialize_with = "lenient")]
-    gpu_manufacturer: Property<Text>,
-    #[serde(default, deserialize_with = "lenient")]
-    vcpu_architecture: Property<Text>,
+    gpu_manufacturer: Lenient<Property<Text>>,
+    vcpu_architecture: Lenient<Property<Text>>,
 }
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(bound = "T: DeserializeOwned + Default")]
-struct Lenient<T>(#[serde(deserialize_with = "lenient")] T);
 
 /// `fixed` has a value, `enum` and `range` mostly a default, and `dependent` nothing.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -155,16 +144,16 @@ impl WireProfile {
     pub(super) fn capacity(&self) -> Profile {
         let text = |property: &Property<Text>| property.get().map(|text| text.0).filter(|text| !text.is_empty());
         Profile {
-            vcpus: self.vcpu_count.get(),
-            memory_gib: self.memory.get(),
+            vcpus: self.vcpu_count.0.get(),
+            memory_gib: self.memory.0.get(),
             gpus: self.gpu_count.as_ref().map_or(Some(0), |count| count.0.get()),
-            gpu_manufacturer: text(&self.gpu_manufacturer),
-            architecture: text(&self.vcpu_architecture),
+            gpu_manufacturer: text(&self.gpu_manufacturer.0),
+            architecture: text(&self.vcpu_architecture.0),
         }
     }
 }
 
-/// An instance that has all that a decision rests on.
+/// An instance that has every field that a decision needs.
 #[derive(Deserialize)]
 #[serde(try_from = "RawInstance")]
 pub(super) struct WireInstance(pub(super) Instance);
@@ -180,16 +169,16 @@ struct RawInstance {
     crn: Text,
     #[serde(default)]
     lifecycle_state: Text,
-    #[serde(default, deserialize_with = "lenient")]
-    zone: Reference,
-    #[serde(default, deserialize_with = "lenient")]
-    profile: Reference,
-    #[serde(default, deserialize_with = "lenient")]
-    status_reasons: Vec<Reason>,
-    #[serde(default, deserialize_with = "lenient")]
-    lifecycle_reasons: Vec<Reason>,
-    #[serde(default, deserialize_with = "lenient")]
-    primary_network_interface: Option<Interface>,
+    #[serde(default)]
+    zone: Lenient<Reference>,
+    #[serde(default)]
+    profile: Lenient<Reference>,
+    #[serde(default)]
+    status_reasons: Lenient<Vec<Reason>>,
+    #[serde(default)]
+    lifecycle_reasons: Lenient<Vec<Reason>>,
+    #[serde(default)]
+    primary_network_interface: Lenient<Option<Interface>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -216,18 +205,18 @@ impl TryFrom<RawInstance> for WireInstance {
         if !is_id(&raw.id) || raw.name.is_empty() || raw.vpc.id.is_empty() {
             return Err("an instance needs an id, a name and a VPC");
         }
-        let reasons = raw.status_reasons.into_iter().chain(raw.lifecycle_reasons).take(8);
+        let reasons = raw.status_reasons.0.into_iter().chain(raw.lifecycle_reasons.0).take(8);
         let mut reasons: Vec<_> =
             reasons.map(|reason| StatusReason { code: reason.code.0, message: reason.message.0 }).collect();
         reasons.dedup();
-        let address = raw.primary_network_interface.map(|interface| interface.primary_ip.address);
+        let address = raw.primary_network_interface.0.map(|interface| interface.primary_ip.address);
         Ok(Self(Instance {
             id: raw.id,
             name: raw.name.0,
             crn: raw.crn.0,
             vpc_id: raw.vpc.id.0,
-            zone: raw.zone.name.0,
-            profile: raw.profile.name.0,
+            zone: raw.zone.0.name.0,
+            profile: raw.profile.0.name.0,
             created_at: raw.created_at,
             status: InstanceStatus::from(raw.status.as_str()),
             reasons,

@@ -3,9 +3,8 @@
 use reqwest::StatusCode;
 use serde::Deserialize;
 
-use super::renewals::Unauthorized;
-use super::service::{Action, Call};
-use super::transport::{Break, Reply};
+use super::call::{Action, Call};
+use super::transport::{Reply, TransportError};
 use crate::cloud::CloudError;
 use crate::cloud::ErrorKind::{self, *};
 use crate::redact::redact;
@@ -50,8 +49,8 @@ impl CloudError {
     }
 }
 
-/// An error in IBM's own words. A page from a proxy has none, and is never quoted: its text changes on every call.
-struct Complaint {
+/// An error body from IBM's API. A page from a proxy has none, and is never quoted: its text changes on every call.
+struct ApiError {
     code: String,
     message: String,
     target: Option<String>,
@@ -87,21 +86,21 @@ struct Context {
     request_id: Option<String>,
 }
 
-impl Complaint {
+impl ApiError {
     fn read(body: &[u8]) -> Option<Self> {
         let outer = Self::parse(body)?;
         // `bad_field` can carry another service's whole error as its message.
         let inner = outer.message.find('{').and_then(|start| Self::parse(outer.message.get(start..)?.as_bytes()));
-        let mut complaint = match inner {
+        let mut api_error = match inner {
             Some(inner) => Self { target: inner.target.or(outer.target), trace: outer.trace.or(inner.trace), ..inner },
             None => outer,
         };
-        if complaint.code == "bad_field"
-            && let Some((code, _)) = CREATE_CODES.iter().find(|(code, _)| complaint.message.contains(code))
+        if api_error.code == "bad_field"
+            && let Some((code, _)) = CREATE_CODES.iter().find(|(code, _)| api_error.message.contains(code))
         {
-            complaint.code = (*code).to_owned();
+            api_error.code = (*code).to_owned();
         }
-        Some(complaint)
+        Some(api_error)
     }
 
     /// Text may follow the JSON.
@@ -117,14 +116,14 @@ impl Complaint {
 }
 
 /// The error for a reply whose status is not a success. `context` says what was being done, and where.
-pub(super) fn refusal(call: &Call<'_>, context: &str, reply: &Reply, secrets: &[&str]) -> CloudError {
-    let complaint = reply.body.as_deref().ok().and_then(Complaint::read);
-    let kind = classify(call.action, reply.status, complaint.as_ref().map(|complaint| complaint.code.as_str()));
-    let trace = complaint.as_ref().and_then(|complaint| complaint.trace.as_deref()).or(reply.header("x-request-id"));
+pub(super) fn from_reply(call: &Call<'_>, context: &str, reply: &Reply, secrets: &[&str]) -> CloudError {
+    let api_error = reply.body.as_deref().ok().and_then(ApiError::read);
+    let kind = classify(call.action, reply.status, api_error.as_ref().map(|api_error| api_error.code.as_str()));
+    let trace = api_error.as_ref().and_then(|api_error| api_error.trace.as_deref()).or(reply.header("x-request-id"));
     let trace = trace.filter(|trace| !trace.is_empty());
     let status = reply.status.as_u16();
-    let words = match &complaint {
-        Some(Complaint { message, .. }) if !message.trim().is_empty() => match trace {
+    let detail = match &api_error {
+        Some(ApiError { message, .. }) if !message.trim().is_empty() => match trace {
             Some(trace) if trace.len() >= 8 => redact(&message.replace(trace, "…"), secrets, 400),
             _ => redact(message, secrets, 400),
         },
@@ -135,22 +134,29 @@ pub(super) fn refusal(call: &Call<'_>, context: &str, reply: &Reply, secrets: &[
     // IBM's words do not name the role, and its 401 would point at the key.
     let hint =
         if (call.action, kind) == (Action::Tag, Denied) { ". Tagging needs the Editor role on the VSI" } else { "" };
-    let words = format!("{}{hint}", words.trim_end_matches('.'));
-    let target = complaint.as_ref().and_then(|complaint| complaint.target.as_deref()).unwrap_or_default();
+    let detail = format!("{}{hint}", detail.trim_end_matches('.'));
+    let target = api_error.as_ref().and_then(|api_error| api_error.target.as_deref()).unwrap_or_default();
     let field = FIELDS.iter().find(|(part, _)| call.action == Action::Create && target.starts_with(part));
     CloudError {
         field: field.map(|(_, field)| (*field).to_owned()),
-        code: complaint.as_ref().map(|complaint| redact(&complaint.code, secrets, 80)),
+        code: api_error.as_ref().map(|api_error| redact(&api_error.code, secrets, 80)),
         // A bracket would end the `[trace …]` early for those who compare messages without it.
         trace: trace.map(|trace| redact(trace, secrets, 80).replace(['[', ']'], "")),
-        ..CloudError::new(kind, format!("{context}: {words}"))
+        ..CloudError::new(kind, format!("{context}: {detail}"))
     }
+}
+
+/// The likely cause of a 401.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Unauthorized {
+    Token,
+    Permission,
 }
 
 /// Why `reply` is a 401, if it is one. Global Tagging answers a missing permission so, and the VPC API may.
 pub(super) fn unauthorized(action: Action, reply: &Reply) -> Option<Unauthorized> {
     (reply.status == StatusCode::UNAUTHORIZED).then(|| {
-        let code = reply.body.as_deref().ok().and_then(Complaint::read).map(|complaint| complaint.code);
+        let code = reply.body.as_deref().ok().and_then(ApiError::read).map(|api_error| api_error.code);
         match (action, code.as_deref()) {
             (Action::Tag, _) | (_, Some("not_authorized")) => Unauthorized::Permission,
             _ => Unauthorized::Token,
@@ -178,18 +184,8 @@ fn classify(action: Action, status: StatusCode, code: Option<&str>) -> ErrorKind
     }
 }
 
-/// The error for a call that got no usable reply.
-pub(super) fn silence(action: Action, context: &str, why: &Break) -> CloudError {
-    let kind = match why {
-        Break::Unreachable(_) => RetryLater,
-        Break::Untrusted(_) => NeedsPerson,
-        Break::TimedOut | Break::Cut | Break::TooLarge | Break::Unreadable | Break::Endless => action.without_answer(),
-    };
-    CloudError::new(kind, format!("{context}: {why}"))
-}
-
 /// The outcome as metrics count it.
-pub(super) fn outcome(result: Result<StatusCode, &Break>) -> &'static str {
+pub(super) fn outcome(result: Result<StatusCode, &TransportError>) -> &'static str {
     match result.map(|status| status.as_u16()) {
         Ok(101 | 200..300) => "ok",
         Ok(401 | 403) => "denied",
@@ -197,8 +193,10 @@ pub(super) fn outcome(result: Result<StatusCode, &Break>) -> &'static str {
         Ok(429) => "rate_limited",
         Ok(500..) => "server_error",
         Ok(_) => "refused",
-        Err(Break::Unreachable(_) | Break::Untrusted(_)) => "unreachable",
-        Err(Break::TimedOut) => "timeout",
-        Err(Break::Cut | Break::TooLarge | Break::Unreadable | Break::Endless) => "broken",
+        Err(TransportError::Unreachable(_) | TransportError::Untrusted(_)) => "unreachable",
+        Err(TransportError::TimedOut) => "timeout",
+        Err(
+            TransportError::Truncated | TransportError::TooLarge | TransportError::Unreadable | TransportError::Endless,
+        ) => "broken",
     }
 }

@@ -7,16 +7,16 @@ use super::shared::within;
 use crate::Monotonic;
 
 const SECOND: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 /// Pacing ends once nothing has been refused for this long.
-const FORGIVEN: Duration = Duration::from_secs(120);
+const RESET_AFTER: Duration = Duration::from_secs(120);
 /// In calls a second. A 429 that comes while we are nearly idle says little about the limit, so this much is assumed.
-const LEAST_GUESS: f64 = 10.0;
-const LEAST_RATE: f64 = 1.0;
+const MIN_ESTIMATE: f64 = 10.0;
+const MIN_RATE: f64 = 1.0;
 
-/// Unlimited until a call is refused; then a pause, and evenly spaced calls at a rate that creeps up again.
+/// Unlimited until a call is refused; then a pause, and evenly spaced calls at a rate that rises slowly.
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct RateLimit {
     /// When the accepted calls of about the last second were answered.
     accepted: VecDeque<Monotonic>,
     limit: Option<Limit>,
@@ -32,17 +32,17 @@ struct Limit {
 }
 
 impl Limit {
-    /// Slow at first, to stay near the rate that was refused; then fast, in case that was a passing trouble.
+    /// Slow at first, to stay near the rate that was refused; then fast, in case the 429 was temporary.
     fn rate(&self, now: Monotonic) -> f64 {
         let seconds = now.since(self.resumes).as_secs_f64();
         self.rate * (1.0 + seconds / 100.0 + (seconds / 30.0).powi(3))
     }
 }
 
-impl Pace {
+impl RateLimit {
     /// When the next call may start; `None` while calls are not paced.
     pub(super) fn next(&mut self, now: Monotonic) -> Option<Monotonic> {
-        self.limit.take_if(|limit| !within(limit.resumes, now, FORGIVEN));
+        self.limit.take_if(|limit| !within(limit.resumes, now, RESET_AFTER));
         self.limit.as_ref().map(|limit| limit.next)
     }
 
@@ -63,21 +63,21 @@ impl Pace {
     }
 
     pub(super) fn refused(&mut self, sent: Monotonic, now: Monotonic, retry_after: Option<Duration>) {
-        let resumes = now + retry_after.unwrap_or_default().clamp(SECOND, LONGEST_PAUSE);
-        // Calls that were in flight together are refused together, and that is one lesson.
+        let resumes = now + retry_after.unwrap_or_default().clamp(SECOND, MAX_PAUSE);
+        // Calls that were in flight together are refused together, and lower the rate only once.
         if let Some(limit) = self.limit.as_mut().filter(|limit| sent <= limit.lowered) {
             limit.resumes = limit.resumes.max(resumes);
             limit.next = limit.next.max(resumes);
             return;
         }
         self.forget_old(now);
-        let reached = (self.accepted.len() as f64).max(LEAST_GUESS);
+        let reached = (self.accepted.len() as f64).max(MIN_ESTIMATE);
         let rate = match &self.limit {
             Some(limit) if limit.accepted < 5 => limit.rate(now).min(reached) * 0.5,
             Some(limit) => limit.rate(now).min(reached) * 0.85,
             None => reached * 0.85,
         };
-        self.limit = Some(Limit { rate: rate.max(LEAST_RATE), lowered: now, resumes, next: resumes, accepted: 0 });
+        self.limit = Some(Limit { rate: rate.max(MIN_RATE), lowered: now, resumes, next: resumes, accepted: 0 });
     }
 
     fn forget_old(&mut self, now: Monotonic) {

@@ -1,4 +1,4 @@
-//! The queue in front of one endpoint, which every credential shares.
+//! Limits the concurrency and the rate of calls to one endpoint. Every credential shares it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::pace::Pace;
+use super::rate_limit::RateLimit;
 use super::shared::{Moment, within};
 use crate::clock::sleep_to;
 use crate::{Clock, Monotonic};
@@ -32,7 +32,7 @@ pub(super) enum Priority {
     Normal,
 }
 
-pub(super) struct Gate {
+pub(super) struct Limiter {
     clock: Arc<dyn Clock>,
     state: Mutex<State>,
 }
@@ -43,7 +43,7 @@ struct State {
     in_flight: usize,
     /// How many calls of this burst had to queue, and when the last did.
     queued: (usize, Monotonic),
-    pace: Pace,
+    rate_limit: RateLimit,
 }
 
 type Ticket = (Priority, Moment);
@@ -54,7 +54,7 @@ enum Signal {
     GiveUp,
 }
 
-impl Gate {
+impl Limiter {
     pub(super) fn new(clock: Arc<dyn Clock>) -> Self {
         Self { clock, state: Mutex::default() }
     }
@@ -62,21 +62,21 @@ impl Gate {
     /// Whether a pause has more than `duration` left to run.
     pub(super) fn is_closed_for(&self, duration: Duration) -> bool {
         let now = self.clock.monotonic();
-        self.state.lock().pace.next(now).is_some_and(|next| next > now + duration)
+        self.state.lock().rate_limit.next(now).is_some_and(|next| next > now + duration)
     }
 
-    /// Waits for a turn. `None` as soon as it is clear that none will come within `patience`.
-    pub(super) async fn enter(&self, priority: Priority, patience: Duration) -> Option<Turn<'_>> {
+    /// Waits for a permit. `None` as soon as it is clear that none will come within `max_wait`.
+    pub(super) async fn acquire(&self, priority: Priority, max_wait: Duration) -> Option<Permit<'_>> {
         let (ticket, woken) = ((priority, Moment::now(&*self.clock)), Arc::new(Notify::new()));
-        let deadline = ticket.1.time + patience;
+        let deadline = ticket.1.time + max_wait;
         self.state.lock().queue.insert(ticket, woken.clone());
-        let _place = Place { gate: self, ticket };
+        let _place = QueueEntry { limiter: self, ticket };
         let mut waited = false;
         loop {
             let now = self.clock.monotonic();
             let signal = self.state.lock().signal(ticket, now, deadline, waited);
             match signal {
-                Signal::Go => return Some(Turn { gate: self, sent: now }),
+                Signal::Go => return Some(Permit { limiter: self, sent: now }),
                 Signal::GiveUp => return None,
                 Signal::WaitUntil(time) => tokio::select! {
                     biased;
@@ -92,7 +92,7 @@ impl Gate {
 impl State {
     fn signal(&mut self, ticket: Ticket, now: Monotonic, deadline: Monotonic, waited: bool) -> Signal {
         let (priority, arrived) = ticket;
-        let paced = self.pace.next(now);
+        let paced = self.rate_limit.next(now);
         if (waited && now >= deadline) || paced.is_some_and(|next| next > deadline) {
             return Signal::GiveUp;
         }
@@ -110,7 +110,7 @@ impl State {
             self.queued = (queued.saturating_add(1), now);
         }
         self.in_flight += 1;
-        self.pace.started(now);
+        self.rate_limit.started(now);
         Signal::Go
     }
 
@@ -121,39 +121,39 @@ impl State {
     }
 }
 
-/// A place in the queue, given up however the wait ends.
-struct Place<'a> {
-    gate: &'a Gate,
+/// Leaves the queue when dropped, so that a cancelled call blocks nobody.
+struct QueueEntry<'a> {
+    limiter: &'a Limiter,
     ticket: Ticket,
 }
 
-impl Drop for Place<'_> {
+impl Drop for QueueEntry<'_> {
     fn drop(&mut self) {
-        let mut state = self.gate.state.lock();
+        let mut state = self.limiter.state.lock();
         state.queue.remove(&self.ticket);
         state.wake_first();
     }
 }
 
-/// The right to have one call in flight.
-pub(super) struct Turn<'a> {
-    gate: &'a Gate,
+/// Allows one call in flight.
+pub(super) struct Permit<'a> {
+    limiter: &'a Limiter,
     sent: Monotonic,
 }
 
-impl Turn<'_> {
+impl Permit<'_> {
     pub(super) fn accepted(self, now: Monotonic) {
-        self.gate.state.lock().pace.accepted(now);
+        self.limiter.state.lock().rate_limit.accepted(now);
     }
 
     pub(super) fn refused(self, now: Monotonic, retry_after: Option<Duration>) {
-        self.gate.state.lock().pace.refused(self.sent, now, retry_after);
+        self.limiter.state.lock().rate_limit.refused(self.sent, now, retry_after);
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut state = self.gate.state.lock();
+        let mut state = self.limiter.state.lock();
         state.in_flight = state.in_flight.saturating_sub(1);
         state.wake_first();
     }
@@ -172,7 +172,7 @@ mod tests {
 
     /// An endpoint that takes `limit` calls a second, in bursts of as many.
     struct Endpoint {
-        gate: Gate,
+        limiter: Limiter,
         limit: u32,
         busy_until: Mutex<Monotonic>,
         refused: Mutex<usize>,
@@ -180,31 +180,31 @@ mod tests {
 
     impl Endpoint {
         fn new(limit: u32) -> Self {
-            let gate = Gate::new(Arc::new(ScaledClock::new(Time::UNIX_EPOCH, 1)));
-            Self { gate, limit, busy_until: Mutex::default(), refused: Mutex::default() }
+            let limiter = Limiter::new(Arc::new(ScaledClock::new(Time::UNIX_EPOCH, 1)));
+            Self { limiter, limit, busy_until: Mutex::default(), refused: Mutex::default() }
         }
 
         async fn call(&self, priority: Priority) -> bool {
-            let Some(turn) = self.gate.enter(priority, PATIENCE).await else { return false };
-            self.gate.clock.sleep(LATENCY).await;
-            let (now, mut busy_until) = (self.gate.clock.monotonic(), self.busy_until.lock());
+            let Some(permit) = self.limiter.acquire(priority, PATIENCE).await else { return false };
+            self.limiter.clock.sleep(LATENCY).await;
+            let (now, mut busy_until) = (self.limiter.clock.monotonic(), self.busy_until.lock());
             let after = now.max(*busy_until) + Duration::from_secs(1) / self.limit;
             if after.since(now) > Duration::from_secs(1) {
                 *self.refused.lock() += 1;
-                turn.refused(now, None);
+                permit.refused(now, None);
                 return false;
             }
             *busy_until = after;
-            turn.accepted(now);
+            permit.accepted(now);
             true
         }
 
         /// The calls accepted per second, when 32 workers get `calls` of them through.
         async fn rate(&self, calls: usize) -> f64 {
-            let began = self.gate.clock.monotonic();
+            let began = self.limiter.clock.monotonic();
             let insist = |_| async { while !self.call(Priority::Normal).await {} };
             stream::iter(0..calls).for_each_concurrent(32, insist).await;
-            calls as f64 / self.gate.clock.monotonic().since(began).as_secs_f64()
+            calls as f64 / self.limiter.clock.monotonic().since(began).as_secs_f64()
         }
     }
 
@@ -227,7 +227,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_urgent_call_overtakes_the_queue() {
         let (endpoint, order) = (&Endpoint::new(10), &Mutex::new(Vec::new()));
-        endpoint.gate.enter(Priority::Normal, PATIENCE).await.unwrap().refused(endpoint.gate.clock.monotonic(), None);
+        endpoint
+            .limiter
+            .acquire(Priority::Normal, PATIENCE)
+            .await
+            .unwrap()
+            .refused(endpoint.limiter.clock.monotonic(), None);
         let priorities = [Priority::Normal; 20].into_iter().chain([Priority::Urgent]);
         join_all(priorities.map(|priority| async move {
             endpoint.call(priority).await;
@@ -239,10 +244,10 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn calls_that_hang_are_bounded_and_leave_room_for_a_delete() {
-        let gate = Endpoint::new(10).gate;
-        let hanging = join_all((0..100).map(|_| gate.enter(Priority::Normal, PATIENCE))).await;
+        let limiter = Endpoint::new(10).limiter;
+        let hanging = join_all((0..100).map(|_| limiter.acquire(Priority::Normal, PATIENCE))).await;
         assert_eq!(hanging.iter().flatten().count(), MAX_IN_FLIGHT - KEPT_FOR_URGENT);
-        let urgent = join_all((0..100).map(|_| gate.enter(Priority::Urgent, Duration::from_secs(5)))).await;
+        let urgent = join_all((0..100).map(|_| limiter.acquire(Priority::Urgent, Duration::from_secs(5)))).await;
         assert_eq!(urgent.iter().flatten().count(), KEPT_FOR_URGENT);
     }
 }

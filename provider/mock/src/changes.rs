@@ -1,16 +1,16 @@
-//! All VSIs, and what can be done to them behind the API's back.
+//! Adding VSIs, and changing them without a call to the API.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Guest, Instance, Kind, Reason, Result,
-    clock::{Time, seconds},
-    instance::{Build, Ending, Life, Phase, Vsi},
+    clock::seconds,
+    instance::{Build, Ending, Phase, Timeline, Vsi},
     inventory::{crn, uuid},
-    state::State,
+    state::{State, missing},
 };
 
 /// A VSI that was there before the client under test. By default it was created now, runs and has ignited.
@@ -88,42 +88,10 @@ pub enum Change {
     ConsoleText(String),
 }
 
-#[derive(Default)]
-pub(crate) struct Fleet {
-    /// In order of creation.
-    pub(crate) live: Vec<Vsi>,
-    pub(crate) gone: BTreeMap<u64, Instance>,
-    serial: u64,
-}
-
-impl Fleet {
-    pub(crate) fn get(&self, id: &str) -> Option<&Vsi> {
-        self.live.iter().find(|vsi| vsi.id == id)
-    }
-
-    pub(crate) fn named(&self, name: &str) -> Option<&Vsi> {
-        self.live.iter().find(|vsi| vsi.name == name)
-    }
-
-    pub(crate) fn find(&self, name_or_id: &str) -> Result<&Vsi> {
-        self.get(name_or_id).or_else(|| self.named(name_or_id)).ok_or_else(|| missing(name_or_id))
-    }
-
-    pub(crate) fn history(&self, now: Time) -> Vec<Instance> {
-        let mut all = self.gone.clone();
-        all.extend(self.live.iter().map(|vsi| (vsi.serial, vsi.snapshot(now))));
-        all.into_values().collect()
-    }
-}
-
-fn missing(name_or_id: &str) -> Error {
-    Error::NotFound(format!("instance {name_or_id:?}"))
-}
-
 impl State {
     /// Every change to a VSI goes through here, so that nothing derived from it is stale.
     pub(crate) fn vsi_mut(&mut self, id: &str) -> Option<&mut Vsi> {
-        self.unsettle();
+        self.invalidate();
         let vsi = self.fleet.live.iter_mut().find(|vsi| vsi.id == id)?;
         vsi.rendered = None;
         Some(vsi)
@@ -145,7 +113,7 @@ impl State {
             patched: Default::default(),
             console: Default::default(),
             rendered: None,
-            life: Life::new(guest, self.now),
+            timeline: Timeline::new(guest, self.now),
         })
     }
 
@@ -162,15 +130,15 @@ impl State {
         let vsi = self.new_vsi(&spec.name, spec.id, build, spec.guest.unwrap_or_default());
         let mut vsi = vsi.ok_or_else(|| Error::NotFound("address left".into()))?;
         let created_at = spec.created_at.unwrap_or(now);
-        vsi.life.backdate(created_at);
+        vsi.timeline.created_at = created_at;
         if !matches!(spec.status.as_deref(), Some("pending" | "starting")) {
-            vsi.life.start(created_at.min(now), Duration::ZERO, Duration::ZERO);
+            vsi.timeline.start(created_at.min(now), Duration::ZERO, Duration::ZERO);
         }
         match spec.status.as_deref() {
             None | Some("pending") => {}
-            Some("deleting") => vsi.life.delete(Ending::Gone(self.settings.deletion), true, now),
-            Some(status) if status == vsi.life.phase(now).status => {}
-            Some(status) => vsi.life.enter(Phase::new(status, None), now),
+            Some("deleting") => vsi.timeline.delete(Ending::Gone(self.settings.deletion), true, now),
+            Some(status) if status == vsi.timeline.phase(now).status => {}
+            Some(status) => vsi.timeline.enter(Phase::new(status, None), now),
         }
         let snapshot = vsi.snapshot(now);
         self.admit(vsi);
@@ -210,18 +178,18 @@ impl State {
         }
         let vsi = self.vsi_mut(&id).ok_or_else(|| missing(name_or_id))?;
         match change {
-            Change::Ignite | Change::Start | Change::Stop if vsi.life.phase(now).status == "deleting" => {
+            Change::Ignite | Change::Start | Change::Stop if vsi.timeline.phase(now).status == "deleting" => {
                 return Err(Error::Invalid(format!("the instance {name_or_id:?} is being deleted")));
             }
-            Change::Age(by) => vsi.life.age(by),
-            Change::Ignite => vsi.life.ignite(now),
+            Change::Age(by) => vsi.timeline.age(by),
+            Change::Ignite => vsi.timeline.ignite(now),
             Change::Rename(name) => vsi.name = name,
-            Change::Stop => vsi.life.enter(Phase::new("stopped", None), now),
-            Change::Start => vsi.life.restart(now, &settings),
-            Change::Delete => vsi.life.delete(Ending::Gone(settings.deletion), true, now),
-            Change::Vanish => vsi.life.delete(Ending::Gone(Duration::ZERO), true, now),
-            Change::Status(status) => vsi.life.enter(Phase::new(&status, None), now),
-            Change::StatusBecause(status, reason) => vsi.life.enter(Phase::new(&status, Some(reason)), now),
+            Change::Stop => vsi.timeline.enter(Phase::new("stopped", None), now),
+            Change::Start => vsi.timeline.restart(now, &settings),
+            Change::Delete => vsi.timeline.delete(Ending::Gone(settings.deletion), true, now),
+            Change::Vanish => vsi.timeline.delete(Ending::Gone(Duration::ZERO), true, now),
+            Change::Status(status) => vsi.timeline.enter(Phase::new(&status, None), now),
+            Change::StatusBecause(status, reason) => vsi.timeline.enter(Phase::new(&status, Some(reason)), now),
             Change::Tag(tag) => drop(vsi.tags.insert(tag.to_lowercase())),
             Change::Untag(tag) => drop(vsi.tags.remove(&tag.to_lowercase())),
             Change::ConsoleText(text) => vsi.console.text = Some(text),
