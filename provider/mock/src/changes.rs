@@ -117,11 +117,6 @@ impl State {
         })
     }
 
-    pub(crate) fn admit(&mut self, vsi: Vsi) {
-        self.expect_changes_of(&vsi);
-        self.fleet.live.push(vsi);
-    }
-
     pub(crate) fn add_existing(&mut self, spec: ExistingInstance) -> Result<Instance> {
         if self.fleet.live.iter().any(|vsi| vsi.name == spec.name || Some(&vsi.id) == spec.id.as_ref()) {
             return Err(Error::Invalid(format!("another instance has the name or id of {:?}", spec.name)));

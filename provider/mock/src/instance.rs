@@ -83,7 +83,7 @@ pub(crate) struct Build {
     pub(crate) request: Arc<Value>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Phase {
     pub(crate) status: String,
     pub(crate) reason: Option<Reason>,
@@ -135,6 +135,7 @@ pub(crate) struct ConsoleState {
     pub(crate) text: Option<String>,
 }
 
+#[derive(Default)]
 pub(crate) struct Timeline {
     pub(crate) guest: Guest,
     pub(crate) held_by: Option<FaultId>,
@@ -157,17 +158,7 @@ struct Deleted {
 impl Timeline {
     /// A timeline that is `pending` from `now` on, until it is started.
     pub(crate) fn new(guest: Guest, now: Time) -> Self {
-        Self {
-            guest,
-            held_by: None,
-            created_at: now,
-            appeared_at: now,
-            first: Phase::new("pending", None),
-            changes: Vec::new(),
-            ignites_at: None,
-            gone_at: None,
-            deleted: None,
-        }
+        Self { guest, created_at: now, appeared_at: now, first: Phase::new("pending", None), ..Self::default() }
     }
 
     pub(crate) fn created_at(&self) -> Time {

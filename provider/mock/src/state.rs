@@ -65,12 +65,13 @@ impl State {
         self.quiet = Range::default();
     }
 
-    pub(crate) fn expect_changes_of(&mut self, new: &Vsi) {
+    pub(crate) fn admit(&mut self, new: Vsi) {
         if new.timeline.is_ready(self.now) || new.timeline.is_gone(self.now) {
             self.invalidate();
         } else if let Some(next) = new.timeline.next_change(self.now) {
             self.quiet.end = self.quiet.end.min(next);
         }
+        self.fleet.live.push(new);
     }
 
     pub(crate) fn profile(&self, name: &str) -> Result<&Profile> {

@@ -83,8 +83,43 @@ pub(super) async fn stream(cloud: MockCloud, id: String, mut socket: WebSocket, 
         let console = &mut state.vsi_mut(&id)?.console;
         Some(*console.holder.insert(console.used.opened))
     });
-    let mut pending = Vec::new();
-    print(&cloud, &id, own, &mut socket, &mut flushes, &mut pending).await;
+    // A flush that is pending when the console ends is done only once the client has seen it close.
+    let (mut shown, mut pending) = (None, Vec::new());
+    let printing = async {
+        loop {
+            let (mode, (key, text)) = cloud.with(|state| {
+                let vsi = state.fleet.get(&id).filter(|vsi| vsi.console.holder == own)?;
+                check_power(vsi, state.now).ok()?;
+                Some((state.settings.console, screen(vsi, state.now, shown.is_none())))
+            })?;
+            let (text, frame, wait) = match mode {
+                Console::Silent => (String::new(), FRAME, TICK),
+                Console::Flood => (text.repeat(16_384 / text.len().max(1) + 1), 16_384, Duration::ZERO),
+                _ if shown.as_ref() == Some(&key) => (String::new(), FRAME, TICK),
+                _ => (text, FRAME, TICK),
+            };
+            shown = Some(key);
+            for frame in text.as_bytes().chunks(frame) {
+                socket.send(Message::binary(frame.to_vec())).await.ok()?;
+            }
+            if mode == Console::Brief {
+                return None;
+            }
+            if !pending.is_empty() {
+                // A client answers a ping only after it has read all that came before.
+                socket.send(Message::Ping(Default::default())).await.ok()?;
+                while !matches!(receive(&cloud, &id, &mut socket).await?, Message::Pong(_)) {}
+                pending.clear();
+            }
+            tokio::select! {
+                Ok(flush) = flushes.recv() => pending.push(flush),
+                received = tokio::time::timeout(wait, receive(&cloud, &id, &mut socket)) => if let Ok(None) = received {
+                    return None;
+                },
+            }
+        }
+    };
+    let _: Option<()> = printing.await;
     cloud.with(|state| state.vsi_mut(&id)?.console.holder.take_if(|holder| Some(*holder) == own));
     // Input that is still on its way must be noticed, too.
     drop(socket.send(Message::Close(None)).await);
@@ -94,50 +129,6 @@ pub(super) async fn stream(cloud: MockCloud, id: String, mut socket: WebSocket, 
         })
         .await,
     );
-}
-
-async fn print(
-    cloud: &MockCloud,
-    id: &str,
-    own: Option<usize>,
-    socket: &mut WebSocket,
-    flushes: &mut Receiver<Flush>,
-    pending: &mut Vec<Flush>,
-) -> Option<()> {
-    let mut shown = None;
-    loop {
-        let (mode, screen) = cloud.with(|state| {
-            let vsi = state.fleet.get(id).filter(|vsi| vsi.console.holder == own)?;
-            check_power(vsi, state.now).ok()?;
-            Some((state.settings.console, screen(vsi, state.now, shown.is_none())))
-        })?;
-        let (key, text) = screen;
-        let (text, frame, wait) = match mode {
-            Console::Silent => (String::new(), FRAME, TICK),
-            Console::Flood => (text.repeat(16_384 / text.len().max(1) + 1), 16_384, Duration::ZERO),
-            _ if shown.as_ref() == Some(&key) => (String::new(), FRAME, TICK),
-            _ => (text, FRAME, TICK),
-        };
-        shown = Some(key);
-        for frame in text.as_bytes().chunks(frame) {
-            socket.send(Message::binary(frame.to_vec())).await.ok()?;
-        }
-        if mode == Console::Brief {
-            return None;
-        }
-        if !pending.is_empty() {
-            // A client answers a ping only after it has read all that came before.
-            socket.send(Message::Ping(Default::default())).await.ok()?;
-            while !matches!(receive(cloud, id, socket).await?, Message::Pong(_)) {}
-            pending.clear();
-        }
-        tokio::select! {
-            Ok(flush) = flushes.recv() => pending.push(flush),
-            received = tokio::time::timeout(wait, receive(cloud, id, socket)) => if let Ok(None) = received {
-                return None;
-            },
-        }
-    }
 }
 
 /// The next message. `None` once the client has gone.

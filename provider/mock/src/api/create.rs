@@ -157,10 +157,8 @@ fn is_full(state: &State, target: &Stocked) -> bool {
 }
 
 fn usable(item: &Item, is_usable: bool, field: &'static str) -> Result<(), ApiError> {
-    if is_usable {
-        return Ok(());
-    }
-    Err(ApiError::new(409, "invalid_state", format!("'{}' is {}.", item.is.name, item.status())).at(field))
+    let message = || format!("'{}' is {}.", item.is.name, item.status());
+    if is_usable { Ok(()) } else { Err(ApiError::new(409, "invalid_state", message()).at(field)) }
 }
 
 fn find<'a>(state: &'a State, kind: Kind, identity: &Identity, field: &'static str) -> Result<&'a Item, ApiError> {

@@ -62,10 +62,6 @@ impl Client {
             self.catalog.forget();
         }
     }
-
-    fn tagging(&self) -> Result<&Session, CloudError> {
-        self.tagging.as_ref().map_err(Clone::clone)
-    }
 }
 
 #[async_trait]
@@ -150,11 +146,11 @@ impl Cloud for Client {
     }
 
     async fn tags(&self, crn: &str) -> Result<BTreeSet<String>, CloudError> {
-        tagging::list(self.tagging()?, crn).await
+        tagging::list(self.tagging.as_ref().map_err(Clone::clone)?, crn).await
     }
 
     async fn retag(&self, crn: &str, attach: &BTreeSet<String>, detach: &BTreeSet<String>) -> Result<(), CloudError> {
-        tagging::retag(self.tagging()?, crn, attach, detach).await
+        tagging::retag(self.tagging.as_ref().map_err(Clone::clone)?, crn, attach, detach).await
     }
 
     async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {

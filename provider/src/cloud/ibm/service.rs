@@ -12,7 +12,7 @@ use url::Url;
 use super::call::{Action, Call, SHORT_WAIT};
 use super::errors;
 use super::limiter::Limiter;
-use super::transport::{self, Reply, Transport, TransportError};
+use super::transport::{Reply, Transport, TransportError};
 use super::urls::Api;
 use crate::clock::Reading;
 use crate::cloud::{CloudError, ErrorKind};
@@ -109,7 +109,8 @@ impl Service {
             request = request.json(body);
         }
         let sent = self.clock().now();
-        let result = Box::pin(transport::exchange(request, call.action.timeout(self.transport.timeout))).await;
+        let request = request.timeout(call.action.timeout(self.transport.timeout));
+        let result = Box::pin(async { Ok(Reply::read(request.send().await?).await) }).await;
         let received = Reading::of(self.clock());
         self.report(
             call,

@@ -9,7 +9,7 @@ use std::{fs, io, iter};
 use chrono::DateTime;
 use parking_lot::Mutex;
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
-use reqwest::{Certificate, Proxy, RequestBuilder, Response, StatusCode};
+use reqwest::{Certificate, Proxy, Response, StatusCode};
 use url::Url;
 
 use super::retry::Jitter;
@@ -137,10 +137,6 @@ pub(super) fn certificates(pem: &[u8], source: &str) -> Result<Vec<Certificate>,
 
 fn needs_person(message: String) -> CloudError {
     CloudError::new(ErrorKind::NeedsPerson, message)
-}
-
-pub(super) async fn exchange(request: RequestBuilder, timeout: Duration) -> Result<Reply, TransportError> {
-    Ok(Reply::read(request.timeout(timeout).send().await?).await)
 }
 
 impl Reply {
