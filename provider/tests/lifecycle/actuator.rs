@@ -1,6 +1,5 @@
 //! The actuator on its own, as a library user calls it.
 
-use ibmcloud_provider::cloud::ErrorKind;
 use ibmcloud_provider::{Actuator, Removal};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Route};
 use serde_json::json;

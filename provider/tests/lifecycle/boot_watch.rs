@@ -1,7 +1,7 @@
 //! Each row of the boot watch that keeps a VSI.
 
-use ibmcloud_provider::lifecycle::{Joining, Probe};
-use ibmcloud_provider::machine::{MachineSet, OwnerReference, Phase, Verdict};
+use ibmcloud_provider::lifecycle::{HostError, Joining, Probe, SettingsProblem};
+use ibmcloud_provider::machine::{MachineSet, Note, OwnerReference, Phase, Verdict};
 use mock_ibmcloud::{Change, Fault, Guest, Kind, Route};
 
 use crate::world::*;
@@ -15,7 +15,8 @@ async fn stuck_at_minute_2() -> World {
 #[tokio::test]
 async fn a_booting_machine_shows_its_deadline_and_a_verdict_alone_does_not_restart_a_health_checks_clock() {
     let mut world = stuck_at_minute_2().await;
-    world.assert_kept("a", Verdict::Booting, &["until 2030-01-01T00:15:00Z"]);
+    world.assert_kept("a", Verdict::Booting);
+    assert_matches!(world.verdict_reason("a"), Reason::Booting { deadline, .. } if deadline == time("00:15:00"));
     world.assert_quiet_for(minutes(5)).await;
     let last_updated = world.machine("a").status.last_updated;
 
@@ -35,7 +36,8 @@ async fn a_node_that_has_registered_is_kept_before_it_is_linked() {
         world.register("a", world.node(name, by_id.then_some(&id)));
         world.advance(minutes(20)).await;
 
-        world.assert_kept("a", Verdict::NodeNotLinked, &[name]);
+        world.assert_kept("a", Verdict::NodeNotLinked);
+        assert_matches!(world.verdict_reason("a"), Reason::Booted { sign, .. } if sign.node == name);
     }
 }
 
@@ -48,7 +50,8 @@ async fn a_csr_that_has_been_garbage_collected_still_keeps_the_vsi() {
     world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests.clear());
     world.assert_quiet_for(minutes(30)).await;
 
-    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &["00:02:00Z"]);
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
+    assert_matches!(world.verdict_reason("a"), Reason::Booted { sign, .. } if sign.at == time("00:02:00"));
 }
 
 #[tokio::test]
@@ -62,7 +65,7 @@ async fn a_csr_is_noted_even_while_the_cloud_is_away() {
     world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests.clear());
     world.cloud.clear_faults();
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
 }
 
 #[tokio::test]
@@ -70,12 +73,16 @@ async fn a_guest_that_takes_its_fqdn_is_kept_and_node_domain_gives_the_approver_
     let mut world = stuck_at_minute_2().await;
     world.ask_for_certificate("a", "a.corp.test");
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::NodeNameMismatch, &["as a.corp.test", "called a", "node-domain"]);
+    world.assert_kept("a", Verdict::NodeNameMismatch);
+    assert_matches!(
+        world.verdict_reason("a"),
+        Reason::Booted { sign, expected: Some(expected), .. } if sign.node == "a.corp.test" && expected == "a"
+    );
     assert_eq!(world.machine("a").status.addresses.len(), 2, "a domain is never learnt from a CSR");
 
     world.set("a", "node-domain", "corp.test");
     world.advance(seconds(1)).await;
-    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
     assert!(
         world
             .machine("a")
@@ -94,9 +101,12 @@ async fn a_node_or_csr_that_is_older_than_the_vsi_or_anothers_is_no_sign() {
     world.skip(seconds(1));
     let mut world = world.and_first_guest(Guest::Stuck).await;
     world.ask_for_certificate("a", "ab.corp.test");
-    world.register("a", world.node("same-address", Some("0717_earlier")));
+    let earlier = world.node("same-address", Some("0717_earlier"));
+    world.register("a", earlier.clone());
     world.advance(minutes(5)).await;
-    world.assert_kept("a", Verdict::Booting, &["Node a has", "Node same-address", "VSI 0717_earlier", "stale"]);
+    world.assert_kept("a", Verdict::Booting);
+    let stale = [Note::StaleNode("a".into(), None), Note::StaleNode(earlier.name, earlier.provider_id)];
+    assert_matches!(world.verdict_reason("a"), Reason::Booting { notes, .. } if notes == stale);
 
     world.advance(minutes(11)).await;
     assert_eq!(world.vsis("a").len(), 2);
@@ -105,10 +115,12 @@ async fn a_node_or_csr_that_is_older_than_the_vsi_or_anothers_is_no_sign() {
 #[tokio::test]
 async fn a_link_to_a_stale_node_is_reported_and_that_node_is_neither_drained_nor_deleted() {
     let mut world = stuck_at_minute_2().await;
-    world.register("a", world.node("stale", Some("0717_earlier")));
+    let node = world.node("stale", Some("0717_earlier"));
+    world.register("a", node.clone());
     world.link("a", "stale");
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::Joined, &["Node stale", "0717_earlier"]);
+    world.assert_kept("a", Verdict::Joined);
+    assert_eq!(world.verdict_reason("a"), Reason::Joined(Join::StaleLink { node, vsi: world.vsis("a").remove(0).id }));
     assert_eq!(world.event_reasons("a"), ["Create", "StaleNode"]);
 
     world.delete("a");
@@ -126,7 +138,7 @@ async fn a_machine_that_once_had_a_node_is_kept_when_node_and_link_are_gone() {
     world.cloud.change("a", Change::Stop).unwrap();
     world.advance(minutes(30)).await;
 
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
 }
 
 #[tokio::test]
@@ -134,7 +146,9 @@ async fn nothing_is_judged_while_nodes_cannot_be_read() {
     let mut world = stuck_at_minute_2().await;
     world.host.script.lock().guest_evidence_fails = true;
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::EvidenceUnavailable, &["does not answer"]);
+    world.assert_kept("a", Verdict::EvidenceUnavailable);
+    let error = HostError::Unavailable("the API server does not answer".into());
+    assert_eq!(world.keep_reason("a"), KeepReason::NoEvidence(NoEvidence::Host(error)));
     assert_eq!(world.condition("a", "NodeJoined").unwrap().status, "Unknown");
 
     world.host.script.lock().guest_evidence_fails = false;
@@ -150,18 +164,19 @@ async fn nothing_is_judged_while_the_vsi_cannot_be_read() {
     assert_eq!(world.verdict("a"), Some(Verdict::Booting));
     world.advance(minutes(8)).await;
 
-    world.assert_kept("a", Verdict::EvidenceUnavailable, &["cannot be read"]);
+    world.assert_kept("a", Verdict::EvidenceUnavailable);
+    assert_matches!(world.keep_reason("a"), KeepReason::Unreadable(error) if error.kind == ErrorKind::Denied);
     assert_eq!(world.condition("a", "InstanceExists").unwrap().reason, "ErrorCheckingProvider");
 }
 
 #[tokio::test]
-async fn without_access_to_csrs_the_rest_decides_and_the_message_says_so() {
+async fn without_access_to_csrs_the_rest_decides_and_the_finding_says_so() {
     let mut world = stuck_at_minute_2().await;
     world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests_forbidden = true);
     world.advance(minutes(13)).await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
-    assert_mentions(&world.condition("a", "NodeJoined").unwrap().message, &["Certificate requests could not be seen"]);
+    assert_eq!(world.finding("a").notes, [Note::CsrsForbidden]);
 }
 
 #[tokio::test]
@@ -170,7 +185,8 @@ async fn a_status_that_we_have_never_seen_is_shown_and_waited_out() {
     world.cloud.change("a", Change::Status("migrating".into())).unwrap();
     world.advance(minutes(20)).await;
 
-    world.assert_kept("a", Verdict::EvidenceUnavailable, &["is migrating"]);
+    world.assert_kept("a", Verdict::EvidenceUnavailable);
+    assert_eq!((world.keep_reason("a"), world.finding("a").state), (KeepReason::Changing, "migrating".into()));
     assert_eq!(world.machine("a").status.provider_status.instance_state.unwrap(), "migrating");
 }
 
@@ -183,13 +199,15 @@ async fn a_healthy_machine_that_joins_at_minute_17_is_kept_under_its_sets_25_min
         serde_json::from_value(serde_json::json!({"kind": "MachineSet", "name": "set"})).unwrap();
     world.edit("a", |machine| machine.metadata.owner_references.push(owner));
     world.advance(minutes(16)).await;
-    world.assert_kept("a", Verdict::Booting, &["00:25:00Z"]);
+    world.assert_kept("a", Verdict::Booting);
+    assert_matches!(world.verdict_reason("a"), Reason::Booting { deadline, .. } if deadline == time("00:25:00"));
 
     world.set("a", "boot-deadline", "20m");
     world.advance(seconds(1)).await;
-    world.assert_kept("a", Verdict::Booting, &["00:20:00Z"]);
+    world.assert_kept("a", Verdict::Booting);
+    assert_matches!(world.verdict_reason("a"), Reason::Booting { deadline, .. } if deadline == time("00:20:00"));
     world.advance(minutes(15)).await;
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
 }
 
 #[tokio::test]
@@ -201,25 +219,33 @@ async fn the_control_plane_is_never_replaced() {
     world.set("a", "replacement", "always");
     world.advance(minutes(30)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["control-plane"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::ControlPlane));
 }
 
 #[tokio::test]
 async fn a_setting_that_disables_replacement_or_cannot_be_read_keeps_the_vsi() {
-    for (setting, value, mention) in [
-        ("replacement", "disabled", "disabled by the setting"),
-        ("replacement", "off", "must be auto, always or disabled"),
-        ("replacment", "disabled", "did you mean replacement?"),
-        ("boot-deadline", "59s", "1m or more"),
-        ("hold-until", "tomorrow", "must be a time"),
-        ("trial-slots", "0", "1 or more"),
+    for (setting, value, problem) in [
+        ("replacement", "disabled", None),
+        ("replacement", "off", Some("must be auto, always or disabled")),
+        ("replacment", "disabled", Some("did you mean replacement?")),
+        ("boot-deadline", "59s", Some("1m or more")),
+        ("hold-until", "tomorrow", Some("must be a time")),
+        ("trial-slots", "0", Some("1 or more")),
     ] {
         let mut world = stuck_at_minute_2().await;
         world.set("a", setting, value);
         world.advance(minutes(14)).await;
 
-        world.assert_kept("a", Verdict::ReplacementDisabled, &[mention]);
-        assert_eq!(world.condition("a", "SettingsValid").is_some(), !mention.starts_with("disabled"));
+        world.assert_kept("a", Verdict::ReplacementDisabled);
+        match (world.keep_reason("a"), problem) {
+            (KeepReason::Disabled(Disabled::BySetting), None) => {}
+            (KeepReason::Disabled(Disabled::InvalidSettings(SettingsProblem::Annotations(found))), Some(problem)) => {
+                assert_matches!(&found[..], [only] if only.field.ends_with(setting) && only.message.contains(problem));
+            }
+            other => panic!("{setting}: {other:?}"),
+        }
+        assert_eq!(world.condition("a", "SettingsValid").is_some(), problem.is_some());
     }
 }
 
@@ -229,7 +255,8 @@ async fn user_data_that_fetches_nothing_is_replaced_only_under_always() {
     world.set_user_data("#cloud-config\n");
     let mut world = world.and_first_guest(Guest::Stuck).await;
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["no remote Ignition config"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::LocalUserData));
 
     world.set("a", "replacement", "always");
     world.advance(minutes(1)).await;
@@ -245,7 +272,8 @@ async fn no_successor_is_made_that_the_approver_would_turn_away() {
 
         assert_eq!(world.vsis("a").len(), vsis);
         if vsis == 1 {
-            world.assert_kept("a", Verdict::ApprovalWindowClosed, &["02:00:00Z", "Delete the Machine"]);
+            world.assert_kept("a", Verdict::ApprovalWindowClosed);
+            assert_eq!(world.keep_reason("a"), KeepReason::ApprovalWindow { closes: time("02:00:00") });
         }
     }
 }
@@ -255,7 +283,8 @@ async fn a_hold_keeps_a_stuck_vsi_until_its_time() {
     let mut world = stuck_at_minute_2().await;
     world.set("a", "hold-until", "2030-01-01T00:40:07Z");
     world.advance(minutes(38)).await;
-    world.assert_kept("a", Verdict::ReplacementHeld, &["00:40:07Z"]);
+    world.assert_kept("a", Verdict::ReplacementHeld);
+    assert_eq!(world.keep_reason("a"), KeepReason::Hold { until: time("00:40:07") });
 
     world.advance(minutes(1)).await;
     assert_eq!(world.vsis("a")[0].delete_accepted_at, "2030-01-01T00:40:07Z".parse().ok());
@@ -264,17 +293,18 @@ async fn a_hold_keeps_a_stuck_vsi_until_its_time() {
 #[tokio::test]
 async fn nothing_is_deleted_while_no_successor_could_be_built() {
     type Turn = fn(&World);
-    let cases: [(Turn, &str); 3] = [
-        (|world| world.cloud.remove(Kind::Image, "rhcos").unwrap(), "rhcos"),
-        (|world| world.cloud.remove_profile("bx2-4x16").unwrap(), "bx2-4x16"),
-        (|world| world.host.memory.remove_secret(NAMESPACE, "user-data"), "user-data does not exist"),
+    let cases: [(Turn, Option<&str>, &str); 3] = [
+        (|world| world.cloud.remove(Kind::Image, "rhcos").unwrap(), Some("image"), "rhcos"),
+        (|world| world.cloud.remove_profile("bx2-4x16").unwrap(), Some("profile"), "bx2-4x16"),
+        (|world| world.host.memory.remove_secret(NAMESPACE, "user-data"), None, "user-data does not exist"),
     ];
-    for (take_away, mention) in cases {
+    for (take_away, field, mention) in cases {
         let mut world = stuck_at_minute_2().await;
         let profile = world.cloud.profiles().into_iter().find(|profile| profile.name == "bx2-4x16").unwrap();
         take_away(&world);
         world.advance(minutes(20)).await;
-        world.assert_kept("a", Verdict::ReplacementBlocked, &[mention]);
+        world.assert_kept("a", Verdict::ReplacementBlocked);
+        assert_error(&world.blocking_error("a"), ErrorKind::Missing, field, &[mention]);
         assert_eq!(world.phase("a"), Some(Phase::Provisioned));
 
         world.cloud.stock(network()).unwrap();
@@ -292,7 +322,7 @@ async fn neither_clock_alone_makes_a_vsi_overdue() {
         world.cloud.set_time(world.now() + cloud_ahead);
         let mut world = world.and_first_guest(Guest::Stuck).await;
         world.advance(seconds(899)).await;
-        world.assert_kept("a", Verdict::Booting, &[]);
+        world.assert_kept("a", Verdict::Booting);
 
         world.advance(minutes(4)).await;
         world.assert_replaced_and_joined("a");
@@ -308,7 +338,7 @@ async fn a_csr_counts_though_the_clouds_clock_makes_it_look_older_than_the_vsi()
     world.ask_for_certificate("a", "a");
     world.advance(minutes(30)).await;
 
-    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
 }
 
 #[tokio::test]
@@ -318,13 +348,15 @@ async fn a_probe_that_joined_machines_fail_too_condemns_nobody() {
         guest_evidence.probe = Some(Probe::WitnessesFailedToo("timed out".into()))
     });
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::EvidenceUnavailable, &["this side of the network"]);
+    world.assert_kept("a", Verdict::EvidenceUnavailable);
+    assert_eq!(world.keep_reason("a"), KeepReason::NoEvidence(NoEvidence::JoinedFailToo("timed out".into())));
 
     world.host.memory.edit_guest_evidence(&key("a"), |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.advance(seconds(5)).await;
     world.edit_guest_evidence("a", |guest_evidence| guest_evidence.probe = Some(Probe::Failed("refused".into())));
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::Joined, &["boot check has passed"]);
+    world.assert_kept("a", Verdict::Joined);
+    assert_eq!(world.verdict_reason("a"), Reason::Joined(Join::BootCheck));
 }
 
 #[tokio::test]

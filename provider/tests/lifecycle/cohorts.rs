@@ -29,9 +29,14 @@ async fn an_ignition_outage_costs_three_trials_and_the_rest_are_replaced_5_minut
     let mut world = outage(20).await;
     world.advance(minutes(15)).await;
     assert_eq!(deletes(&world), 3);
-    names(20)[3..]
-        .iter()
-        .for_each(|name| world.assert_kept(name, Verdict::ReplacementHeld, &[IGNITION_SOURCE, "m00, m01, m02"]));
+    for name in &names(20)[3..] {
+        world.assert_kept(name, Verdict::ReplacementHeld);
+        assert_matches!(
+            world.keep_reason(name),
+            KeepReason::Cohort { cohort, trials, .. }
+                if cohort.source.as_deref() == Some(IGNITION_SOURCE) && trials == names(3)
+        );
+    }
     world.assert_quiet_for(minutes(4)).await;
 
     // The server returns at minute 20. Some guests boot at once, some minutes later, and some never.
@@ -42,12 +47,13 @@ async fn an_ignition_outage_costs_three_trials_and_the_rest_are_replaced_5_minut
     names(12)[8..].iter().for_each(|name| world.cloud.ignite(name).unwrap());
     world.advance(seconds(59)).await;
     assert_eq!(deletes(&world), 3);
-    world.assert_kept("m19", Verdict::ReplacementHeld, &["until 2030-01-01T00:25:00Z"]);
+    world.assert_kept("m19", Verdict::ReplacementHeld);
+    assert_matches!(world.keep_reason("m19"), KeepReason::CohortReleased { until, .. } if until == time("00:25:00"));
 
     world.advance(seconds(1)).await;
     assert_eq!(deletes(&world), 11);
     world.advance(minutes(1)).await;
-    names(12)[3..].iter().for_each(|name| world.assert_kept(name, Verdict::Joined, &[]));
+    names(12)[3..].iter().for_each(|name| world.assert_kept(name, Verdict::Joined));
     names(20)[12..].iter().for_each(|name| world.assert_replaced_and_joined(name));
 }
 
@@ -111,7 +117,7 @@ async fn a_machine_whose_request_conflicts_or_is_blocked_takes_no_slot() {
     }
 
     assert_eq!(deletes(&world), 3);
-    world.assert_kept("m01", Verdict::ReplacementBlocked, &[]);
+    world.assert_kept("m01", Verdict::ReplacementBlocked);
 }
 
 #[tokio::test]
@@ -173,7 +179,8 @@ async fn only_the_zone_that_is_cut_off_is_held() {
     world.advance(minutes(25)).await;
 
     world.assert_replaced_and_joined("elsewhere");
-    world.assert_kept("m04", Verdict::ReplacementHeld, &["us-south-1", "On trial"]);
+    world.assert_kept("m04", Verdict::ReplacementHeld);
+    assert_matches!(world.keep_reason("m04"), KeepReason::Cohort { cohort, .. } if cohort.zone == "us-south-1");
 }
 
 #[tokio::test]
@@ -182,7 +189,8 @@ async fn a_join_before_the_deadline_releases_nobody() {
     world.cloud.ignite("m04").unwrap();
     world.advance(minutes(25)).await;
 
-    world.assert_kept("m03", Verdict::ReplacementHeld, &["On trial"]);
+    world.assert_kept("m03", Verdict::ReplacementHeld);
+    assert_matches!(world.keep_reason("m03"), KeepReason::Cohort { trials, .. } if trials == names(3));
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::machine::Verdict;
+use ibmcloud_provider::machine::{Note, SignSource, Verdict};
 use mock_ibmcloud::{Change, Console, Fault, Guest, GuestRule, Route};
 
 use crate::world::*;
@@ -24,15 +24,20 @@ async fn sampled(guest: Guest, prepare: impl FnOnce(&World)) -> World {
     world
 }
 
-fn verdict_message(world: &World) -> String {
-    world.condition("a", "NodeJoined").unwrap().message
+/// The verdict's note on the console. It is stored as a sentence, so there is no more data to check.
+#[track_caller]
+fn console_note(world: &World) -> String {
+    match &world.finding("a").notes[..] {
+        [Note::Console(summary)] => summary.clone(),
+        other => panic!("{other:?} is not one note on the console"),
+    }
 }
 
 #[tokio::test]
 async fn ignitions_last_error_is_in_the_verdict_and_the_tail_outlives_vsi_and_machine() {
     let mut world = sampled(Guest::Stuck, |_| {}).await;
     assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
-    assert_mentions(&verdict_message(&world), &["GET error", "network is unreachable"]);
+    assert_mentions(&console_note(&world), &["GET error", "network is unreachable"]);
 
     world.delete("a");
     world.advance(minutes(1)).await;
@@ -47,7 +52,8 @@ async fn a_guest_whose_console_shows_that_it_ignited_is_kept() {
     let mut world = sampled(Guest::NeverJoins, |_| {}).await;
     world.assert_quiet_for(minutes(20)).await;
 
-    world.assert_kept("a", Verdict::IgnitedButNotJoined, &["Ignition ran"]);
+    world.assert_kept("a", Verdict::IgnitedButNotJoined);
+    assert_matches!(world.verdict_reason("a"), Reason::Booted { sign, .. } if sign.source == SignSource::Console);
 }
 
 #[tokio::test]
@@ -55,7 +61,7 @@ async fn tokens_and_control_characters_reach_neither_the_status_nor_the_evidence
     let text = "\x1b[31mignition[1]: GET error: Get \"https://me:hunter2@ign.test/c?token=hunter3\": \x07Authorization: Bearer hunter4\r\n";
     let world = sampled(Guest::Stuck, |world| world.cloud.change("a", Change::ConsoleText(text.into())).unwrap()).await;
 
-    for text in [verdict_message(&world), world.host.memory.evidence()[0].console.clone()] {
+    for text in [world.condition("a", "NodeJoined").unwrap().message, world.host.memory.evidence()[0].console.clone()] {
         assert_mentions(&text, &["https://ign.test/c"]);
         assert!(!text.contains("hunter") && !text.contains(char::is_control), "{text:?}");
     }
@@ -67,7 +73,7 @@ async fn a_console_that_is_forbidden_or_busy_is_mentioned_and_stops_nothing() {
         let world = sampled(Guest::Stuck, |world| world.cloud.configure(|settings| settings.console = console)).await;
 
         assert_eq!(world.verdict("a"), Some(Verdict::Replacing));
-        assert_mentions(&verdict_message(&world), &[mention]);
+        assert_mentions(&console_note(&world), &[mention]);
         assert!(!world.vsis("a")[0].console.forced);
     }
 }
@@ -80,7 +86,8 @@ async fn a_silent_console_proves_nothing() {
     world.set("a", "hold-until", "2030-01-01T01:00:00Z");
     world.advance(minutes(2)).await;
 
-    world.assert_kept("a", Verdict::ReplacementHeld, &["silent, which proves nothing"]);
+    world.assert_kept("a", Verdict::ReplacementHeld);
+    assert_mentions(&console_note(&world), &["silent"]);
 }
 
 #[tokio::test]
@@ -97,7 +104,7 @@ async fn a_console_that_never_answers_does_not_delay_the_replacement() {
 async fn a_sample_that_cannot_be_kept_still_counts() {
     let world = sampled(Guest::Stuck, |world| world.host.script.lock().evidence_fails = true).await;
 
-    assert_mentions(&verdict_message(&world), &["GET error", "could not be kept: the disk is full"]);
+    assert_mentions(&console_note(&world), &["GET error", "the disk is full"]);
 }
 
 #[tokio::test]
@@ -105,7 +112,7 @@ async fn any_other_failure_to_open_a_console_is_told_in_the_clouds_words() {
     let fault = Fault::error(Route::ConsoleToken, 400, "no_console", "Not on this host");
     let world = sampled(Guest::Stuck, |world| assert!(world.cloud.inject(fault).is_ok())).await;
 
-    assert_mentions(&verdict_message(&world), &["could not be seen", "Not on this host"]);
+    assert_mentions(&console_note(&world), &["Not on this host", "no_console"]);
 }
 
 #[tokio::test]
@@ -132,5 +139,5 @@ async fn a_second_sample_that_a_stale_pass_began_saves_a_guest_that_has_ignited_
     world.reconcile(&stale).await;
 
     world.advance(minutes(5)).await;
-    world.assert_kept("a", Verdict::IgnitedButNotJoined, &[]);
+    world.assert_kept("a", Verdict::IgnitedButNotJoined);
 }

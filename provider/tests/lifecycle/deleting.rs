@@ -21,7 +21,7 @@ async fn hooks_and_the_drain_each_hold_the_vsi_in_turn() {
     let hook: Hook = serde_json::from_value(json!({"name": "quorum", "owner": "etcd"})).unwrap();
     world.edit("a", |machine| {
         let hooks = &mut machine.spec.lifecycle_hooks;
-        (hooks.pre_drain, hooks.pre_terminate) = (vec![hook.clone()], vec![hook]);
+        (hooks.pre_drain, hooks.pre_terminate) = (vec![hook.clone()], vec![hook.clone()]);
     });
     world.host.script.lock().drain = Some(Drain::Blocked("pod shop/db-0 is protected by a budget".into()));
     world.delete("a");
@@ -31,12 +31,12 @@ async fn hooks_and_the_drain_each_hold_the_vsi_in_turn() {
 
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.clear());
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["could not drain machine", "shop/db-0"]);
+    assert_eq!(world.wait_reason("a"), Reason::DrainFailed("pod shop/db-0 is protected by a budget".into()));
     world.assert_quiet_for(minutes(20)).await;
 
     world.host.script.lock().drain = None;
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["Terminate operation"]);
+    assert_eq!(world.wait_reason("a"), Reason::PreTerminateHooks(vec![hook]));
     assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.clear());
@@ -63,23 +63,29 @@ async fn an_excluded_node_is_not_drained_and_its_pre_drain_hook_does_not_block()
 
 #[tokio::test]
 async fn a_vsi_that_will_not_go_keeps_its_machine_which_has_the_clouds_reason() {
-    for (fault, mention, tried_again) in [
-        (Fault::error(Route::DeleteInstance, 403, "not_authorized", "No Editor role"), "No Editor role", true),
-        (Fault::delete_fails("internal_error", "The volume is stuck"), "The volume is stuck", true),
-        (Fault::stay_deleting(), "was asked for at 2030-01-01T00:01:00Z", false),
+    for (fault, cause) in [
+        (Fault::error(Route::DeleteInstance, 403, "not_authorized", "No Editor role"), Some("No Editor role")),
+        (Fault::delete_fails("internal_error", "The volume is stuck"), Some("The volume is stuck")),
+        (Fault::stay_deleting(), None),
     ] {
         let mut world = World::joined().await;
         world.cloud.inject(fault).unwrap();
         world.delete("a");
+        let assert_shown = |world: &World| {
+            let wait = world.deletion_wait("a");
+            let DeletionWait::Requested { since, failure, .. } = wait else { panic!("{wait:?}") };
+            assert_eq!((since, failure.is_some()), (time("00:01:00"), cause.is_some()), "{failure:?}");
+            assert_mentions(&failure.unwrap_or_default(), cause.as_slice());
+        };
         for _ in 0..19 {
             world.advance(seconds(31)).await;
-            assert_mentions(&world.waiting_for("a"), &[mention]);
+            assert_shown(&world);
             assert_ne!(world.condition("a", "InstanceDeleted").unwrap().reason, "DeletionOverdue");
         }
         world.advance(seconds(30)).await;
         assert_eq!(world.condition("a", "InstanceDeleted").unwrap().reason, "DeletionOverdue");
-        assert_mentions(&world.waiting_for("a"), &[mention]);
-        assert_eq!(world.cloud.count(Route::DeleteInstance) > 1, tried_again);
+        assert_shown(&world);
+        assert_eq!(world.cloud.count(Route::DeleteInstance) > 1, cause.is_some());
         assert!(world.event_reasons("a").len() < 10, "{:?}", world.event_reasons("a"));
 
         world.cloud.clear_faults();
@@ -94,7 +100,7 @@ async fn an_old_vsi_that_will_not_go_makes_the_replacement_overdue_and_fails_not
     world.cloud.inject(Fault::stay_deleting()).unwrap();
     world.advance(minutes(26)).await;
     assert_eq!((world.verdict("a"), world.phase("a")), (Some(Verdict::Replacing), Some(Phase::Provisioned)));
-    assert_mentions(&world.waiting_for("a"), &["overdue"]);
+    assert_matches!(world.wait_reason("a"), Reason::Deleting { wait: DeletionWait::Requested { .. }, overdue: true });
     world.assert_quiet_for(minutes(5)).await;
 
     world.cloud.clear_faults();
@@ -124,7 +130,7 @@ async fn a_vsi_that_is_not_listed_yet_when_its_machine_is_deleted_is_found_and_d
     world.restart().await.unwrap();
     world.delete("a");
     world.advance(minutes(3)).await;
-    assert_mentions(&world.waiting_for("a"), &["got no answer"]);
+    assert_matches!(world.deletion_wait("a"), DeletionWait::CreateUnanswered { .. });
 
     world.advance(seconds(90)).await;
     world.assert_nothing_left();
@@ -171,13 +177,19 @@ async fn deletion_goes_by_id_wherever_the_spec_or_the_name_has_moved() {
 
 #[tokio::test]
 async fn a_machine_that_never_had_a_vsi_can_be_deleted_whatever_is_wrong_with_it() {
-    for (field, value) in
-        [("vpc", json!("no-such")), ("region", json!([1])), ("credentialsSecret", json!({"name": "no-such"}))]
-    {
+    for (field, value, kind, mention) in [
+        ("vpc", json!("no-such"), ErrorKind::Missing, "no-such"),
+        ("region", json!([1]), ErrorKind::FixSpec, "must be text"),
+        ("credentialsSecret", json!({"name": "no-such"}), ErrorKind::Denied, "no-such"),
+    ] {
         let mut world = World::new();
         world.add_with("a", |machine| machine.spec.provider_spec.value[field] = value);
         world.advance(minutes(1)).await;
-        assert_mentions(&world.waiting_for("a"), &[if field == "region" { "must be text" } else { "no-such" }]);
+        assert_matches!(
+            world.wait_reason("a"),
+            Reason::CreateFailed(error) | Reason::Unchecked(Doubt::Cloud(error))
+                if error.kind == kind && error.message.contains(mention)
+        );
 
         world.delete("a");
         world.advance(seconds(5)).await;
@@ -193,7 +205,8 @@ async fn a_machine_that_has_a_vsi_stays_while_its_key_is_refused() {
     world.restart().await.unwrap();
     world.delete("a");
     world.advance(minutes(11)).await;
-    assert_mentions(&world.waiting_for("a"), &["BXNIM0415E", "overdue"]);
+    assert_matches!(world.wait_reason("a"), Reason::Deleting { overdue: true, .. });
+    assert_eq!(world.lookup_error("a").code.as_deref(), Some("BXNIM0415E"));
 
     world.cloud.add_api_key(&api_key);
     world.advance(seconds(35)).await;
@@ -248,7 +261,7 @@ async fn time_in_which_the_provider_was_down_does_not_count_as_the_absence_of_a_
         world.delete("a");
         world.advance(minutes(4)).await;
 
-        assert_mentions(&world.waiting_for("a"), &["got no answer"]);
+        assert_matches!(world.deletion_wait("a"), DeletionWait::CreateUnanswered { .. });
     }
 }
 

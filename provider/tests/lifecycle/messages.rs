@@ -1,46 +1,54 @@
-//! What conditions and events say, and what they leave out.
+//! Which conditions and events there are, and what they leave out. Their wording is for the renderer's tests.
 
 use ibmcloud_provider::lifecycle::Action;
-use ibmcloud_provider::machine::{Hook, Phase, Verdict};
-use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Reason, Route};
+use ibmcloud_provider::machine::{Hook, Invalid, Phase, Verdict};
+use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Reason as StatusReason, Route};
 use serde_json::json;
 
 use crate::takeover::{ID, provider_id};
 use crate::world::*;
 
-fn told(world: &World, kind: &str) -> (String, String) {
-    let condition = world.condition("a", kind).unwrap();
-    (condition.reason, condition.message)
+fn told(world: &World, kind: &str) -> String {
+    world.condition("a", kind).unwrap().reason
 }
 
 #[tokio::test]
-async fn a_machine_that_boots_as_it_should_is_told_in_one_sentence() {
+async fn a_machine_that_boots_as_it_should_has_a_deadline_and_nothing_else_to_show() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
     world.advance(minutes(2)).await;
 
-    let id = &world.vsis("a")[0].id;
-    assert_eq!(world.waiting_for("a"), format!("Waiting until 2030-01-01T00:15:00Z for VSI {id} to boot."));
+    let (vsi, deadline) = (world.vsis("a").remove(0).id, time("00:15:00"));
+    assert_eq!(world.wait_reason("a"), Reason::Booting { vsi, deadline, state: None, notes: vec![] });
 }
 
 #[tokio::test]
 async fn a_deletion_is_a_warning_only_once_it_has_failed() {
     let mut world = World::joined().await;
-    let asked = format!("The deletion of VSI {} was asked for at 2030-01-01T00:01:00Z.", world.vsis("a")[0].id);
+    let (vsi, since) = (world.vsis("a").remove(0).id, time("00:01:00"));
     world.cloud.inject(Fault::stay_deleting()).unwrap();
     world.delete("a");
     world.advance(seconds(5)).await;
-    assert_eq!(told(&world, "InstanceDeleted"), ("Deleting".into(), asked));
+    assert_eq!(told(&world, "InstanceDeleted"), "Deleting");
+    assert_eq!(world.deletion_wait("a"), DeletionWait::Requested { vsi, since, failure: None, state: None });
     assert_eq!(world.verdict("a"), Some(Verdict::Joined));
 
-    world.cloud.change("a", Change::StatusBecause("deleting".into(), Reason::new("slow", "A volume is busy"))).unwrap();
+    world
+        .cloud
+        .change("a", Change::StatusBecause("deleting".into(), StatusReason::new("slow", "A volume is busy")))
+        .unwrap();
     world.advance(seconds(4)).await;
-    assert_mentions(&world.waiting_for("a"), &["A volume is busy"]);
+    assert_matches!(
+        world.deletion_wait("a"),
+        DeletionWait::Requested { failure: None, state: Some(state), .. } if state.contains("A volume is busy")
+    );
 
     world.cloud.change("a", Change::Status("failed".into())).unwrap();
     world.advance(seconds(4)).await;
-    let (reason, message) = told(&world, "InstanceDeleted");
-    assert_eq!(reason, "DeleteFailed");
-    assert_mentions(&message, &["was being deleted and then became failed"]);
+    assert_eq!(told(&world, "InstanceDeleted"), "DeleteFailed");
+    assert_matches!(
+        world.deletion_wait("a"),
+        DeletionWait::Requested { failure: Some(failure), .. } if failure.contains("became failed")
+    );
     assert_eq!(world.event_reasons("a").iter().filter(|reason| *reason == "FailedDelete").count(), 1);
 }
 
@@ -90,7 +98,7 @@ async fn a_machine_without_a_provider_spec_fails_validation_and_an_edit_that_is_
     world.pass("a").await;
 
     assert_eq!(world.event_reasons("a")[2..], ["FailedUpdate", "FailedValidate"]);
-    assert_mentions(&world.waiting_for("a"), &["providerSpec.value is missing"]);
+    assert_eq!(world.wait_reason("a"), Reason::Invalid(Invalid::NoProviderSpec));
 }
 
 #[tokio::test]
@@ -109,13 +117,13 @@ async fn a_damaged_record_is_told_under_the_condition_that_fits() {
     world.set("a", "record", "{");
     world.pass("a").await;
     assert_eq!(
-        (&*told(&world, "InstanceExists").0, world.condition("a", "InstanceDeleted")),
+        (&*told(&world, "InstanceExists"), world.condition("a", "InstanceDeleted")),
         ("ErrorCheckingProvider", None)
     );
 
     world.delete("a");
     world.pass("a").await;
-    assert_eq!(told(&world, "InstanceDeleted").0, "DeleteFailed");
+    assert_eq!(told(&world, "InstanceDeleted"), "DeleteFailed");
 }
 
 #[tokio::test]
@@ -184,7 +192,7 @@ async fn a_status_reason_that_quotes_the_user_data_is_shown_without_it() {
     let mut world = World::new();
     world.set_user_data("#cloud-config\npassword: correct-horse-battery\n");
     world = world.and_first_guest(Guest::Stuck).await;
-    let reason = Reason::new("bad_data", "Cannot use correct-horse-battery");
+    let reason = StatusReason::new("bad_data", "Cannot use correct-horse-battery");
     world.cloud.change("a", Change::StatusBecause("starting".into(), reason)).unwrap();
     world.advance(minutes(1)).await;
 

@@ -58,7 +58,7 @@ async fn a_failure_to_look_for_the_successor_fails_no_machine() {
     world.restore(backup).await;
     world.cloud.inject(Fault::error(Route::ListInstances, 403, "forbidden", "No listing for you")).unwrap();
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["No listing for you"]);
+    assert_error(&world.lookup_error("a"), ErrorKind::Denied, None, &["No listing for you"]);
 
     world.cloud.clear_faults();
     world.advance(minutes(1)).await;

@@ -93,7 +93,7 @@ async fn a_restored_machine_that_is_deleted_before_it_is_linked_has_its_hook_and
         world.advance(minutes(1)).await;
         world.cloud.clear_faults();
         world.advance(minutes(1)).await;
-        assert_mentions(&world.waiting_for("a"), &["Drain operation currently blocked"]);
+        assert_eq!(world.wait_reason("a"), Reason::PreDrainHooks(vec![Hook::default()]));
 
         world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.clear());
         world.advance(minutes(1)).await;
@@ -192,7 +192,7 @@ async fn the_vsi_outlives_its_volumes_detach_for_up_to_two_minutes() {
         world.attach_volumes(true);
         world.delete("a");
         world.advance(seconds(50)).await;
-        assert_mentions(&world.waiting_for("a"), &["Node a still has volumes attached", "2030-01-01T00:03:00Z"]);
+        assert_eq!(world.wait_reason("a"), Reason::Detaching { node: Ok("a".into()), until: time("00:03:00") });
         world.assert_quiet_for(seconds(50)).await;
         assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 
@@ -261,5 +261,5 @@ async fn a_replacements_refused_delete_does_not_skip_the_wait_for_volumes() {
     world.delete("a");
     world.advance(minutes(1)).await;
 
-    assert_mentions(&world.waiting_for("a"), &["still has volumes attached"]);
+    assert_matches!(world.wait_reason("a"), Reason::Detaching { node: Ok(node), .. } if node == "a");
 }

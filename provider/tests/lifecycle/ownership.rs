@@ -51,7 +51,10 @@ async fn a_namesake_is_replaced_only_if_a_provider_can_have_made_it_for_this_mac
 
         match replaced {
             true => world.assert_replaced_and_joined("a"),
-            false => world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]),
+            false => {
+                world.assert_kept("a", Verdict::ReplacementDisabled);
+                assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
+            }
         }
     }
 }
@@ -158,7 +161,7 @@ async fn a_vsi_that_the_status_names_in_another_vpc_is_left_alone_and_keeps_its_
     world.delete("a");
     world.advance(minutes(1)).await;
 
-    assert_mentions(&world.waiting_for("a"), &["another VPC"]);
+    assert_error(&world.lookup_error("a"), ErrorKind::NeedsPerson, None, &[ID, "another VPC"]);
     assert_eq!(world.cloud.count(Route::DeleteInstance), 0);
 }
 
@@ -253,7 +256,8 @@ async fn a_vsi_that_turns_up_after_a_refused_create_is_not_taken_for_its_answer(
     world.cloud.add_instance(ExistingInstance::new("a").guest(Guest::Stuck)).unwrap();
     world.advance(minutes(17)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
 }
 
 #[tokio::test]

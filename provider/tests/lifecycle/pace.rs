@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ibmcloud_provider::lifecycle::Priority::{self, Normal, Urgent};
 use ibmcloud_provider::lifecycle::{Drain, Joining};
-use ibmcloud_provider::machine::{Phase, Verdict};
+use ibmcloud_provider::machine::{Phase, SignSource, Verdict};
 use mock_ibmcloud::{Change, Fault, Guest, Kind, Route};
 use serde_json::json;
 
@@ -75,7 +75,8 @@ async fn the_first_404_after_a_delete_that_was_not_ours_is_still_doubted() {
     }
 
     assert_eq!(world.phase("a"), Some(Phase::Running));
-    assert_mentions(&world.waiting_for("a"), &["does not find VSI"]);
+    let id = world.vsis("a").remove(0).id;
+    assert_matches!(world.wait_reason("a"), Reason::Unchecked(Doubt::NotFound { vsi, .. }) if vsi == id);
 }
 
 #[tokio::test]
@@ -103,9 +104,7 @@ async fn pods_that_are_leaving_are_looked_at_quickly_and_are_no_cause_for_an_eve
 
 #[tokio::test]
 async fn a_verdict_that_needs_no_cloud_stays_while_the_cloud_is_away() {
-    for (at, verdict, mention) in
-        [(2, Verdict::AwaitingCertificateApproval, "Ignition ran"), (15, Verdict::Replacing, "cannot be read")]
-    {
+    for (at, verdict) in [(2, Verdict::AwaitingCertificateApproval), (15, Verdict::Replacing)] {
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
         world.advance(minutes(at)).await;
@@ -113,7 +112,15 @@ async fn a_verdict_that_needs_no_cloud_stays_while_the_cloud_is_away() {
         world.ask_for_certificate("a", "a");
         world.advance(minutes(15)).await;
 
-        world.assert_kept("a", verdict, &[mention]);
+        world.assert_kept("a", verdict);
+        if verdict == Verdict::Replacing {
+            assert_matches!(
+                world.verdict_reason("a"),
+                Reason::ReplacingUnread { error, .. } if error.kind == ErrorKind::Denied
+            );
+        } else {
+            assert_matches!(world.verdict_reason("a"), Reason::Booted { sign, .. } if sign.source == SignSource::Csr);
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 mod refusals;
 
 use ibmcloud_provider::lifecycle::{Action, Joining};
-use ibmcloud_provider::machine::{Phase, Verdict};
+use ibmcloud_provider::machine::{Invalid, Phase, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, Kind, Network, Resource, Route};
 use serde_json::json;
 
@@ -55,7 +55,7 @@ async fn a_create_whose_reply_is_lost_while_listings_lag_leaves_one_vsi_that_is_
     world.restart().await.unwrap();
     world.advance(minutes(3)).await;
 
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
     assert!(!world.machine("a").record().unwrap().vsi.unwrap().adopted);
 }
 
@@ -74,42 +74,64 @@ async fn token_requests_that_fail_on_and_off_fail_no_machine() {
     }
     world.advance(minutes(1)).await;
 
-    names.iter().for_each(|name| world.assert_kept(name, Verdict::Joined, &[]));
+    names.iter().for_each(|name| world.assert_kept(name, Verdict::Joined));
 }
 
 #[tokio::test]
 async fn each_missing_input_is_named_and_is_noticed_within_30_seconds_of_its_arrival() {
+    use ErrorKind::{Missing, NeedsPerson};
     type Turn = fn(&World);
+    type Case = (Turn, Turn, ErrorKind, Option<&'static str>, &'static [&'static str]);
     let restore_data: Turn = |world| world.set_user_data(&user_data());
     let restock: Turn = |world| drop(world.cloud.stock(network()).unwrap());
-    let cases: [(Turn, Turn, &[&str]); 7] = [
-        (|world| world.cloud.remove(Kind::Image, "rhcos").unwrap(), restock, &["providerSpec.image", "rhcos"]),
-        (|world| world.cloud.remove(Kind::Subnet, "subnet-1").unwrap(), restock, &["subnet-1"]),
+    let cases: [Case; 7] = [
+        (|world| world.cloud.remove(Kind::Image, "rhcos").unwrap(), restock, Missing, Some("image"), &["rhcos"]),
+        (
+            |world| world.cloud.remove(Kind::Subnet, "subnet-1").unwrap(),
+            restock,
+            Missing,
+            Some("primaryNetworkInterface.subnet"),
+            &["subnet-1"],
+        ),
         (
             |world| world.cloud.set_status(Kind::Image, "rhcos", "pending").unwrap(),
             |world| world.cloud.set_status(Kind::Image, "rhcos", "available").unwrap(),
+            Missing,
+            Some("image"),
             &["rhcos", "pending"],
         ),
         (
             |world| world.host.memory.remove_secret(NAMESPACE, "user-data"),
             restore_data,
+            Missing,
+            None,
             &["machines/user-data does not exist"],
         ),
-        (|world| world.set_user_data(""), restore_data, &["Secret user-data is empty"]),
-        (|world| world.set_user_data(r#"{"ignition":{"version":"2.2.0"}}"#), restore_data, &["Ignition spec 2.2.0"]),
+        (|world| world.set_user_data(""), restore_data, NeedsPerson, None, &["Secret user-data is empty"]),
+        (
+            |world| world.set_user_data(r#"{"ignition":{"version":"2.2.0"}}"#),
+            restore_data,
+            NeedsPerson,
+            None,
+            &["Ignition spec 2.2.0"],
+        ),
         (
             |world| world.host.memory.remove_secret(NAMESPACE, "credentials"),
             |world| world.host.memory.set_secret(NAMESPACE, "credentials", "ibmcloud_api_key", world.cloud.api_key()),
+            ErrorKind::Denied,
+            None,
             &["machines/credentials does not exist"],
         ),
     ];
-    for (take_away, supply, mentions) in cases {
+    for (take_away, supply, kind, field, mentions) in cases {
         let mut world = World::new();
         take_away(&world);
         world.add("a");
         world.advance(minutes(1)).await;
         assert_eq!((world.phase("a"), world.cloud.count(Route::CreateInstance)), (Some(Phase::Provisioning), 0));
-        assert_mentions(&world.waiting_for("a"), mentions);
+        // Without a key, it cannot even be told whether there is a VSI.
+        let error = if kind == ErrorKind::Denied { world.lookup_error("a") } else { world.create_error("a") };
+        assert_error(&error, kind, field, mentions);
         world.assert_quiet_for(minutes(2)).await;
 
         supply(&world);
@@ -134,7 +156,7 @@ async fn a_stub_whose_ca_has_expired_is_flagged_before_any_create() {
     world.set_user_data(&stub_with_ca(2029));
     world.add("a");
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["CA that expired at 2029-06-01"]);
+    assert_error(&world.create_error("a"), ErrorKind::NeedsPerson, None, &["CA that expired at 2029-06-01"]);
     assert_eq!(world.vsis("a").len(), 0);
 
     world.set_user_data(&stub_with_ca(2030));
@@ -152,7 +174,9 @@ async fn a_quota_is_reported_once_in_the_clouds_words_and_tried_at_a_steady_pace
         world.advance(seconds(1)).await;
     }
 
-    assert_mentions(&world.waiting_for("a"), &["No vCPUs left", "over_quota", "[trace "]);
+    let error = world.create_error("a");
+    assert_error(&error, ErrorKind::NeedsPerson, None, &["No vCPUs left"]);
+    assert_eq!((error.code.as_deref(), error.trace.is_some()), (Some("over_quota"), true));
     assert_eq!((world.cloud.hits(quota), world.event_reasons("a")), (5, vec!["FailedCreate".into()]));
     world.cloud.clear_faults();
     world.advance(seconds(30)).await;
@@ -173,7 +197,10 @@ async fn only_a_spec_that_can_never_work_fails_the_machine() {
 
         let status = world.machine(name).status;
         assert_eq!((status.phase, status.error_reason.as_deref()), (Some(Phase::Failed), Some("InvalidConfiguration")));
-        assert_mentions(&status.error_message.unwrap(), &[mention]);
+        assert_matches!(
+            world.wait_reason(name),
+            Reason::FailedSpec(error) if error.kind == ErrorKind::FixSpec && error.to_string().contains(mention)
+        );
         assert_eq!(world.cloud.count(Route::CreateInstance), 0);
         world.assert_quiet_for(minutes(1)).await;
     }
@@ -186,7 +213,7 @@ async fn a_machine_without_a_cluster_label_gets_no_finalizer_and_says_why() {
     world.advance(minutes(1)).await;
 
     assert_eq!((world.phase("a"), world.machine("a").metadata.finalizers.len()), (None, 0));
-    assert_mentions(&world.waiting_for("a"), &["cluster-api-cluster"]);
+    assert_eq!(world.wait_reason("a"), Reason::Invalid(Invalid::NoClusterLabel));
     assert_eq!((world.event_reasons("a"), world.cloud.counts().total), (vec!["FailedValidate".into()], 0));
 }
 
@@ -198,7 +225,7 @@ async fn a_vpc_and_security_groups_on_a_later_page_are_found() {
     world.add("a");
     world.advance(minutes(1)).await;
 
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
     assert_eq!(world.cloud.count(Route::ListVpcs), 2);
 }
 
@@ -210,7 +237,8 @@ async fn a_vsi_of_the_machines_name_is_adopted_and_never_replaced() {
     world.add("a");
     world.advance(minutes(20)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
     assert_eq!(world.event_reasons("a"), ["Adopted", "ReplacementDisabled"]);
 }
 
@@ -222,7 +250,7 @@ async fn a_vsi_on_its_way_out_is_never_adopted() {
     world.add("a");
     world.advance(minutes(4)).await;
     assert_eq!(world.machine("a").spec.provider_id, None);
-    assert_mentions(&world.waiting_for("a"), &[&leaving.id, "being deleted"]);
+    assert_eq!(world.wait_reason("a"), Reason::NameInUse { vsi: leaving.id });
 
     world.advance(minutes(2)).await;
     world.assert_replaced_and_joined("a");
@@ -235,7 +263,7 @@ async fn a_namesake_in_another_vpc_is_neither_adopted_nor_deleted() {
     world.cloud.add_instance(ExistingInstance::new("a").in_vpc("other-vpc")).unwrap();
     world.add("a");
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["another VPC"]);
+    assert_eq!(world.create_error("a").kind, ErrorKind::NameTaken);
 
     world.delete("a");
     world.advance(seconds(1)).await;
@@ -252,12 +280,17 @@ async fn a_copy_of_a_machines_yaml_cannot_take_the_originals_vsi_or_node() {
     world.register("copy", world.node("a", Some(&world.vsis("a")[0].id)));
     world.link("copy", "a");
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("copy"), &["is called a", "remove its spec.providerID"]);
+    assert_error(
+        &world.lookup_error("copy"),
+        ErrorKind::NeedsPerson,
+        None,
+        &["is called a", "remove its spec.providerID"],
+    );
 
     world.delete("copy");
     world.advance(minutes(1)).await;
     assert!(!world.exists("copy"));
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
     assert_eq!((world.nodes("a"), world.host.script.lock().drained.len()), (vec!["a".into()], 0));
 }
 
@@ -275,7 +308,7 @@ async fn a_spec_that_moves_to_another_vpc_while_a_create_is_unanswered_makes_no_
     world.edit_spec("a", "vpc", json!("vpc-2"));
     world.advance(minutes(5)).await;
     assert_eq!(world.cloud.count(Route::CreateInstance), 1);
-    assert_mentions(&world.waiting_for("a"), &["another VPC", "00:05:01Z"]);
+    assert_eq!(world.wait_reason("a"), Reason::VpcChanged { until: time("00:05:01") });
     world.advance(seconds(30)).await;
     assert_eq!(world.cloud.instance("a").unwrap().vpc, "vpc-2");
 }
@@ -303,11 +336,12 @@ async fn a_404_means_nothing_while_the_vpc_cannot_be_read_either() {
     world.restart().await.unwrap();
     world.advance(minutes(20)).await;
     assert_eq!(world.phase("a"), Some(Phase::Running));
-    assert_mentions(&world.waiting_for("a"), &["VPC cannot be read"]);
+    let id = world.vsis("a").remove(0).id;
+    assert_matches!(world.wait_reason("a"), Reason::Unchecked(Doubt::VpcUnreadable { vsi, .. }) if vsi == id);
 
     world.cloud.clear_faults();
     world.advance(seconds(30)).await;
-    assert_eq!((world.waiting_for("a"), world.machine("a").record().unwrap().missing_since), (String::new(), None));
+    assert_eq!((world.machine("a").waiting_on(), world.machine("a").record().unwrap().missing_since), (None, None));
 }
 
 #[tokio::test]
@@ -329,7 +363,7 @@ async fn a_machine_with_a_node_and_no_trace_of_a_vsi_is_not_given_a_new_one() {
     world.link("a", "a");
     world.advance(minutes(1)).await;
 
-    assert_mentions(&world.waiting_for("a"), &["no VSI id"]);
+    assert_error(&world.lookup_error("a"), ErrorKind::NeedsPerson, None, &["no VSI id"]);
     assert_eq!(world.vsis("a").len(), 0);
 }
 
@@ -338,7 +372,8 @@ async fn without_a_boot_check_a_vsi_that_has_run_counts_as_joined() {
     let mut world = World::with(|options| options.joining = Joining::Unwatched).and_first_guest(Guest::Stuck).await;
     world.advance(minutes(20)).await;
 
-    world.assert_kept("a", Verdict::Joined, &["Boots are not watched"]);
+    world.assert_kept("a", Verdict::Joined);
+    assert_eq!(world.verdict_reason("a"), Reason::Joined(Join::Ran));
 }
 
 #[tokio::test]

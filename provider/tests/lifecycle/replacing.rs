@@ -2,7 +2,7 @@
 
 use ibmcloud_provider::lifecycle::{GuestEvidence, Joining};
 use ibmcloud_provider::machine::{Machine, OnExhausted, Phase, Verdict};
-use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Kind, Reason, Resource, Route};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Kind, Reason as StatusReason, Resource, Route};
 use serde_json::json;
 
 use crate::world::*;
@@ -72,7 +72,7 @@ async fn stuck_twice_gets_no_third_vsi_and_one_warning_that_a_person_must_act() 
     world.assert_quiet_for(minutes(60)).await;
 
     assert_eq!((world.vsis("a").len(), world.phase("a")), (2, Some(Phase::Provisioned)));
-    assert_mentions(&world.waiting_for("a"), &["a person must act", "delete the Machine"]);
+    assert_matches!(world.wait_reason("a"), Reason::Kept { why: KeepReason::Exhausted, .. });
     assert_eq!(world.event_reasons("a"), ["Create", "Replacing", "Create", "ReplacementExhausted"]);
 }
 
@@ -114,7 +114,7 @@ async fn a_vsi_that_is_pending_or_stopped_at_the_deadline_is_overdue_too() {
             world.cloud.change("a", Change::Stop).unwrap();
         }
         world.advance(seconds(59)).await;
-        world.assert_kept("a", Verdict::Booting, &[]);
+        world.assert_kept("a", Verdict::Booting);
 
         world.advance(minutes(1)).await;
         world.assert_replaced_and_joined("a");
@@ -142,7 +142,7 @@ async fn a_sign_that_only_a_fresh_read_shows_before_or_after_the_request_saves_t
         world.host.script.lock().fresh_only = Some((missed_by, guest_evidence));
         world.advance(minutes(1)).await;
 
-        world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+        world.assert_kept("a", Verdict::AwaitingCertificateApproval);
         let after = world.machine("a");
         assert_eq!(world.host.script.lock().writes.iter().any(|write| stage(write).is_some()), missed_by == 1);
         assert_eq!(
@@ -163,17 +163,21 @@ async fn a_guest_that_boots_while_its_delete_is_being_refused_is_given_back() {
     world.cloud.clear_faults();
 
     world.advance(minutes(4)).await;
-    world.assert_kept("a", Verdict::Replacing, &["called off at 2030-01-01T00:21:52Z"]);
+    world.assert_kept("a", Verdict::Replacing);
+    assert_matches!(world.verdict_reason("a"), Reason::Cancelling { at, why: None, .. } if at == time("00:21:52"));
     world.advance(minutes(2)).await;
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
     assert_eq!((stage(&world.machine("a")), world.condition("a", "InstanceDeleted")), (None, None));
 }
 
 #[tokio::test]
 async fn no_successor_is_checked_for_while_a_replacement_waits_to_be_called_off() {
-    let causes: [fn(&mut World); 2] =
-        [|world| world.ask_for_certificate("a", "a"), |world| world.set("a", "replacement", "disabled")];
-    for cause in causes {
+    type Cause = fn(&mut World);
+    let causes: [(Cause, _); 2] = [
+        (|world| world.ask_for_certificate("a", "a"), None),
+        (|world| world.set("a", "replacement", "disabled"), Some(KeepReason::Disabled(Disabled::BySetting))),
+    ];
+    for (cause, expected) in causes {
         let mut world = World::with_first_guest(Guest::Stuck).await;
         world.cloud.inject(Fault::status(Route::DeleteInstance, 403)).unwrap();
         world.advance(minutes(17)).await;
@@ -182,7 +186,8 @@ async fn no_successor_is_checked_for_while_a_replacement_waits_to_be_called_off(
         let checks = world.cloud.count(Route::ListImages);
         world.advance(minutes(3)).await;
 
-        world.assert_kept("a", Verdict::Replacing, &["called off at"]);
+        world.assert_kept("a", Verdict::Replacing);
+        assert_matches!(world.verdict_reason("a"), Reason::Cancelling { why, .. } if why == expected);
         assert!(checks > 1);
         assert_eq!(world.cloud.count(Route::ListImages), checks);
     }
@@ -222,7 +227,7 @@ async fn an_image_that_goes_after_the_delete_holds_up_the_successor_and_says_so(
     world.cloud.remove(Kind::Image, "rhcos").unwrap();
     world.advance(minutes(5)).await;
     assert_eq!((world.verdict("a"), world.phase("a")), (Some(Verdict::Replacing), Some(Phase::Provisioned)));
-    assert_mentions(&world.waiting_for("a"), &["rhcos"]);
+    assert_error(&world.create_error("a"), ErrorKind::Missing, Some("image"), &["rhcos"]);
     world.assert_quiet_for(minutes(5)).await;
 
     world.cloud.stock(network()).unwrap();
@@ -291,7 +296,10 @@ async fn a_full_subnet_blocks_a_new_machine_and_a_successor_that_moves_into_it()
     }
     world.advance(minutes(17)).await;
 
-    world.assert_kept("a", Verdict::ReplacementBlocked, &["full"]);
+    world.assert_kept("a", Verdict::ReplacementBlocked);
+    let error = world.blocking_error("a");
+    assert_error(&error, ErrorKind::Missing, Some("primaryNetworkInterface.subnet"), &["full"]);
+    assert_eq!(error.code.as_deref(), Some("subnet_out_of_ip_addresses"));
     assert_eq!(world.cloud.count(Route::CreateInstance), 1);
 }
 
@@ -361,7 +369,12 @@ async fn user_data_that_fetches_nothing_keeps_a_vsi_that_is_pending_and_broken_u
         world.set_user_data(user_data);
         world.advance(minutes(16)).await;
 
-        world.assert_kept("a", verdict, &["user data"]);
+        world.assert_kept("a", verdict);
+        if verdict == Verdict::ReplacementDisabled {
+            assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::LocalUserData));
+        } else {
+            assert_error(&world.blocking_error("a"), ErrorKind::NeedsPerson, None, &["user data", "2.2.0"]);
+        }
     }
 }
 
@@ -392,9 +405,10 @@ async fn a_link_to_a_node_that_came_too_late_is_dropped_only_where_it_is_ours() 
 #[tokio::test]
 async fn a_vsi_that_ibm_has_suspended_is_not_sent_a_delete() {
     let mut world = World::with_first_guest(Guest::Stuck).await;
-    let reason = Reason::new("resource_suspended_by_provider", "The account is suspended");
+    let reason = StatusReason::new("resource_suspended_by_provider", "The account is suspended");
     world.cloud.change("a", Change::StatusBecause("stopped".into(), reason)).unwrap();
     world.advance(minutes(16)).await;
 
-    world.assert_kept("a", Verdict::ReplacementBlocked, &["IBM has suspended it"]);
+    world.assert_kept("a", Verdict::ReplacementBlocked);
+    assert_eq!(world.keep_reason("a"), KeepReason::Suspended);
 }

@@ -2,7 +2,7 @@
 
 use ibmcloud_provider::lifecycle::{Joining, Probe};
 use ibmcloud_provider::machine::names::annotation::RECORD;
-use ibmcloud_provider::machine::{Machine, MachineStatus, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineStatus, Phase, SignSource, Verdict};
 use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Route};
 use serde_json::json;
 
@@ -64,7 +64,8 @@ async fn an_adopted_vsi_is_kept_without_its_record_whether_it_is_older_than_the_
         world.edit("a", lose);
         world.advance(minutes(16)).await;
 
-        world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+        world.assert_kept("a", Verdict::ReplacementDisabled);
+        assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
         assert_eq!(world.condition("a", "Replaceable").unwrap().reason, "Adopted");
     }
 }
@@ -97,7 +98,7 @@ async fn a_sign_that_comes_and_goes_while_there_is_neither_a_record_nor_a_cloud_
     world.cloud.clear_faults();
     world.advance(minutes(15)).await;
 
-    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
 }
 
 #[tokio::test]
@@ -111,7 +112,8 @@ async fn a_verdict_alone_is_enough_and_the_sign_then_outlasts_the_status_too() {
     world.edit("a", |machine| machine.status = MachineStatus::default());
     world.advance(minutes(16)).await;
 
-    world.assert_kept("a", Verdict::IgnitedButNotJoined, &["The status showed a sign of boot"]);
+    world.assert_kept("a", Verdict::IgnitedButNotJoined);
+    assert_matches!(world.verdict_reason("a"), Reason::Booted { sign, .. } if sign.source == SignSource::Status);
 }
 
 #[tokio::test]
@@ -126,7 +128,7 @@ async fn a_sign_that_calls_a_replacement_off_outlasts_the_record() {
     world.edit("a", remove_record);
     world.advance(minutes(10)).await;
 
-    world.assert_kept("a", Verdict::IgnitedButNotJoined, &[]);
+    world.assert_kept("a", Verdict::IgnitedButNotJoined);
 }
 
 #[tokio::test]
@@ -173,7 +175,8 @@ async fn a_machine_that_loses_both_its_record_and_its_status_keeps_its_vsi() {
     world.cloud.clear_faults();
     world.advance(minutes(15)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
 }
 
 #[tokio::test]
@@ -188,7 +191,7 @@ async fn a_replaced_manifest_and_a_false_404_are_no_replacement_by_the_go_provid
     world.cloud.clear_faults();
     world.advance(minutes(1)).await;
 
-    world.assert_kept("a", Verdict::Booting, &[]);
+    world.assert_kept("a", Verdict::Booting);
 }
 
 #[tokio::test]
@@ -202,7 +205,8 @@ async fn a_machine_that_is_restored_never_replaces_its_vsi_and_is_not_given_up()
         world.restore(backup).await;
         world.advance(minutes(1)).await;
 
-        world.assert_kept("a", Verdict::ReplacementDisabled, &["restored"]);
+        world.assert_kept("a", Verdict::ReplacementDisabled);
+        assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
     }
 
     let mut world = World::stuck_for(minutes(1)).await;
@@ -222,7 +226,8 @@ async fn a_go_providers_stuck_vsi_is_kept_if_it_is_older_than_its_machine() {
     world.cloud.add_instance(older).unwrap();
     world.advance(minutes(1)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
 }
 
 #[tokio::test]
@@ -281,7 +286,7 @@ async fn a_new_vsi_that_gives_404s_is_waited_for_without_its_record() {
     world.restart().await.unwrap();
     world.advance(minutes(1)).await;
 
-    assert_mentions(&world.waiting_for("a"), &["It counts as gone if"]);
+    assert_matches!(world.wait_reason("a"), Reason::Unchecked(Doubt::NotFound { until, .. }) if until > world.now());
 }
 
 #[tokio::test]
@@ -307,5 +312,6 @@ async fn a_machine_that_came_without_a_status_adopts_its_vsi_though_its_first_wr
     });
     world.advance(minutes(16)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::Adopted));
 }

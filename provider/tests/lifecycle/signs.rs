@@ -1,8 +1,8 @@
 //! Which Nodes, CSRs and probes count for a VSI, and which sign is kept.
 
 use ibmcloud_provider::lifecycle::{Joining, Probe};
-use ibmcloud_provider::machine::Verdict;
-use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Reason, Route};
+use ibmcloud_provider::machine::{Note, Verdict};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Reason as StatusReason, Route};
 
 use crate::world::*;
 
@@ -33,13 +33,15 @@ async fn a_node_of_the_machines_name_is_not_linked_if_it_is_older_than_the_vsi_o
     older.created_at -= minutes(10);
     world.register("a", older);
     world.advance(seconds(1)).await;
-    world.assert_kept("a", Verdict::Booting, &["belongs to an earlier machine"]);
+    world.assert_kept("a", Verdict::Booting);
+    let stale = [Note::StaleNode("a".into(), None)];
+    assert_matches!(world.verdict_reason("a"), Reason::Booting { notes, .. } if notes == stale);
 
     // It may be this guest's, with a wrong providerID, so the VSI is kept.
     let anothers = world.node("a", Some("0717_other"));
     world.edit_guest_evidence("a", |guest_evidence| guest_evidence.nodes = vec![anothers]);
     world.advance(minutes(20)).await;
-    world.assert_kept("a", Verdict::NodeNotLinked, &[]);
+    world.assert_kept("a", Verdict::NodeNotLinked);
     assert_eq!(world.machine("a").status.node_ref, None);
 }
 
@@ -65,19 +67,19 @@ async fn only_a_node_that_is_known_to_be_anothers_is_called_stale() {
     world.advance(seconds(1)).await;
 
     assert_eq!(world.verdict("a"), Some(Verdict::NodeNotLinked));
-    assert!(!world.waiting_for("a").contains("stale"), "{}", world.waiting_for("a"));
+    assert_matches!(world.wait_reason("a"), Reason::Booted { notes, .. } if notes.is_empty());
 }
 
 #[tokio::test]
 async fn the_time_of_a_join_is_that_of_the_linked_node_and_never_anothers() {
     let mut world = stuck(Joining::NodeLink).await;
     let (stale, unlinked) = (world.node("a", Some("0717_other")), world.node("b", None));
-    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.nodes = vec![unlinked, stale]);
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.nodes = vec![unlinked, stale.clone()]);
     world.link("a", "a");
     world.advance(minutes(1)).await;
 
     assert_eq!(world.machine("a").record().unwrap().joined_at, None);
-    assert_mentions(&world.condition("a", "NodeJoined").unwrap().message, &["belongs to VSI 0717_other"]);
+    assert_matches!(world.verdict_reason("a"), Reason::Joined(Join::StaleLink { node, .. }) if node == stale);
 }
 
 #[tokio::test]
@@ -110,12 +112,13 @@ async fn a_failing_probe_is_told_only_from_the_deadline_on() {
     world.assert_quiet_for(minutes(12)).await;
 
     world.advance(minutes(2)).await;
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["The boot check fails: refused."]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.finding("a").notes, [Note::BootCheckFails("refused".into())]);
 }
 
 #[tokio::test]
 async fn without_a_boot_check_a_vsi_that_a_person_has_stopped_has_run_and_one_that_the_cloud_stopped_has_not() {
-    let by_cloud = Change::StatusBecause("stopped".into(), Reason::new("cannot_start", "No host"));
+    let by_cloud = Change::StatusBecause("stopped".into(), StatusReason::new("cannot_start", "No host"));
     for (stop, verdict) in [(Change::Stop, Verdict::Joined), (by_cloud, Verdict::Booting)] {
         let mut world = World::with(|options| options.joining = Joining::Unwatched).and_first_guest(Guest::Stuck).await;
         world.skip(minutes(1));
@@ -123,7 +126,13 @@ async fn without_a_boot_check_a_vsi_that_a_person_has_stopped_has_run_and_one_th
         world.skip(minutes(1));
         world.pass("a").await;
 
-        world.assert_kept("a", verdict, if verdict == Verdict::Booting { &["No host"] } else { &[] });
+        world.assert_kept("a", verdict);
+        if verdict == Verdict::Booting {
+            assert_matches!(
+                world.verdict_reason("a"),
+                Reason::Booting { state: Some(state), .. } if state.contains("No host")
+            );
+        }
     }
 }
 
@@ -164,9 +173,10 @@ async fn a_stopped_vsi_is_not_deleted_while_its_probe_passes() {
     world.advance(minutes(2)).await;
     world.edit_guest_evidence("a", |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.advance(minutes(15)).await;
-    world.assert_kept("a", Verdict::EvidenceUnavailable, &["boot check passes"]);
+    world.assert_kept("a", Verdict::EvidenceUnavailable);
+    assert_eq!(world.keep_reason("a"), KeepReason::NoEvidence(NoEvidence::PassedBeforeRunning));
 
     world.cloud.change("a", Change::Start).unwrap();
     world.advance(minutes(2)).await;
-    world.assert_kept("a", Verdict::Joined, &[]);
+    world.assert_kept("a", Verdict::Joined);
 }

@@ -94,7 +94,7 @@ async fn the_go_providers_successor_is_neither_replaced_nor_rebuilt() {
         world.add_from_go(published, world.go_status(Some(reason)));
         world.advance(minutes(5)).await;
 
-        world.assert_kept("a", Verdict::ReplacementExhausted, &[]);
+        world.assert_kept("a", Verdict::ReplacementExhausted);
         let machine = world.machine("a");
         let told = &machine.status.provider_status.condition("MachineReplacement").unwrap().message;
         assert_eq!((stage(&machine), told == "as Go says it"), (Some("Completed"), reason == "Completed"));
@@ -112,7 +112,7 @@ async fn a_missing_provider_id_alone_starts_no_replacement() {
     world.cloud.add_instance(ExistingInstance::new("a").id(ID).guest(Guest::Stuck)).unwrap();
     world.add_from_go(None, world.go_status(None));
     world.advance(minutes(5)).await;
-    world.assert_kept("a", Verdict::Booting, &[]);
+    world.assert_kept("a", Verdict::Booting);
 
     let mut world = World::joined().await;
     world.cloud.change("a", Change::Vanish).unwrap();
@@ -128,10 +128,11 @@ async fn the_go_providers_request_is_called_off_only_once_its_delete_can_no_long
     world.add_from_go(None, world.go_status(Some("Requested")));
     world.ask_for_certificate("a", "a");
     world.advance(minutes(4)).await;
-    world.assert_kept("a", Verdict::Replacing, &["called off at 2030-01-01T00:21:00Z"]);
+    world.assert_kept("a", Verdict::Replacing);
+    assert_matches!(world.verdict_reason("a"), Reason::Cancelling { at, why: None, .. } if at == time("00:21:00"));
 
     world.advance(minutes(2)).await;
-    world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[]);
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
 }
 
 #[tokio::test]
@@ -145,7 +146,7 @@ async fn an_unrecorded_delete_that_falls_back_is_still_in_doubt_though_its_stage
     world.ask_for_certificate("a", "a");
     world.restart().await.unwrap();
     world.advance(minutes(4)).await;
-    assert_mentions(&world.waiting_for("a"), &["called off at 2030-01-01T00:21:00Z"]);
+    assert_matches!(world.wait_reason("a"), Reason::Cancelling { at, why: None, .. } if at == time("00:21:00"));
 
     world.advance(minutes(2)).await;
     assert_eq!((world.verdict("a"), creates_and_deletes(&world)), (Some(Verdict::AwaitingCertificateApproval), [0, 0]));
@@ -161,7 +162,7 @@ async fn a_verdict_from_before_the_go_providers_turn_does_not_explain_its_replac
     world.restart().await.unwrap();
     world.pass("a").await;
 
-    assert_mentions(&world.condition("a", "NodeJoined").unwrap().message, &["is being replaced"]);
+    assert_eq!(world.verdict_reason("a"), Reason::Replacing { vsi: world.vsis("a").remove(0).id, finding: None });
 }
 
 #[tokio::test]
@@ -195,7 +196,8 @@ async fn a_vsi_that_the_go_provider_saw_running_is_not_taken_for_one_that_never_
     world.add_from_go(provider_id(ID), world.go_status(None));
     world.advance(minutes(1)).await;
 
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["no remote Ignition"]);
+    world.assert_kept("a", Verdict::ReplacementDisabled);
+    assert_eq!(world.keep_reason("a"), KeepReason::Disabled(Disabled::LocalUserData));
 }
 
 #[tokio::test]

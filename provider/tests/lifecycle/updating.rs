@@ -1,5 +1,6 @@
 //! Edits to the spec of a Machine that has its VSI.
 
+use ibmcloud_provider::lifecycle::Drift;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Route};
 use serde_json::{Value, json};
@@ -50,7 +51,7 @@ async fn a_tagging_failure_is_reported_and_retried_and_holds_nothing_up() {
         world.add_with("a", |machine| machine.spec.provider_spec.value["tags"] = tags(&[("team", "a")]));
         world.advance(minutes(1)).await;
         assert_eq!((world.phase("a"), world.cloud.hits(fault)), (Some(Phase::Running), 4));
-        assert_mentions(&world.condition("a", "TagsApplied").unwrap().message, &["Not today"]);
+        assert_matches!(world.wait_reason("a"), Reason::TaggingFailed(error) if error.message.contains("Not today"));
 
         world.cloud.clear_faults();
         world.advance(seconds(30)).await;
@@ -76,7 +77,7 @@ async fn a_bad_tag_is_named_and_an_unreadable_list_removes_none() {
     let mut world = World::joined().await;
     world.edit_spec("a", "tags", tags(&[("kubernetes.io/role", "x"), ("team", "a")]));
     world.advance(minutes(1)).await;
-    assert_mentions(&world.waiting_for("a"), &["kubernetes.io/role:x"]);
+    assert_matches!(world.wait_reason("a"), Reason::InvalidTag(problem) if problem.contains("kubernetes.io/role:x"));
 
     world.edit_spec("a", "tags", json!("team:a"));
     world.advance(minutes(1)).await;
@@ -103,14 +104,13 @@ async fn an_edit_that_cannot_reach_a_live_vsi_is_named_with_both_values_and_chan
     world.edit_spec("a", "bootVolume", json!({"sizeGiB": 200}));
     world.advance(minutes(5)).await;
 
-    let applied = world.condition("a", "SpecApplied").unwrap();
-    assert_eq!(applied.reason, "ImmutableFieldChanged");
-    let both = [
-        r#"profile is "bx2-8x32" in the spec and "bx2-4x16" on the VSI"#,
-        r#"bootVolume.sizeGiB is "200" in the spec and unset"#,
+    assert_eq!(world.condition("a", "SpecApplied").unwrap().reason, "ImmutableFieldChanged");
+    let both = vec![
+        Drift { field: "bootVolume.sizeGiB".into(), in_spec: Some("200".into()), on_vsi: None },
+        Drift { field: "profile".into(), in_spec: Some("bx2-8x32".into()), on_vsi: Some("bx2-4x16".into()) },
     ];
-    assert_mentions(&applied.message, &both);
-    world.assert_kept("a", Verdict::Joined, &[]);
+    assert_eq!(world.reason("a", "SpecApplied"), Some(Reason::Drifted(both)));
+    world.assert_kept("a", Verdict::Joined);
     assert_eq!(world.machine("a").metadata.labels["machine.openshift.io/instance-type"], "bx2-4x16");
     assert_eq!((world.cloud.count(Route::InstanceAction), world.cloud.count(Route::UpdateInstance)), (0, 0));
     world.assert_quiet_for(minutes(5)).await;
@@ -181,7 +181,8 @@ async fn a_misspelt_protection_holds_up_the_create_and_the_replacement_until_it_
     for (run, vsis) in [(minutes(1), 0), (minutes(16), 1)] {
         world.edit_spec("a", "primaryNetworkInterface", interface("securityGroup"));
         world.advance(run).await;
-        assert_mentions(&world.waiting_for("a"), &["securityGroup:", "did you mean securityGroups?"]);
+        let error = if vsis == 0 { world.create_error("a") } else { world.blocking_error("a") };
+        assert_error(&error, ErrorKind::NeedsPerson, None, &["securityGroup:", "did you mean securityGroups?"]);
         assert_eq!((world.vsis("a").len(), world.cloud.count(Route::DeleteInstance)), (vsis, 0));
 
         world.edit_spec("a", "primaryNetworkInterface", interface("securityGroups"));

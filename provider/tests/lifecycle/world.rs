@@ -4,8 +4,11 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use chrono::SubsecRound as _;
+use ibmcloud_provider::Time;
+pub use ibmcloud_provider::cloud::{CloudError, ErrorKind};
 use ibmcloud_provider::lifecycle::{CertificateRequest, Joining, Node, Options};
-use ibmcloud_provider::machine::{Condition, Machine, MachineKey, NodeRef, Phase, Verdict};
+pub use ibmcloud_provider::lifecycle::{DeletionWait, Disabled, Doubt, Join, KeepReason, NoEvidence, Reason};
+use ibmcloud_provider::machine::{Condition, Finding, Machine, MachineKey, NodeRef, Phase, Verdict};
 use ibmcloud_provider::testkit::{Guest, GuestRule, TestKit};
 pub use ibmcloud_provider::testkit::{IGNITION_SOURCE, NAMESPACE, machine, network, user_data};
 use parking_lot::Mutex;
@@ -21,15 +24,38 @@ pub const fn minutes(count: u64) -> Duration {
     seconds(count * 60)
 }
 
+/// A time of the day on which the kit starts, such as `00:15:00`.
+pub fn time(of_day: &str) -> Time {
+    format!("2030-01-01T{of_day}Z").parse().unwrap()
+}
+
 pub fn key(name: &str) -> MachineKey {
     MachineKey { namespace: NAMESPACE.into(), name: name.into() }
 }
 
+/// `assert!(matches!(..))` that prints the value.
+macro_rules! assert_matches {
+    ($value:expr, $pattern:pat $(if $guard:expr)? $(,)?) => {
+        match $value {
+            $pattern $(if $guard)? => {}
+            other => panic!("{other:#?}\ndoes not match {}", stringify!($pattern $(if $guard)?)),
+        }
+    };
+}
+pub(crate) use assert_matches;
+
+/// For text that a reason merely carries. The wording of a reason is for the renderer's tests.
 #[track_caller]
 pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in {text:?}");
     }
+}
+
+#[track_caller]
+pub fn assert_error(error: &CloudError, kind: ErrorKind, field: Option<&str>, mentions: &[&str]) {
+    assert_eq!((error.kind, error.field.as_deref()), (kind, field), "{error:?}");
+    assert_mentions(&error.message, mentions);
 }
 
 pub struct World(TestKit<ScriptedHost>);
@@ -148,15 +174,79 @@ impl World {
         self.machine(name).waiting_for().unwrap_or_default().into()
     }
 
+    /// The reason of `NodeJoined`.
+    #[track_caller]
+    pub fn verdict_reason(&self, name: &str) -> Reason {
+        self.reason(name, "NodeJoined").expect("no pass has given a verdict")
+    }
+
+    #[track_caller]
+    pub fn wait_reason(&self, name: &str) -> Reason {
+        self.waiting_reason(name).expect("it waits for nothing")
+    }
+
+    /// Why its overdue VSI is kept.
+    #[track_caller]
+    pub fn keep_reason(&self, name: &str) -> KeepReason {
+        match self.verdict_reason(name) {
+            Reason::Kept { why, .. } => why,
+            other => panic!("it has no overdue VSI that is kept: {other:#?}"),
+        }
+    }
+
+    /// Why no successor could be built for its overdue VSI.
+    #[track_caller]
+    pub fn blocking_error(&self, name: &str) -> CloudError {
+        match self.keep_reason(name) {
+            KeepReason::Blocked(error) => error,
+            other => panic!("no error blocks its replacement: {other:#?}"),
+        }
+    }
+
+    /// What the verdict says of its overdue VSI.
+    #[track_caller]
+    pub fn finding(&self, name: &str) -> Finding {
+        match self.verdict_reason(name) {
+            Reason::Kept { finding: Some(finding), .. } | Reason::Replacing { finding: Some(finding), .. } => finding,
+            other => panic!("its verdict has no finding: {other:#?}"),
+        }
+    }
+
+    /// The failure to create a VSI that it waits on.
+    #[track_caller]
+    pub fn create_error(&self, name: &str) -> CloudError {
+        match self.wait_reason(name) {
+            Reason::CreateFailed(error) => error,
+            other => panic!("it waits on no failed create: {other:#?}"),
+        }
+    }
+
+    /// The failure to look for its VSI that it waits on.
+    #[track_caller]
+    pub fn lookup_error(&self, name: &str) -> CloudError {
+        match self.wait_reason(name) {
+            Reason::Unchecked(Doubt::Cloud(error)) => error,
+            Reason::Deleting { wait: DeletionWait::Doubt(Doubt::Cloud(error)), .. } => error,
+            other => panic!("it waits on no failed look-up: {other:#?}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn deletion_wait(&self, name: &str) -> DeletionWait {
+        match self.wait_reason(name) {
+            Reason::Deleting { wait, .. } => wait,
+            other => panic!("it waits on no deletion: {other:#?}"),
+        }
+    }
+
     pub fn event_reasons(&self, name: &str) -> Vec<String> {
         self.events(name).into_iter().map(|event| event.reason).collect()
     }
 
     /// The Machine's first VSI is its only one, nobody has asked to delete it, and the verdict says why.
     #[track_caller]
-    pub fn assert_kept(&self, name: &str, verdict: Verdict, mentions: &[&str]) {
+    pub fn assert_kept(&self, name: &str, verdict: Verdict) {
         assert_eq!(self.verdict(name), Some(verdict), "{}", self.waiting_for(name));
-        assert_mentions(&self.condition(name, "NodeJoined").unwrap().message, mentions);
         assert_eq!(self.vsis(name).iter().map(|vsi| vsi.delete_accepted_at).collect::<Vec<_>>(), [None]);
     }
 
