@@ -6,6 +6,8 @@ mod conditions;
 mod decision;
 mod events;
 mod reason;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub(super) use conditions::{show, touch_last_updated};

@@ -1,0 +1,137 @@
+//! The only tests of the engine's wording. A new reason needs a row in `tests/table.rs`.
+
+mod previews;
+mod table;
+
+use super::text::{Mood, message};
+use super::*;
+use crate::Time;
+use crate::boot::transcript::Transcript;
+use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus, StatusReason};
+use crate::lifecycle::HostError;
+use crate::machine::{BootSign, Finding, MachineStatus, Note, Problem, SignSource};
+
+fn minute(count: u32) -> Time {
+    format!("2030-01-01T00:{count:02}:00Z").parse().unwrap()
+}
+
+fn vsi() -> String {
+    "v1".into()
+}
+
+fn busy() -> CloudError {
+    CloudError::new(ErrorKind::RetryLater, "Busy")
+}
+
+fn away() -> HostError {
+    HostError::Unavailable("no answer".into())
+}
+
+fn problems() -> Vec<Problem> {
+    vec![Problem::new("zone", "is required"), Problem::new("", "is odd")]
+}
+
+fn finding(notes: Vec<Note>) -> Finding {
+    Finding { vsi: vsi(), state: "running".into(), failed: false, deadline: minute(15), notes }
+}
+
+fn booted(source: SignSource, expected: Option<&str>, notes: Vec<Note>) -> Reason {
+    Reason::Booted { sign: BootSign::new("v1", source, "n1", minute(2)), expected: expected.map(Into::into), notes }
+}
+
+/// `stored` once `reason` has been shown in it at minute `at`.
+fn shown(reason: &Reason, stored: &MachineStatus, at: u32) -> MachineStatus {
+    let mut status = stored.clone();
+    show(reason, &mut status, stored, minute(at));
+    status
+}
+
+#[test]
+fn an_error_is_given_whole_with_advice_for_its_kind() {
+    for (kind, advice) in [
+        (ErrorKind::FixSpec, "Correct the spec"),
+        (ErrorKind::Denied, "Check the API key and its roles; this is tried again until it works"),
+        (ErrorKind::Missing, "Supply it or correct the spec; this is tried again until it is there"),
+        (ErrorKind::NameTaken, "Names are unique in the whole region, so look for a VSI of this name in another VPC"),
+        (ErrorKind::NeedsPerson, "This is tried again, but may need a person to put it right"),
+        (ErrorKind::RetryLater, "This is tried again"),
+        (ErrorKind::OutcomeUnknown, "This is tried again"),
+        (ErrorKind::Conflict, "This is tried again"),
+    ] {
+        let mut error = CloudError::new(kind, "No.");
+        (error.field, error.code, error.trace) = (Some("image".into()), Some("code".into()), Some("t1".into()));
+
+        assert_eq!(
+            message(&Reason::Unchecked(Doubt::Cloud(error)), Mood::Does),
+            format!("Failed to check if machine exists: providerSpec.image: No (code) [trace t1]. {advice}.")
+        );
+    }
+}
+
+#[test]
+fn a_console_sample_is_summed_up_or_its_absence_explained() {
+    let read = |text: &str| Some(Ok(Transcript::read(text.as_bytes())));
+    let failed = |kind| Some(Err(CloudError::new(kind, "Not here.")));
+    for (sample, expected) in [
+        (None, "The console was not sampled."),
+        (read(""), "The console was silent, which proves nothing."),
+        (read("Booting"), "The console showed neither an error nor a success of Ignition."),
+        (read("ignition[1]: files passed"), "The console shows that Ignition ran."),
+        (read("ignition[1]: GET error: no route"), "Ignition's last error on the console: GET error: no route."),
+        (failed(ErrorKind::Denied), "The console could not be seen, for want of the Console Administrator role."),
+        (failed(ErrorKind::Conflict), "The console could not be seen, as someone was using it."),
+        (failed(ErrorKind::NeedsPerson), "The console could not be seen: Not here."),
+    ] {
+        assert_eq!(console_summary(sample.as_ref(), None), expected);
+        let unkept = format!("{expected} The sample could not be kept: no answer.");
+        assert_eq!(console_summary(sample.as_ref(), Some(&away())), unkept);
+    }
+}
+
+#[test]
+fn a_delete_that_fell_back_is_told_with_the_clouds_reason() {
+    let reasons = vec![StatusReason { code: "stuck".into(), message: "A volume is busy".into() }];
+    let vsi = Instance { status: InstanceStatus::Failed, reasons, ..Instance::default() };
+
+    assert_eq!(delete_fell_back(&vsi), "it was being deleted and then became failed (stuck: A volume is busy)");
+}
+
+#[test]
+fn trace_ids_are_left_out_and_nothing_else() {
+    for (text, expected) in [
+        ("No [trace t1]. Again [trace t2].", "No. Again."),
+        ("No [redacted] trace", "No [redacted] trace"),
+        ("Cut short [trace t…", "Cut short"),
+    ] {
+        assert_eq!(without_traces(text), expected);
+    }
+}
+
+#[test]
+fn the_same_failure_under_a_new_trace_id_changes_nothing_and_another_failure_does() {
+    let error =
+        |text, trace: &str| CloudError { trace: Some(trace.into()), ..CloudError::new(ErrorKind::Denied, text) };
+    // One is in the status, and one in the provider's part of it.
+    for reason in [Reason::TaggingFailed, Reason::CreateFailed] {
+        let first = shown(&reason(error("No", "t1")), &MachineStatus::default(), 1);
+
+        assert_eq!(shown(&reason(error("No", "t2")), &first, 2), first);
+        assert_ne!(shown(&reason(error("Never", "t1")), &first, 2), first);
+    }
+}
+
+#[test]
+fn a_message_has_at_most_1500_characters() {
+    for mood in [Mood::Does, Mood::Would] {
+        assert_eq!(message(&Reason::Evicting("é".repeat(1500)), mood), "é".repeat(1500));
+        assert_eq!(message(&Reason::Evicting("é".repeat(1501)), mood), "é".repeat(1499) + "…");
+    }
+}
+
+#[test]
+fn a_message_is_one_line_that_cannot_steer_a_terminal() {
+    let reason = Reason::DrainFailed("a\u{1b}[2J\r\n\tb\u{7}\u{9b}c\u{202e}d\n".into());
+    for mood in [Mood::Does, Mood::Would] {
+        assert_eq!(message(&reason, mood), "could not drain machine: a [2J b c d");
+    }
+}
