@@ -20,6 +20,7 @@ mod replacing;
 mod restoring;
 mod scale;
 mod signs;
+mod state;
 mod stored_formats;
 mod takeover;
 mod testkit;
