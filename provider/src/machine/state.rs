@@ -35,7 +35,7 @@ pub enum MachineState {
     Booting {
         /// Its VSI.
         vsi: Claim,
-        /// When the VSI is or was due to show a sign of boot, by the settings of the last pass.
+        /// When the VSI is or was due to show a sign of boot, by the settings of the last pass that read it.
         deadline: Option<Time>,
         /// When its replacement stops being held back, if that is known.
         held_until: Option<Time>,

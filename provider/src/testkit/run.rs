@@ -10,7 +10,7 @@ use super::{Error, TestKit, Unsettled, connector};
 use crate::Time;
 use crate::clock::{between, later};
 use crate::lifecycle::{Host, MemoryHost, Outcome};
-use crate::machine::{Machine, MachineKey, Phase, Verdict};
+use crate::machine::{Machine, MachineKey, MachineState, Phase, Verdict};
 
 /// The clock moves at most this far before guests and consoles are looked at again.
 const STEP: Duration = Duration::from_secs(5);
@@ -84,7 +84,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
             let (now, mut unsettled, mut is_quiet) = (self.now(), Vec::new(), true);
             for machine in self.machines().await {
                 let (seen, since) = changed.entry(machine.key()).or_insert_with(|| (progress(&machine), now));
-                let is_under_way = self.is_under_way(&machine);
+                let is_under_way = Self::is_under_way(&machine);
                 if is_under_way || *seen != progress(&machine) {
                     (*seen, *since) = (progress(&machine), now);
                 }
@@ -103,10 +103,14 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
         }
     }
 
-    fn is_under_way(&self, machine: &Machine) -> bool {
-        let in_transit =
-            matches!(machine.verdict(), Some(Verdict::Booting | Verdict::Replacing | Verdict::ReplacementHeld));
-        machine.is_deleting() || (in_transit && self.due.contains_key(&machine.key()))
+    fn is_under_way(machine: &Machine) -> bool {
+        match machine.state() {
+            MachineState::Replacing { .. } => true,
+            MachineState::Booting { .. } => {
+                matches!(machine.verdict(), Some(Verdict::Booting | Verdict::ReplacementHeld))
+            }
+            _ => machine.is_deleting(),
+        }
     }
 
     /// Moves the clock without any pass, as while the provider is down.

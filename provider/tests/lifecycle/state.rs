@@ -183,6 +183,19 @@ async fn an_edited_boot_deadline_is_stored_before_and_after_it_has_passed() {
 }
 
 #[tokio::test]
+async fn an_edited_boot_deadline_is_stored_while_the_guest_cannot_be_seen() {
+    let mut world = World::with_first_guest(Guest::Stuck).await;
+    world.advance(minutes(10)).await;
+    world.host.script.lock().guest_evidence_fails = true;
+    world.set("a", "boot-deadline", "5m");
+
+    world.pass("a").await;
+
+    let machine = world.machine("a");
+    assert_eq!((times(&machine).0, machine.verdict()), (Some(time("00:05:00")), Some(Verdict::EvidenceUnavailable)));
+}
+
+#[tokio::test]
 async fn a_record_without_a_deadline_gives_way_to_the_times_in_an_older_releases_verdict() {
     let booting = "Waiting until 2030-01-01T00:15:00Z for VSI 0717_old to boot.";
     let overdue = "VSI 0717_old is running and showed no sign of boot by 2030-01-01T00:15:00Z.";

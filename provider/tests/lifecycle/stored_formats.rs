@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::Evidence;
-use ibmcloud_provider::machine::{Machine, Verdict};
+use ibmcloud_provider::machine::{Machine, Note, Verdict};
 use mock_ibmcloud::{ExistingInstance, Guest, Kind};
 use serde_json::{Value, json};
 
@@ -254,5 +254,6 @@ async fn the_console_summary_that_c0fdb6c_stored_is_still_shown() {
 
     world.advance(minutes(1)).await;
 
-    world.assert_kept("a", Verdict::ReplacementHeld, &["network is unreachable"]);
+    world.assert_kept("a", Verdict::ReplacementHeld);
+    assert_matches!(&world.finding("a").notes[..], [Note::Console(said)] if said.contains("network is unreachable"));
 }

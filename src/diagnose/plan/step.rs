@@ -81,7 +81,7 @@ impl Step {
                 (Verb::Update, after.message(condition::SPEC_APPLIED).unwrap_or("The VSI stays as it is.").into())
             }
             None if verdict == Some(Verdict::Joined) && after.waiting_for().is_none() => return None,
-            None if verdict == Some(Verdict::Replacing) => (Verb::Replace, assessment.finding()),
+            None if assessment.is_replacing() => (Verb::Replace, assessment.finding()),
             None if assessment.keeps_vsi() && verdict != Some(Verdict::Booting) => (Verb::Keep, assessment.finding()),
             None => (Verb::Wait, assessment.finding()),
         };

@@ -20,6 +20,7 @@ pub(super) fn step(
 ) -> Result<Next, Need> {
     let (vsi, deadline) = (found.vsi, policy.deadline(found.vsi.created_at));
     let (time_left, failed) = (between(input.time.cautious_now(), deadline), vsi.status == InstanceStatus::Failed);
+    out.record.vsi.iter_mut().for_each(|recorded| recorded.deadline = Some(deadline));
     let next = match signs {
         Signs::Joined | Signs::Booted => next_look(input, vsi),
         _ if !time_left.is_zero() && !failed => {

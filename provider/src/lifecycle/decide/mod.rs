@@ -26,7 +26,8 @@ pub(super) fn decide(input: &Inputs) -> Result<Decision, Need> {
     let paused = pause(input, &mut out);
     let state = MachineState::derive(input.machine, record.clone(), paused.is_some());
     let next = match step(input, &mut out, &state) {
-        Ok(next) | Err(Stop::Next(next)) => paused.unwrap_or(next),
+        Ok(next) => paused.unwrap_or(next),
+        Err(Stop::Next(next)) => *next,
         Err(Stop::Find(need)) => return Err(need),
     };
     if !matches!(state, MachineState::Paused | MachineState::DamagedRecord(_)) {

@@ -36,7 +36,7 @@ pub(super) fn step(input: &Inputs, out: &mut Update, mut stage: TeardownStage) -
     }
     let drain_and_hooks = |out: &mut Update| match drain::drain(input, out, stage)? {
         drained if input.machine.spec.lifecycle_hooks.pre_terminate.is_empty() => Ok(drained),
-        _ => Err(Stop::Next(input.time.wait(input.time.joined_interval()))),
+        _ => Err(Stop::from(input.time.wait(input.time.joined_interval()))),
     };
     match remains {
         Remains::Vsi(found) => {

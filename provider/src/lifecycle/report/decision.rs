@@ -1,6 +1,6 @@
 //! The output of `decide`, and the words for one that has not been carried out.
 
-use super::reason::Reasons;
+use super::reason::{Reason, Reasons};
 use super::text::{Mood, message};
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::action::{Action, Next};
@@ -47,6 +47,13 @@ impl Decision {
         judged && self.instance.is_some() && !self.machine.is_deleting()
     }
 
+    /// Whether a replacement is under way, and is not blocked, cancelled or waiting to read its old VSI.
+    pub fn is_replacing(&self) -> bool {
+        let reason = self.reasons.get(condition::NODE_JOINED);
+        let halted = matches!(reason, Some(Reason::Cancelling { .. } | Reason::ReplacingUnread { .. }));
+        self.machine.verdict() == Some(Verdict::Replacing) && !halted && !self.is_blocked()
+    }
+
     /// What would be done, in the words that follow "would".
     pub fn would(&self) -> String {
         match self.action() {
@@ -73,9 +80,7 @@ impl Decision {
             Some(_) if deleting => "The Machine is being deleted.".into(),
             Some(Action::Delete { .. }) => self.message(condition::NODE_JOINED),
             None if deleting && going => "The Machine and its VSI are being deleted.".into(),
-            _ if self.machine.verdict() == Some(Verdict::Replacing) && !self.is_blocked() => {
-                "The old VSI of its one replacement is being deleted.".into()
-            }
+            _ if self.is_replacing() => "The old VSI of its one replacement is being deleted.".into(),
             _ => self.message(self.machine.waiting_on().unwrap_or(condition::NODE_JOINED)),
         }
     }

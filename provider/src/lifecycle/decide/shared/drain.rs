@@ -66,7 +66,7 @@ pub(crate) fn drain(input: &Inputs, out: &mut Update, stage: TeardownStage) -> R
     }
     let unfinished = |out: &mut Update, reason, wait| {
         out.report(reason);
-        Stop::Next(input.time.wait_urgently(wait))
+        Stop::from(input.time.wait_urgently(wait))
     };
     let nodes =
         candidates(input, out)?.map_err(|error| unfinished(out, Reason::DrainFailed(error.to_string()), BRISK))?;

@@ -13,7 +13,7 @@ pub(crate) enum Stop {
     /// Throw the update away, and find this out.
     Find(Need),
     /// Store the update, and then do this.
-    Next(Next),
+    Next(Box<Next>),
 }
 
 impl From<Need> for Stop {
@@ -24,13 +24,13 @@ impl From<Need> for Stop {
 
 impl From<Next> for Stop {
     fn from(next: Next) -> Self {
-        Self::Next(next)
+        Self::Next(next.into())
     }
 }
 
 impl From<Action> for Stop {
     fn from(action: Action) -> Self {
-        Self::Next(Next::Act(action))
+        Next::Act(action).into()
     }
 }
 
@@ -100,11 +100,9 @@ impl<'a> Update<'a> {
     /// `stored` is the record as it was read. One that could not be read is left as it is.
     pub(crate) fn finish(mut self, stored: Option<Record>, next: Next, instance: Option<Instance>) -> Decision {
         if let (Some(vsi), Some(verdict)) = (&mut self.record.vsi, self.reasons.get(condition::NODE_JOINED)) {
-            (vsi.deadline, vsi.held_until) = match verdict {
-                Reason::Booting { deadline, .. } => (Some(*deadline), None),
-                Reason::Kept { finding: Some(finding), why } => (Some(finding.deadline), why.ends_at()),
-                Reason::Cancelled { why, .. } => (vsi.deadline, why.ends_at()),
-                _ => (vsi.deadline, None),
+            vsi.held_until = match verdict {
+                Reason::Kept { why, .. } | Reason::Cancelled { why, .. } => why.ends_at(),
+                _ => None,
             };
         }
         if stored.is_some_and(|stored| stored != self.record) {

@@ -125,6 +125,17 @@ fn a_decision_says_what_it_found_and_what_it_would_do() {
             "wait",
         ),
         (decision(&[replacing(), Reason::NotCreated, refused], None, None), "Busy. This is tried again.", "wait"),
+        (
+            decision(&[Reason::Cancelling { vsi: vsi(), at: minute(20), why: None }], Some(Running), None),
+            "The replacement of VSI v1 is called off at 2030-01-01T00:20:00Z, unless a delete that was already sent takes \
+             effect: it has shown a sign of boot",
+            "wait",
+        ),
+        (
+            decision(&[Reason::ReplacingUnread { vsi: vsi(), error: busy() }], None, None),
+            "VSI v1 is due to be replaced, and cannot be read: Busy. This is tried again.",
+            "wait",
+        ),
         (of_deleted(decision(&[], Some(Running), Some(delete()))), "The Machine is being deleted.", "delete VSI v1"),
         (of_deleted(decision(&[joined()], Some(Deleting), None)), "The Machine and its VSI are being deleted.", "wait"),
         (failed, "can't find created instance", "leave the Machine as Failed"),
