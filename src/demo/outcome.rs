@@ -97,7 +97,7 @@ fn outage(facts: &Facts) -> Vec<String> {
         .machines
         .iter()
         .filter(names_source)
-        .filter(|tracked| tracked.first(Verdict::ReplacementHeld) < Some(restored));
+        .filter(|tracked| tracked.first(Verdict::ReplacementHeld).is_some_and(|at| at < restored));
     let first_join = facts.machines.iter().filter_map(|tracked| tracked.machine.record().ok()?.joined_at).min();
     let due = after(first_join.unwrap_or(facts.end), GRACE);
     let all = [
