@@ -1,6 +1,6 @@
 //! Logs on standard error, as text or as JSON.
 
-use std::io::{self, IsTerminal as _, Write};
+use std::io::{self, Write};
 use std::str::FromStr;
 
 use tracing::Level;
@@ -9,14 +9,12 @@ use tracing_subscriber::layer::SubscriberExt as _;
 use tracing_subscriber::util::SubscriberInitExt as _;
 use tracing_subscriber::{Layer as _, fmt};
 
-use crate::spool;
+use crate::{output, spool};
 
 /// How a log line is written.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     /// For people.
-    #[default]
     Text,
     /// One object a line.
     Json,
@@ -38,9 +36,8 @@ impl FromStr for Format {
 pub fn init(level: Level, format: Format) {
     // Its own complaints would go straight to standard error, and block or panic there.
     let lines = fmt::layer().with_writer(|| Spooled).with_target(false).log_internal_errors(false);
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let lines = match format {
-        Format::Text => lines.with_ansi(colour).boxed(),
+        Format::Text => lines.with_ansi(output::wants_colour(&io::stderr())).boxed(),
         Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(only_ours(level)).try_init().ok();

@@ -59,7 +59,7 @@ impl Args {
         let summary = Summary::of(&run_incident(self.incident, own, open_port, &Screen::new(format)).await?);
 
         let text = match format {
-            Format::Text => summary.text(output::wants_colour(&std::io::stdout())),
+            Format::Text => summary.text(),
             Format::Json => serde_json::to_string_pretty(&summary)?,
         };
         // The summary is the result, so it waits for its reader.

@@ -28,7 +28,6 @@ const MARGIN: usize = 8;
 
 pub(crate) struct Screen {
     format: Format,
-    colour: bool,
     board: Option<ProgressBar>,
 }
 
@@ -40,7 +39,7 @@ impl Screen {
             let board = ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout());
             board.with_style(style).with_finish(ProgressFinish::AndClear)
         });
-        Self { format, colour: output::wants_colour(&io::stdout()), board }
+        Self { format, board }
     }
 
     /// Whether someone is watching, so that time should pass at a pace that can be followed.
@@ -77,7 +76,7 @@ impl Screen {
         if self.format == Format::Json {
             return notes.iter().for_each(output::note);
         }
-        self.print(&self.paint(Style::new().bold(), &format!("Incident: {}", incident.name())));
+        self.print(&paint(Style::new().bold(), &format!("Incident: {}", incident.name())));
         let goal = format!("What should happen: {}.", incident.right_outcome());
         for paragraph in [incident.description(), &goal, &setting].into_iter().chain(notes.iter().map(String::as_str)) {
             self.print(&format!("\n{}", wrap(&output::clean(paragraph), 0, width().min(100))));
@@ -88,7 +87,7 @@ impl Screen {
     /// Prints a scheduled event.
     pub(super) fn announce(&self, elapsed: Duration, text: &str) {
         let text = self.fit(&output::clean(format_args!("** {text}")), MARGIN);
-        self.print(&format!("{:>6}  {}", minutes(elapsed), self.paint(AnsiColor::Magenta.on_default().bold(), &text)));
+        self.print(&format!("{:>6}  {}", minutes(elapsed), paint(AnsiColor::Magenta.on_default().bold(), &text)));
     }
 
     /// Prints the updates, and redraws the board.
@@ -119,55 +118,21 @@ impl Screen {
             }
         }
         if let Some(board) = &self.board {
-            board.set_message(self.board(&tracker.machines, between(start, now), now));
+            let text = draw_board(&tracker.machines, between(start, now), now);
+            let has_colour = output::wants_colour(&io::stdout());
+            board.set_message(if has_colour { text } else { anstream::adapter::strip_str(&text).to_string() });
         }
     }
 
     fn print_change(&self, who: &str, change: &StatusChange, start: Time) {
         let (who, message) = (output::clean(who), output::clean(shorten(&change.message, start)));
         let lead = format!("{:>6}  {who}  ", minutes(between(start, change.at)));
-        let state = self.state(change.state);
+        let state = coloured(change.state);
         let is_short = lead.len() + change.state.to_string().len() + 2 + message.chars().count() <= width();
         self.print(&match is_short || !self.is_live() {
             true => format!("{lead}{state}: {message}"),
             false => format!("{lead}{state}\n{:1$}{2}", "", MARGIN + 2, self.fit(&message, MARGIN + 2)),
         });
-    }
-
-    fn board(&self, machines: &[TrackedMachine], elapsed: Duration, now: Time) -> String {
-        let present = machines.iter().filter(|tracked| tracked.removed_at.is_none());
-        let state = |tracked: &TrackedMachine| tracked.changes.last().map_or(Label::New, |change| change.state);
-        let rows: Vec<String> = if machines.len() <= MOST_ROWS {
-            let row = |tracked| {
-                format!(
-                    "{}  {}{}",
-                    output::clean(TrackedMachine::name(tracked)),
-                    self.state(state(tracked)),
-                    countdown(tracked, now)
-                )
-            };
-            present.map(row).collect()
-        } else {
-            let mut tally = BTreeMap::new();
-            present.map(state).for_each(|label| tally.entry(label.to_string()).or_insert((label, 0)).1 += 1);
-            tally.into_values().map(|(state, count)| format!("{count:>3} {}", self.state(state))).collect()
-        };
-        let clock = self.paint(Style::new().bold().invert(), &format!("{:>6}", minutes(elapsed)));
-        format!(" \n{clock}  {}", rows.join(&format!("\n{:MARGIN$}", "")))
-    }
-
-    fn state(&self, state: Label) -> String {
-        let colour = match state {
-            Label::Verdict(Verdict::Joined) | Label::Gone => AnsiColor::Green,
-            Label::Verdict(Verdict::Booting) => AnsiColor::Cyan,
-            Label::Verdict(Verdict::ReplacementExhausted) => AnsiColor::Red,
-            _ => AnsiColor::Yellow,
-        };
-        self.paint(colour.on_default(), &state.to_string())
-    }
-
-    fn paint(&self, style: Style, text: &str) -> String {
-        if self.colour { format!("{style}{text}{style:#}") } else { text.into() }
     }
 
     /// A pipe gets one line for each thing, to suit `grep`.
@@ -201,4 +166,40 @@ fn countdown(tracked: &TrackedMachine, now: Time) -> String {
     let used = between(vsi.created_at, now).min(tracked.deadline);
     let bar = "#".repeat((used.div_duration_f64(tracked.deadline) * BAR as f64) as usize);
     format!("  [{bar:-<BAR$}] {} to its deadline", minutes(tracked.deadline - used))
+}
+
+fn draw_board(machines: &[TrackedMachine], elapsed: Duration, now: Time) -> String {
+    let present = machines.iter().filter(|tracked| tracked.removed_at.is_none());
+    let state = |tracked: &TrackedMachine| tracked.changes.last().map_or(Label::New, |change| change.state);
+    let rows: Vec<String> = if machines.len() <= MOST_ROWS {
+        let row = |tracked| {
+            format!(
+                "{}  {}{}",
+                output::clean(TrackedMachine::name(tracked)),
+                coloured(state(tracked)),
+                countdown(tracked, now)
+            )
+        };
+        present.map(row).collect()
+    } else {
+        let mut tally = BTreeMap::new();
+        present.map(state).for_each(|label| tally.entry(label.to_string()).or_insert((label, 0)).1 += 1);
+        tally.into_values().map(|(state, count)| format!("{count:>3} {}", coloured(state))).collect()
+    };
+    let clock = paint(Style::new().bold().invert(), &format!("{:>6}", minutes(elapsed)));
+    format!(" \n{clock}  {}", rows.join(&format!("\n{:MARGIN$}", "")))
+}
+
+fn coloured(state: Label) -> String {
+    let colour = match state {
+        Label::Verdict(Verdict::Joined) | Label::Gone => AnsiColor::Green,
+        Label::Verdict(Verdict::Booting) => AnsiColor::Cyan,
+        Label::Verdict(Verdict::ReplacementExhausted) => AnsiColor::Red,
+        _ => AnsiColor::Yellow,
+    };
+    paint(colour.on_default(), &state.to_string())
+}
+
+fn paint(style: Style, text: &str) -> String {
+    format!("{style}{text}{style:#}")
 }

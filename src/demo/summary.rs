@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::builder::styling::{AnsiColor, Style};
+use clap::builder::styling::AnsiColor;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::Route;
 use serde::Serialize;
@@ -110,7 +110,7 @@ impl Summary {
         }
     }
 
-    pub(crate) fn text(&self, colour: bool) -> String {
+    pub(crate) fn text(&self) -> String {
         let header = ["MACHINE", "PHASE", "VERDICT", "VSIS", "REPLACED", "JOINED"].map(String::from);
         let mut lines = match self.machines.is_empty() {
             true => vec!["The manifests ask for no Machine, so the incident had nothing to strike.".into()],
@@ -128,7 +128,7 @@ impl Summary {
         lines.push(format!("\nThe mock's own log: VSIs created {created}, deleted {deleted}, remaining {remaining}; API calls {calls}.\n"));
         for promise in &self.promises {
             let (word, hue) = if promise.kept { ("ok", AnsiColor::Green) } else { ("BROKEN", AnsiColor::Red) };
-            let style = if colour { hue.on_default().bold() } else { Style::new() };
+            let style = hue.on_default().bold();
             lines.push(format!("{style}{word}{style:#}  {}.", promise.description));
             lines.extend(promise.violations.iter().map(|violation| format!("        {}", output::clean(violation))));
         }

@@ -65,18 +65,7 @@ pub(super) fn shorten(message: &str, start: Time) -> String {
 
 /// `text` in lines of at most `width`, where its words allow. All but the first are indented by `indent`, which counts.
 pub(super) fn wrap(text: &str, indent: usize, width: usize) -> String {
-    let (mut wrapped, mut column) = (String::new(), indent);
-    for word in text.split_whitespace() {
-        let length = word.chars().count();
-        if column > indent && column + 1 + length > width {
-            wrapped += &format!("\n{:indent$}", "");
-            column = indent;
-        } else if column > indent {
-            wrapped.push(' ');
-            column += 1;
-        }
-        wrapped += word;
-        column += length;
-    }
-    wrapped
+    let options = textwrap::Options::new(width.saturating_sub(indent)).break_words(false);
+    textwrap::wrap(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+        .join(&format!("\n{:indent$}", ""))
 }

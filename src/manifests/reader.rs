@@ -9,7 +9,6 @@ use ibmcloud_provider::text::nearest;
 use super::diagnostics::Document;
 use super::infrastructure::Overrides;
 use super::secrets::Secret;
-use super::sources::Input;
 use super::tree::Node;
 use super::{Diagnostic, Kind, Manifests, Origin, Severity, declared, encoding, placeholders, yaml};
 
@@ -27,9 +26,8 @@ impl<'a> Reader<'a> {
         Self { namespace, manifests: Manifests::default(), overrides: Overrides::default() }
     }
 
-    pub(super) fn read(&mut self, input: &Input) {
-        let file = &input.name;
-        let bytes = match &input.bytes {
+    pub(super) fn read(&mut self, file: &Arc<str>, bytes: &Result<Arc<[u8]>, String>) {
+        let bytes = match bytes {
             Ok(bytes) => bytes,
             Err(problem) => return self.refuse(file, None, problem),
         };

@@ -82,7 +82,7 @@ impl Secret {
     }
 }
 
-fn value(node: &Node, key: &str, encoded: bool) -> Result<String, &'static str> {
+fn value(node: &Node, key: &str, encoded: bool) -> Result<String, String> {
     const UNFILLED: &str = "fill in the placeholder";
     let written =
         if node.is_null() { "" } else { node.text().ok_or("must be text; put JSON in quotes or after a |")? };
@@ -92,18 +92,19 @@ fn value(node: &Node, key: &str, encoded: bool) -> Result<String, &'static str> 
         _ => holds_placeholder(text) && is_one_placeholder(text.trim()),
     };
     if unfilled(written) {
-        return Err(UNFILLED);
+        return Err(UNFILLED.into());
     }
     let text = if encoded {
         let bytes = STANDARD.decode(written.split_whitespace().collect::<String>());
         let bytes = bytes.map_err(|_| "is not base64; plain text belongs under stringData")?;
-        encoding::decode(&bytes).map_err(|_| "is not the base64 of text; plain text belongs under stringData")?
+        let hint = "is not the base64 of text; plain text belongs under stringData";
+        encoding::decode(&bytes).map_err(|error| format!("{hint}. Decoded, it is {}", error.message))?
     } else {
         written.into()
     };
     match text.trim() {
-        _ if unfilled(&text) => Err(UNFILLED),
-        "" => Err("is empty"),
+        _ if unfilled(&text) => Err(UNFILLED.into()),
+        "" => Err("is empty".into()),
         _ => Ok(text),
     }
 }

@@ -32,9 +32,9 @@ enum Source {
 
 /// One file's bytes, or why there are none.
 #[derive(Clone, Hash)]
-pub(super) struct Input {
-    pub name: Arc<str>,
-    pub bytes: Result<Arc<[u8]>, String>,
+struct Input {
+    name: Arc<str>,
+    bytes: Result<Arc<[u8]>, String>,
 }
 
 /// Differs whenever the files' names or contents do.
@@ -85,7 +85,7 @@ impl Sources {
     /// As much as could be read, with the errors among its warnings. It is only fit for finding further problems.
     pub(crate) fn read(&self) -> Manifests {
         let mut reader = Reader::new(&self.namespace);
-        self.inputs().iter().for_each(|input| reader.read(input));
+        self.inputs().iter().for_each(|input| reader.read(&input.name, &input.bytes));
         reader.finish()
     }
 

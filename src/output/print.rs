@@ -1,7 +1,7 @@
 //! Lines, tables and labelled messages. Nothing here panics on a closed pipe, as `println!` does.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write as _};
+use std::io::{self, Write as _};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context as _;
@@ -29,7 +29,7 @@ static READER_LEFT: AtomicBool = AtomicBool::new(false);
 /// A closed pipe is no error: the command carries on, and its exit code keeps its meaning.
 pub(crate) fn line(text: impl Display) -> anyhow::Result<()> {
     let text = escape::line(&text.to_string());
-    match writeln!(io::stdout().lock(), "{text}") {
+    match writeln!(anstream::stdout().lock(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             READER_LEFT.store(true, Ordering::Relaxed);
             Ok(())
@@ -83,11 +83,9 @@ impl Table {
     }
 }
 
-/// Whether `stream` is a terminal whose user has not turned colour off.
-pub(crate) fn wants_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+/// Whether `stream` shows colour. [`line()`] and the labelled messages strip it by themselves where it does not.
+pub(crate) fn wants_colour(stream: &impl anstream::stream::RawStream) -> bool {
+    anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
 }
 
 /// Tells the user something on stderr.
@@ -107,7 +105,7 @@ pub(crate) fn error(text: impl Display) {
 
 /// Further lines of `text` are indented under the first.
 fn labelled(label: &str, style: Style, text: impl Display) {
-    let style = if wants_colour(&io::stderr()) { style.bold() } else { Style::new() };
+    let style = style.bold();
     let text = text.to_string().lines().map(clean).collect::<Vec<_>>().join("\n  ");
     to_stderr(format_args!("{style}{label}:{style:#} {text}"));
 }
@@ -119,7 +117,7 @@ pub(crate) fn remark(text: impl Display) {
 
 fn to_stderr(text: impl Display) {
     // There is nowhere left to report a failure to write here.
-    let _ = writeln!(io::stderr().lock(), "{text}");
+    let _ = writeln!(anstream::stderr().lock(), "{text}");
 }
 
 pub(crate) fn counted(count: usize, noun: &str) -> String {

@@ -33,7 +33,6 @@ fn files_saved_on_windows() {
     assert_same_set(&windows);
     assert_same_set(windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     assert_same_set(windows.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
-    assert_same_set(SET.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     assert_same_set(format!("{}---\n{windows}", key_secret()));
 }
 

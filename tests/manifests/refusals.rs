@@ -69,6 +69,19 @@ fn another_providers_object_is_refused_as_that() {
 }
 
 #[test]
+fn bytes_that_are_not_text_are_refused_with_the_cause() {
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let unmarked: Vec<u8> = SET.encode_utf16().flat_map(unit).collect();
+        validate(unmarked).has_errors(1).says(&["f.yaml:1:", "UTF-16 without a byte-order mark"]);
+    }
+    let latin_1 = [SET.as_bytes(), b"# caf\xe9\n"].concat();
+    validate(latin_1).has_errors(1).says(&["f.yaml:26:", "not UTF-8 text: it has invalid bytes"]);
+    let marked = format!("\u{feff}{SET}");
+    let cut_short: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).chain([b'#']).collect();
+    validate(cut_short).has_errors(1).says(&["f.yaml:26:", "not UTF-16LE text: it has invalid bytes"]);
+}
+
+#[test]
 fn a_slip_that_would_shrink_the_fleet_is_an_error() {
     for kind in ["kind: MachineSets", "kind: Ma", "kind: Fleet"] {
         validate(set_with("kind: MachineSet", kind)).has_errors(1).says(&["did you mean MachineSet?"]);

@@ -73,7 +73,9 @@ impl Flags {
         let words = arguments.iter().map(AsRef::as_ref);
         let words = words.map(|word| word.to_str().ok_or_else(|| UsageError(format!("{word:?} is not UTF-8"))));
         let mut flags = Self::default();
-        for (name, value) in syntax::split(&words.collect::<Result<Vec<_>, _>>()?, &table::known())? {
+        for (name, value) in
+            syntax::split(&words.collect::<Result<Vec<_>, _>>()?, &table::known()).map_err(UsageError)?
+        {
             table::apply(&mut flags, name, value)
                 .map_err(|why| UsageError(format!("invalid value {:?} for --{name}: {why}", printable(value, 80))))?;
         }

@@ -2,10 +2,8 @@
 
 use ibmcloud_provider::text::{nearest, printable};
 
-use super::UsageError;
-
 /// Splits `words` into names and values. `known` has each flag's name, and whether it is a switch.
-pub(super) fn split<'a>(words: &[&'a str], known: &[(&str, bool)]) -> Result<Vec<(&'a str, &'a str)>, UsageError> {
+pub(super) fn split<'a>(words: &[&'a str], known: &[(&str, bool)]) -> Result<Vec<(&'a str, &'a str)>, String> {
     let mut pairs = Vec::new();
     let mut words = words.iter().copied().peekable();
     while let Some(word) = words.next() {
@@ -16,19 +14,16 @@ pub(super) fn split<'a>(words: &[&'a str], known: &[(&str, bool)]) -> Result<Vec
         // Go ignores a stray word and every flag after it, so that `--leader-elect true --namespace=x` manages all
         // namespaces. That is too dangerous to imitate.
         let flag = flag.filter(|flag| !flag.is_empty() && !flag.starts_with(['-', '='])).ok_or_else(|| {
-            UsageError(format!(
-                "unexpected argument {:?}; a switch takes its value as --name=false",
-                printable(word, 80)
-            ))
+            format!("unexpected argument {:?}; a switch takes its value as --name=false", printable(word, 80))
         })?;
         let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
         let Some((_, is_switch)) = known.iter().find(|(known, _)| *known == name) else {
             let hint = nearest(name, known.iter().map(|(name, _)| *name));
             let hint = hint.map(|near| format!("; did you mean --{near}?")).unwrap_or_default();
-            return Err(UsageError(format!("flag provided but not defined: --{}{hint}", printable(name, 80))));
+            return Err(format!("flag provided but not defined: --{}{hint}", printable(name, 80)));
         };
         let value = value.or_else(|| if *is_switch { Some("true") } else { words.next() });
-        pairs.push((name, value.ok_or_else(|| UsageError(format!("--{name} needs a value")))?));
+        pairs.push((name, value.ok_or_else(|| format!("--{name} needs a value"))?));
     }
     Ok(pairs)
 }
