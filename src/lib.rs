@@ -1,16 +1,13 @@
-//! What the two binaries share. This is not a library for others: use `ibmcloud-provider`.
+//! What the two binaries and their tests share. This is not a library for others: use `ibmcloud-provider`.
 
 pub mod cli;
-
+pub mod cluster;
+pub mod controller;
 pub mod demo;
 mod diagnose;
-mod output;
-
-pub mod controller;
-pub mod logging;
-pub mod metrics;
-
-pub mod cluster;
+mod logging;
 pub mod manifests;
+mod metrics;
+mod output;
 pub mod spool;
 pub mod standalone;

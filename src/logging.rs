@@ -11,10 +11,8 @@ use tracing_subscriber::{Layer as _, fmt};
 
 use crate::{output, spool};
 
-/// How a log line is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    /// For people.
+pub(crate) enum Format {
     Text,
     /// One object a line.
     Json,
@@ -33,7 +31,7 @@ impl FromStr for Format {
 }
 
 /// Starts logging, at `level` and above. Only a process's first call has an effect. It ends with [`spool::flush`].
-pub fn init(level: Level, format: Format) {
+pub(crate) fn init(level: Level, format: Format) {
     // Its own complaints would go straight to standard error, and block or panic there.
     let lines = fmt::layer().with_writer(|| Spooled).with_target(false).log_internal_errors(false);
     let lines = match format {

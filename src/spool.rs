@@ -8,24 +8,22 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// Standard output.
-pub static OUT: Spool = Spool::new("standard output");
-/// Standard error.
-pub static ERR: Spool = Spool::new("standard error");
+pub(crate) static OUT: Spool = Spool::new("standard output");
+pub(crate) static ERR: Spool = Spool::new("standard error");
 
 /// A few megabytes, and enough for all that a thousand new Machines print.
 const CAPACITY: usize = 10_000;
 /// A caller waits this long for its line, which keeps the two streams in order for as long as they are read.
-const TURN: Duration = Duration::from_millis(20);
+const ORDER_WAIT: Duration = Duration::from_millis(20);
 /// How long the end of the process waits for a reader that takes nothing.
-const PATIENCE: Duration = Duration::from_secs(10);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long it waits in all, after a signal.
-const HURRY: Duration = Duration::from_secs(1);
+const HURRIED_FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Print = Box<dyn FnOnce() + Send>;
 
 /// A bounded queue of lines for one stream, and the thread that prints them.
-pub struct Spool {
+pub(crate) struct Spool {
     name: &'static str,
     printer: Once,
     queue: Mutex<Queue>,
@@ -37,17 +35,17 @@ struct Queue {
     /// Those that wait, and the one that is being printed.
     unprinted: usize,
     dropped: usize,
-    in_a_hurry: bool,
+    is_hurried: bool,
 }
 
 impl Spool {
     const fn new(name: &'static str) -> Self {
-        let queue = Queue { waiting: VecDeque::new(), unprinted: 0, dropped: 0, in_a_hurry: false };
+        let queue = Queue { waiting: VecDeque::new(), unprinted: 0, dropped: 0, is_hurried: false };
         Self { name, printer: Once::new(), queue: Mutex::new(queue), changed: Condvar::new() }
     }
 
     /// Has `print` run on the stream's thread. If the queue is full, its oldest line is dropped.
-    pub fn send(&'static self, print: impl FnOnce() + Send + 'static) {
+    pub(crate) fn send(&'static self, print: impl FnOnce() + Send + 'static) {
         self.printer.call_once(|| drop(std::thread::spawn(|| self.print_all())));
         let mut queue = self.queue.lock();
         queue.waiting.push_back(Box::new(print));
@@ -59,7 +57,7 @@ impl Spool {
         }
         self.changed.notify_all();
         if queue.unprinted == 1 {
-            self.changed.wait_while_for(&mut queue, |queue| queue.unprinted > 0, TURN);
+            self.changed.wait_while_for(&mut queue, |queue| queue.unprinted > 0, ORDER_WAIT);
         }
     }
 
@@ -79,15 +77,15 @@ impl Spool {
         }
     }
 
-    /// Waits until all is printed, or nothing has been for `patience`. Returns how many lines are lost.
-    fn drain(&self, patience: Duration) -> usize {
+    /// Waits until all is printed, or nothing has been for `timeout`. Returns how many lines are lost.
+    fn drain(&self, timeout: Duration) -> usize {
         let mut queue = self.queue.lock();
         while queue.unprinted > 0 {
-            if queue.in_a_hurry {
-                self.changed.wait_while_for(&mut queue, |queue| queue.unprinted > 0, HURRY);
+            if queue.is_hurried {
+                self.changed.wait_while_for(&mut queue, |queue| queue.unprinted > 0, HURRIED_FLUSH_TIMEOUT);
                 break;
             }
-            if self.changed.wait_for(&mut queue, patience).timed_out() {
+            if self.changed.wait_for(&mut queue, timeout).timed_out() {
                 break;
             }
         }
@@ -104,15 +102,15 @@ impl Spool {
 /// Cuts short the wait of [`flush`], because the process has been told to stop.
 pub fn hurry() {
     for spool in [&OUT, &ERR] {
-        spool.queue.lock().in_a_hurry = true;
+        spool.queue.lock().is_hurried = true;
         spool.changed.notify_all();
     }
 }
 
 /// Blocks until the readers have taken all lines, or are given up. It is the last thing that a process does.
 pub fn flush() {
-    OUT.report_loss(OUT.drain(PATIENCE));
-    ERR.drain(PATIENCE);
+    OUT.report_loss(OUT.drain(FLUSH_TIMEOUT));
+    ERR.drain(FLUSH_TIMEOUT);
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use ibmcloud_provider::machine::{Settings, parse_duration};
 
 use crate::cluster;
 use crate::diagnose::{self, Samples};
-use crate::manifests::DEFAULT_NAMESPACE;
+use crate::manifests::{DEFAULT_NAMESPACE, Sources};
+use crate::metrics::BindAddress;
 use crate::output::Format;
 use crate::standalone::{BootCheck, settings_from};
 
@@ -20,7 +21,16 @@ use crate::standalone::{BootCheck, settings_from};
 pub(super) struct Files {
     /// A manifest file, a directory of them, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", required = true, value_hint = ValueHint::AnyPath)]
-    pub paths: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
+    /// The namespace of objects that name none [default: openshift-machine-api]
+    #[arg(short = 'n', long, value_name = "NAME")]
+    namespace: Option<String>,
+}
+
+impl Files {
+    pub(super) fn sources(&self) -> Sources {
+        Sources::new(&self.paths, self.namespace.as_deref())
+    }
 }
 
 /// Where the standalone state is.
@@ -116,6 +126,17 @@ impl SampleDir {
             .or(state.map(|state| state.join("vsictl/samples")))
             .map(|dir| Samples::new(dir, Arc::new(SystemClock)))
     }
+}
+
+/// The flags of a command that runs until it is stopped.
+#[derive(Debug, clap::Args)]
+pub(super) struct Running {
+    /// How often a running VSI is read until it joins; afterwards, a quarter as often [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    pub poll_interval: Option<Duration>,
+    /// Serve Prometheus metrics at HOST:PORT or :PORT
+    #[arg(long, value_name = "ADDRESS")]
+    pub metrics_bind_address: Option<BindAddress>,
 }
 
 /// How a report that is not a list of Machines is printed.

@@ -3,13 +3,11 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, ensure};
+use anyhow::{Context as _, ensure};
 use chrono::{SubsecRound as _, Utc};
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::{annotation, provider_condition};
 use ibmcloud_provider::machine::{Machine, MachineKey, parse_duration};
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
-use serde_json::json;
 
 use super::args::{Cluster, Namespace, StateDir};
 use super::lookup;
@@ -22,8 +20,6 @@ Examples:
   vsictl hold workers-x7k2p --for 2h
   vsictl hold workers-x7k2p --release
   vsictl hold prod-worker-1-x7k2p --for 30m --kubeconfig ~/.kube/config";
-
-const CLUSTER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Keep a stuck VSI from being replaced, in order to debug it
 #[derive(clap::Args)]
@@ -88,13 +84,7 @@ impl Args {
         let machine = cluster.machine(&key).await?.with_context(|| format!("the cluster has no Machine {key}"))?;
         ensure!(machine.key() == key, "{name:?} is not a Machine's name");
 
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("machine.openshift.io", "v1beta1", "Machine"));
-        let machines = Api::<DynamicObject>::namespaced_with(cluster.client(), &key.namespace, &resource);
-        let patch = Patch::Merge(json!({ "metadata": { "annotations": { annotation::HOLD_UNTIL: until } } }));
-        let patched =
-            tokio::time::timeout(CLUSTER_TIMEOUT, machines.patch(name, &PatchParams::default(), &patch)).await;
-        let patched = patched.map_err(|_| anyhow!("no answer")).and_then(|result| Ok(result?));
-        patched.with_context(|| format!("cannot annotate Machine {key}"))?;
+        cluster.hold(&key, until).await?;
         if until.is_some() && !machine.metadata.annotations.contains_key(annotation::RECORD) {
             output::warning("this provider has not handled the Machine yet, and the Go provider ignores holds");
         }

@@ -55,8 +55,6 @@ pub(super) fn reporter(format: Format, clock: Arc<dyn Clock>) -> Reporter {
                 }
             }
             Report::Removed(machine) => print(&Subject::machine(machine.key()), "gone", "it is deleted", None),
-            // An event repeats what the write that caused it has shown.
-            Report::Event(..) => {}
             Report::Note(text) => spooled::note(text),
             Report::Warning(text) => spooled::warning(text),
             Report::Diagnostic(text) => spooled::remark(text),

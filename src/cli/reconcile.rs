@@ -8,10 +8,10 @@ use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::machine::{format_duration, parse_duration};
 use ibmcloud_provider::{Clock, SystemClock};
 
-use super::args::{Cluster, Files, Output, SettingFlags, StateDir, positive_duration};
+use super::args::{Cluster, Files, Output, Running, SettingFlags, StateDir, positive_duration};
 use super::journal;
-use crate::manifests::{Sources, api_key_from_environment};
-use crate::metrics::{BindAddress, Metrics};
+use crate::manifests::api_key_from_environment;
+use crate::metrics::Metrics;
 use crate::output::spooled;
 use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits, State};
 
@@ -35,9 +35,6 @@ const MOST_LINES: usize = 20;
 pub(super) struct Args {
     #[command(flatten)]
     files: Files,
-    /// The namespace of objects that name none [default: openshift-machine-api]
-    #[arg(short = 'n', long, value_name = "NAME")]
-    namespace: Option<String>,
     #[command(flatten)]
     state: StateDir,
     /// What shows that a guest has booted: tcp:PORT, a URL with {ip} or {name}, nodes, or none
@@ -64,12 +61,8 @@ pub(super) struct Args {
     /// Go on although the endpoints or the cluster differ from those that the state was run against
     #[arg(long)]
     accept_endpoints: bool,
-    /// How often a running VSI is read until it joins; afterwards, a quarter as often [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
-    poll_interval: Option<Duration>,
-    /// Serve Prometheus metrics at HOST:PORT or :PORT
-    #[arg(long, value_name = "ADDRESS")]
-    metrics_bind_address: Option<BindAddress>,
+    #[command(flatten)]
+    running: Running,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -79,13 +72,13 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let clock: Arc<dyn Clock> = Arc::new(SystemClock);
-        let sources = Sources::new(&self.files.paths, self.namespace.as_deref());
+        let sources = self.files.sources();
         let cluster = self.cluster.connect()?;
         let state = State::claim(&self.state.dir)?;
         let watch = BootWatch::choose(self.boot_check.clone(), self.settings.given(), &state.fleet()?)?;
 
         let (mut cloud, mut metrics, mut _server) = (IbmCloud::new(clock.clone())?, None, None);
-        if let Some(address) = &self.metrics_bind_address {
+        if let Some(address) = &self.running.metrics_bind_address {
             let counted = metrics.insert(Metrics::new(clock.clone())).clone();
             _server = counted.serve(address).await?;
             cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
@@ -98,7 +91,7 @@ impl Args {
         let reporter = journal::reporter(self.output.format, clock.clone());
         let mut fleet = Loop::new(clock, Arc::new(cloud), sources, state, reporter);
         fleet.options.settings = watch.settings()?;
-        fleet.options.poll_interval = self.poll_interval.unwrap_or(fleet.options.poll_interval);
+        fleet.options.poll_interval = self.running.poll_interval.unwrap_or(fleet.options.poll_interval);
         fleet.permits = Permits { prune: self.prune, adopt: self.adopt, accept_endpoints: self.accept_endpoints };
         fleet.delete_delay = self.delete_delay.unwrap_or(fleet.delete_delay);
         fleet.remember = (self.boot_check.is_some() || watch.check != BootCheck::None).then(|| watch.stored());

@@ -2,16 +2,14 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context as _;
 use ibmcloud_provider::SystemClock;
 use tokio::sync::Notify;
 
-use super::args::{Cluster, Namespace, Output, SampleDir, SettingFlags, positive_duration};
+use super::args::{Cluster, Namespace, Output, Running, SampleDir, SettingFlags};
 use crate::diagnose::ClusterSource;
 use crate::diagnose::watch::{Line, LineKind, Watch};
-use crate::metrics::BindAddress;
 use crate::output::{self, Format, spooled};
 use crate::spool;
 
@@ -35,12 +33,8 @@ pub(super) struct Args {
     namespace: Namespace,
     #[command(flatten)]
     samples: SampleDir,
-    /// How often a running VSI is read until it joins; afterwards, a quarter as often [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
-    poll_interval: Option<Duration>,
-    /// Serve Prometheus metrics at HOST:PORT or :PORT
-    #[arg(long, value_name = "ADDRESS")]
-    metrics_bind_address: Option<BindAddress>,
+    #[command(flatten)]
+    running: Running,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -55,8 +49,8 @@ impl Args {
             source: ClusterSource::new(cluster, self.namespace.in_cluster(), Arc::new(SystemClock)),
             samples: self.samples.samples().context("HOME is not set, so name a directory with --samples")?,
             settings: self.settings.settings()?,
-            poll_interval: self.poll_interval,
-            metrics_address: self.metrics_bind_address,
+            poll_interval: self.running.poll_interval,
+            metrics_address: self.running.metrics_bind_address,
         };
         let stdout_closed = Arc::new(Notify::new());
         let print = |line: Line<'_>| {

@@ -146,11 +146,6 @@ impl Cluster {
         self.client.clone()
     }
 
-    /// The namespace of the context, or of the pod's service account.
-    pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
-    }
-
     // kube's typed calls log a body that they cannot parse, which may be a Secret.
     pub(super) async fn send(&self, request: http::Request<Vec<u8>>) -> Result<String, ApiError> {
         within(CALL_LIMIT, async { Ok(self.client.request_text(request).await?) }).await

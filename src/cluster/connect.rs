@@ -72,9 +72,6 @@ fn read(file: Result<Kubeconfig, kube::config::KubeconfigError>, context: Option
     if let Some(exec) = config.auth_info.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(cluster.try_into()?);
     }
-    if let Some(namespace) = &context.namespace {
-        config.default_namespace.clone_from(namespace);
-    }
     config.root_cert = authorities(cluster).context("cannot read its certificate authority")?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
     config.tls_server_name.clone_from(&cluster.tls_server_name);

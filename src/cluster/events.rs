@@ -30,7 +30,6 @@ pub struct RecordedEvent {
     pub at: Time,
     /// The component that recorded it.
     pub source: String,
-    /// A warning, and not a normal event.
     pub warning: bool,
     /// Such as `Create`.
     pub reason: String,

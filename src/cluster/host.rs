@@ -13,7 +13,6 @@ use ibmcloud_provider::lifecycle::{
 };
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
 use secrecy::SecretString;
-use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
@@ -26,21 +25,15 @@ use super::{Cluster, Nodes, Parsed, patch};
 
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 /// A burst of evidence is pruned once in this time, not once for each piece.
-const PRUNE_REST: Duration = Duration::from_secs(5);
+const PRUNE_DEBOUNCE: Duration = Duration::from_secs(5);
 
-/// Hears what a [`ClusterHost`] does and sees. Its methods must not block.
+/// Is notified of changes that a [`ClusterHost`]'s watches see. Its methods must not block.
 pub trait Observer: Send + Sync {
-    /// The host has written a Machine.
-    fn stored(&self, _before: &Machine, _after: &Machine) {}
-
     /// A Machine has gone.
     fn removed(&self, _machine: &Machine) {}
 
     /// A MachineSet has appeared or changed, by our write or another's.
     fn set_changed(&self, _set: &MachineSet) {}
-
-    /// The pass has recorded an event.
-    fn event(&self, _machine: &Machine, _event: &Event) {}
 }
 
 impl Observer for () {}
@@ -50,7 +43,6 @@ pub struct ClusterHost {
     cluster: Cluster,
     namespace: Option<String>,
     clock: Arc<dyn Clock>,
-    observer: Arc<dyn Observer>,
     machines: Arc<Machines>,
     sets: Arc<Mirror<MachineSet>>,
     nodes: Nodes,
@@ -98,7 +90,6 @@ impl ClusterHost {
             events: Recorder::start(cluster.clone(), clock.clone()),
             evidence_kept: Notify::new(),
             clock,
-            observer,
             machines,
             sets,
             nodes,
@@ -107,7 +98,7 @@ impl ClusterHost {
     }
 
     /// Waits, however long it takes, until everything has been read. What is in the way is logged.
-    pub async fn synced(&self) {
+    pub(crate) async fn synced(&self) {
         tokio::join!(self.machines.mirror.synced(), self.sets.synced(), self.nodes.synced());
     }
 
@@ -122,7 +113,7 @@ impl ClusterHost {
     }
 
     /// `machine` if a pass may work on it. One that cannot be read whole gets a warning event that says why not.
-    pub fn whole_or_warn(&self, machine: Parsed<Machine>) -> Option<Arc<Machine>> {
+    pub(crate) fn whole_or_warn(&self, machine: Parsed<Machine>) -> Option<Arc<Machine>> {
         if let Parsed::Partial(known, unreadable) = &machine {
             let message = format!("Nothing is done for this Machine, its deletion included, while {unreadable}.");
             tracing::error!(machine = %known.key(), "{message}");
@@ -132,22 +123,20 @@ impl ClusterHost {
     }
 
     /// The cached Machines, even while the watch is broken.
-    pub fn cached_machines(&self) -> Vec<Arc<Machine>> {
+    pub(crate) fn cached_machines(&self) -> Vec<Arc<Machine>> {
         self.machines.all()
     }
 
-    /// The cached MachineSet.
     pub fn machine_set(&self, key: &MachineKey) -> Option<Arc<MachineSet>> {
         self.sets.cache().get(key).cloned()
     }
 
-    /// The cached MachineSets.
-    pub fn machine_sets(&self) -> Vec<Arc<MachineSet>> {
+    pub(crate) fn machine_sets(&self) -> Vec<Arc<MachineSet>> {
         self.sets.cache().all().cloned().collect()
     }
 
     /// Stores `annotations` in place of those of `set`, if the stored MachineSet is still `set`.
-    pub async fn annotate_set(
+    pub(crate) async fn annotate_set(
         &self,
         set: &MachineSet,
         annotations: &BTreeMap<String, String>,
@@ -169,33 +158,27 @@ impl ClusterHost {
     }
 
     /// Prunes the evidence now, whenever more has been kept, and every hour. It deletes Secrets, so it is for the leader.
-    pub async fn tend_evidence(&self) -> Infallible {
+    pub async fn prune_evidence_forever(&self) -> Infallible {
         loop {
             if let Err(error) = self.cluster.prune_evidence(self.namespace.as_deref(), self.clock.now()).await {
                 tracing::warn!(%error, "cannot prune the evidence");
             }
             tokio::select! {
                 () = self.clock.sleep(PRUNE_EVERY) => {}
-                () = self.evidence_kept.notified() => self.clock.sleep(PRUNE_REST).await,
+                () = self.evidence_kept.notified() => self.clock.sleep(PRUNE_DEBOUNCE).await,
             }
         }
-    }
-
-    async fn write(&self, before: &Machine, subresource: Option<&str>, patch: Value) -> Result<Machine, HostError> {
-        let stored = self.machines.write(&self.cluster, before.key(), subresource, &patch).await?;
-        self.observer.stored(before, &stored);
-        Ok(stored)
     }
 }
 
 #[async_trait]
 impl Host for ClusterHost {
     async fn write_spec(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
-        self.write(before, None, patch::of_spec(before, after)).await
+        self.machines.write(&self.cluster, before.key(), None, &patch::of_spec(before, after)).await
     }
 
     async fn write_status(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
-        self.write(before, Some("status"), patch::of_status(before, after)).await
+        self.machines.write(&self.cluster, before.key(), Some("status"), &patch::of_status(before, after)).await
     }
 
     async fn machines(&self) -> Result<Vec<Arc<Machine>>, HostError> {
@@ -237,7 +220,6 @@ impl Host for ClusterHost {
     }
 
     fn record_event(&self, machine: &Machine, event: Event) {
-        self.observer.event(machine, &event);
         self.events.record(("Machine", &machine.metadata), event.source, event.warning, &event.reason, &event.message);
     }
 }

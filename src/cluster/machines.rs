@@ -3,14 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::{Context as _, anyhow};
+use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::{HostError, Priority, WorkQueue};
 use ibmcloud_provider::machine::names::{API_VERSION, annotation};
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use parking_lot::Mutex;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use super::api::{ApiError, Cluster, Collection};
+use super::api::{ApiError, CALL_LIMIT, Cluster, Collection};
 use super::cache::{Cached, Identity};
 use super::guests::short_name;
 use super::parsed::Parsed;
@@ -67,12 +71,12 @@ impl Cluster {
     }
 
     /// Every MachineSet as it is now.
-    pub async fn machine_sets(&self, namespace: Option<&str>) -> Result<Vec<Parsed<MachineSet>>, HostError> {
+    pub(crate) async fn machine_sets(&self, namespace: Option<&str>) -> Result<Vec<Parsed<MachineSet>>, HostError> {
         self.list_with(&sets_in(namespace), read_set).await.map_err(|error| error.cannot("list MachineSets"))
     }
 
     /// One Machine as it is now, as far as it can be read.
-    pub async fn parsed_machine(&self, key: &MachineKey) -> Result<Option<Parsed<Machine>>, HostError> {
+    pub(crate) async fn parsed_machine(&self, key: &MachineKey) -> Result<Option<Parsed<Machine>>, HostError> {
         let found = self.get::<Box<RawValue>>(&machines_in(Some(&key.namespace)), &key.name).await;
         let machine = found.and_then(|found| Ok(found.map(|json| read_machine(json.get())).transpose()?));
         machine.map_err(|error| error.cannot(format_args!("read Machine {key}")))
@@ -82,6 +86,16 @@ impl Cluster {
     pub async fn machine(&self, key: &MachineKey) -> Result<Option<Machine>, HostError> {
         let machine = self.parsed_machine(key).await?.map(|found| whole(found).map(Arc::unwrap_or_clone));
         machine.transpose().map_err(|error| error.cannot(format_args!("use Machine {key}")))
+    }
+
+    /// Sets or lifts a Machine's hold.
+    pub(crate) async fn hold(&self, key: &MachineKey, until: Option<Time>) -> anyhow::Result<()> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("machine.openshift.io", "v1beta1", "Machine"));
+        let machines = Api::<DynamicObject>::namespaced_with(self.client(), &key.namespace, &resource);
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation::HOLD_UNTIL: until}}}));
+        let patched = timeout(2 * CALL_LIMIT, machines.patch(&key.name, &PatchParams::default(), &patch)).await;
+        let patched = patched.map_err(|_| anyhow!("no answer")).and_then(|result| Ok(result?));
+        patched.map(drop).with_context(|| format!("cannot annotate Machine {key}"))
     }
 }
 

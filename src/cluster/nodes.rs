@@ -1,4 +1,4 @@
-//! The signs of boot that a cluster gives, and the Nodes' end.
+//! A cluster's signs of boot, and the drain and deletion of its Nodes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +17,8 @@ use super::watch::Mirror;
 
 const REQUESTS_FORBIDDEN: &str = "CSRs may not be read, as is normal with the stock role; \
     boots are judged without them until access is granted";
-/// The least rest between two listings for fresh queries. Those that arrive meanwhile share the next one.
-const LEAST_REST: Duration = Duration::from_millis(250);
+/// The shortest pause between two listings for fresh queries. Those that arrive meanwhile share the next one.
+const MIN_PAUSE: Duration = Duration::from_millis(250);
 
 /// A cluster's Nodes and bootstrap CSRs, watched until this is dropped.
 pub struct Nodes {
@@ -32,24 +32,24 @@ pub struct Nodes {
 
 struct Listing {
     began: Instant,
-    rested: Instant,
+    pause_ends: Instant,
     found: Result<(Cache<KnownNode>, Option<Cache<CertificateRequest>>), HostError>,
 }
 
 impl Nodes {
-    /// Starts watching. When a Node or a CSR appears or changes, `on_sighting` gets the words that may identify its
+    /// Starts watching. When a Node or a CSR appears or changes, `on_change` gets the aliases that may identify its
     /// guest: the name in lower case up to its first dot, and a Node's instance id and addresses.
     pub fn start(
         cluster: &Cluster,
         clock: Arc<dyn Clock>,
-        on_sighting: impl Fn(&[String]) + Send + Sync + 'static,
+        on_change: impl Fn(&[String]) + Send + Sync + 'static,
     ) -> Self {
         let nodes = Mirror::new(guests::all_nodes(), None);
         let requests = Mirror::new(guests::client_requests(), Some(REQUESTS_FORBIDDEN));
-        let on_sighting = Arc::new(on_sighting);
+        let on_change = Arc::new(on_change);
         let mut watches = JoinSet::new();
-        watches.spawn(nodes.clone().run(cluster.clone(), clock.clone(), reporter(on_sighting.clone())));
-        watches.spawn(requests.clone().run(cluster.clone(), clock.clone(), reporter(on_sighting)));
+        watches.spawn(nodes.clone().run(cluster.clone(), clock.clone(), reporter(on_change.clone())));
+        watches.spawn(requests.clone().run(cluster.clone(), clock.clone(), reporter(on_change)));
         let drainer = Drainer::new(cluster.clone(), clock);
         Self { cluster: cluster.clone(), nodes, requests, latest: Mutex::default(), drainer, _watches: watches }
     }
@@ -64,7 +64,7 @@ impl Nodes {
     }
 
     /// Waits for the first attempt to read, and says why either watch does not work.
-    pub async fn check(&self) -> Result<(), HostError> {
+    pub(crate) async fn check(&self) -> Result<(), HostError> {
         tokio::try_join!(biased; self.nodes.check(), self.requests.check()).map(drop)
     }
 
@@ -73,7 +73,6 @@ impl Nodes {
         self.requests.is_forbidden()
     }
 
-    /// What can be seen of a guest.
     pub async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
         if query.fresh {
             return self.fresh_guest_evidence(query).await;
@@ -100,7 +99,7 @@ impl Nodes {
         let mut latest = self.latest.lock().await;
         let listing = match latest.take() {
             Some(listing) if listing.began > asked => listing,
-            older => self.list(older.map_or(asked, |listing| listing.rested)).await,
+            older => self.list(older.map_or(asked, |listing| listing.pause_ends)).await,
         };
         let (nodes, requests) = latest.insert(listing).found.as_ref().map_err(Clone::clone)?;
         Ok(guests::guest_evidence(query, nodes, requests.as_ref()))
@@ -110,13 +109,13 @@ impl Nodes {
         sleep_until(not_before).await;
         let began = Instant::now();
         let found = tokio::try_join!(self.nodes.snapshot(&self.cluster), self.requests.snapshot(&self.cluster));
-        // Resting for as long as the listing took keeps a large cluster's API server at most half busy with us.
-        let rest = if found.is_ok() { began.elapsed().max(LEAST_REST) } else { LEAST_REST };
+        // Pausing for as long as the listing took keeps a large cluster's API server at most half busy with us.
+        let pause = if found.is_ok() { began.elapsed().max(MIN_PAUSE) } else { MIN_PAUSE };
         let found = found.map(|(nodes, requests)| (nodes.unwrap_or_default(), requests));
-        Listing { began, rested: Instant::now() + rest, found }
+        Listing { began, pause_ends: Instant::now() + pause, found }
     }
 }
 
-fn reporter<T: Cached>(on_sighting: Arc<impl Fn(&[String])>) -> impl Fn(Change<T>) {
-    move |(_, new)| new.into_iter().for_each(|new| on_sighting(&new.aliases()))
+fn reporter<T: Cached>(on_change: Arc<impl Fn(&[String])>) -> impl Fn(Change<T>) {
+    move |(_, new)| new.into_iter().for_each(|new| on_change(&new.aliases()))
 }

@@ -18,7 +18,6 @@ const FIELDS_NAMED: usize = 3;
 /// An object from the API server.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Parsed<T> {
-    /// All of it was read.
     Whole(Arc<T>),
     /// The object without the fields that could not be read. It is fit to show, and not to decide on.
     Partial(Arc<T>, Unreadable),

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::api::{ApiError, CALL_LIMIT, Cluster, Collection, within};
 use super::cache::{Cache, Cached, Change, Identity};
 
-/// The API server ends a watch after this. One that lasts longer has lost its connection without a word.
+/// The API server ends a watch after this. One that lasts longer has silently lost its connection.
 const WATCH_SECONDS: u32 = 120;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);

@@ -16,7 +16,7 @@ const PAUSED: &str = "cluster.x-k8s.io/paused";
 /// A MachineHealthCheck of `machine.openshift.io/v1beta1`.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct HealthCheck {
+pub(crate) struct HealthCheck {
     /// Its namespace must be set, as a set's must.
     pub metadata: Metadata,
     spec: Spec,
@@ -32,7 +32,7 @@ struct Spec {
 
 impl HealthCheck {
     /// How long it gives a Machine with these labels to get a Node. `None` if it never acts on one.
-    fn patience(&self, labels: &BTreeMap<String, String>) -> Option<Duration> {
+    fn timeout_for(&self, labels: &BTreeMap<String, String>) -> Option<Duration> {
         let selects = Selector::try_from(self.spec.selector.clone()).ok()?.matches(labels);
         let disarmed = self.metadata.annotations.contains_key(PAUSED)
             || [json!(0), json!("0"), json!("0%")].contains(&self.spec.max_unhealthy);
@@ -47,7 +47,7 @@ impl HealthCheck {
 /// Says which of `checks` acts on a stuck Machine of `set` before its boot deadline, if any does.
 ///
 /// Equal times are no cause: the deadline counts from the VSI's creation, and the check from a later status change.
-pub fn warning<'a>(
+pub(crate) fn warning<'a>(
     set: &MachineSet,
     checks: impl IntoIterator<Item = &'a HealthCheck>,
     defaults: &Settings,
@@ -59,8 +59,9 @@ pub fn warning<'a>(
     let added = [(label::REGION, spec.region), (label::ZONE, spec.zone), (label::INSTANCE_TYPE, spec.profile)];
     labels.extend(added.map(|(key, value)| (key.into(), value)));
 
-    let nearby = checks.into_iter().filter(|check| check.metadata.namespace == set.metadata.namespace);
-    let (timeout, name) = nearby.filter_map(|check| Some((check.patience(&labels)?, &check.metadata.name))).min()?;
+    let in_namespace = checks.into_iter().filter(|check| check.metadata.namespace == set.metadata.namespace);
+    let (timeout, name) =
+        in_namespace.filter_map(|check| Some((check.timeout_for(&labels)?, &check.metadata.name))).min()?;
     (timeout < settings.boot_deadline && settings.replacement != ReplacementMode::Disabled).then(|| {
         let (timeout, deadline) = (format_duration(timeout), format_duration(settings.boot_deadline));
         format!(

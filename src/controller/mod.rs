@@ -2,7 +2,7 @@
 
 mod capacity;
 mod flags;
-pub mod health_check;
+pub(crate) mod health_check;
 mod lease;
 mod sets;
 mod work;

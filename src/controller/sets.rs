@@ -19,8 +19,8 @@ use crate::cluster::{Cluster, ClusterHost, Collection};
 
 /// How often a failure is retried, and MachineHealthChecks are read.
 const PERIOD: Duration = Duration::from_secs(30);
-/// A set's status changes with each of its Machines, and a look at all sets need not follow each change.
-const REST: Duration = Duration::from_millis(200);
+/// A set's status changes with each of its Machines, so changes are batched.
+const DEBOUNCE: Duration = Duration::from_millis(200);
 /// The Go provider's name for this part.
 const SOURCE: &str = "machineset-controller";
 /// Remembers across restarts that the event was sent. Under the settings' prefix it would count as a misspelt setting.
@@ -59,19 +59,19 @@ impl Sets<'_> {
                 checks = listed.ok().or(checks);
             }
             sets.retain(|set| set.metadata.deletion_timestamp.is_none());
-            let looks = sets.iter().map(|set| {
+            let updates = sets.iter().map(|set| {
                 let last: Option<Lookup> = lookups.remove(&set.metadata.key());
-                self.tend(set, last, tick, checks.as_deref())
+                self.sync_set(set, last, tick, checks.as_deref())
             });
-            lookups = join_all(looks).await.into_iter().collect();
+            lookups = join_all(updates).await.into_iter().collect();
             tokio::select! {
                 () = self.clock.sleep(due.since(self.clock.monotonic())) => {}
-                () = changed.notified() => tokio::time::sleep(REST).await,
+                () = changed.notified() => tokio::time::sleep(DEBOUNCE).await,
             }
         }
     }
 
-    async fn tend(
+    async fn sync_set(
         &self,
         set: &MachineSet,
         last: Option<Lookup>,
@@ -86,19 +86,19 @@ impl Sets<'_> {
         if let Ok(profile) = &lookup.result {
             capacity::describe(&mut annotations, profile);
         }
-        let mut news = None;
+        let mut new_warning = None;
         if let Some(checks) = checks {
             let old = annotations.remove(WARNING);
             let new = health_check::warning(set, checks, &self.engine.options().settings);
             annotations.extend(new.clone().map(|text| (WARNING.into(), text)));
-            news = new.filter(|text| Some(text) != old.as_ref());
+            new_warning = new.filter(|text| Some(text) != old.as_ref());
         }
         let key = set.metadata.key();
         if annotations != set.metadata.annotations {
             match self.host.annotate_set(set, &annotations).await {
                 Ok(()) => {
                     info!(set = %key, "updated the MachineSet's annotations");
-                    news.inspect(|text| self.warn(set, "HealthCheckActsFirst", text));
+                    new_warning.inspect(|text| self.warn(set, "HealthCheckActsFirst", text));
                 }
                 // The change that came first brings us back here.
                 Err(HostError::Conflict) => {}

@@ -55,7 +55,7 @@ pub(super) async fn run(
             return Outcome::default();
         };
         let outcome = metrics.reconcile(&engine, &host, &machine).await;
-        // The reply to a write can come after the news of the Machine's end, and bring its series back.
+        // The reply to a write can come after the watch has reported the Machine's removal, and bring its series back.
         if host.machine(&key).is_none() {
             metrics.forget(&key);
         }
@@ -67,7 +67,7 @@ pub(super) async fn run(
         tokio::select! {
             () = queue.run(flags.workers, &pass) => {}
             never = sets.run(&changes.sets) => match never {},
-            never = host.tend_evidence() => match never {},
+            never = host.prune_evidence_forever() => match never {},
         }
     };
     tokio::select! {

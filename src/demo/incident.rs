@@ -8,7 +8,7 @@ use serde::Serialize;
 
 /// The domain that a misnamed guest gets from DHCP.
 pub(super) const DOMAIN: &str = "dhcp.example.com";
-/// The mock's words for a delete that it refuses, and for one that it accepts and gives up on.
+/// The mock's messages for a delete that it refuses, and for one that it accepts and gives up on.
 pub(super) const REFUSAL: &str = "A snapshot of the boot volume is in progress";
 pub(super) const FAILURE: &str = "The hypervisor did not release the instance";
 

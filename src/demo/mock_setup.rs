@@ -1,6 +1,8 @@
 //! Fits a mock cloud to manifests, and manifests to a mock cloud.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fs, io};
 
 use ibmcloud_provider::machine::ProviderSpec;
 use ibmcloud_provider::machine::names::secret_key::{API_KEY, USER_DATA};
@@ -9,6 +11,9 @@ use secrecy::ExposeSecret as _;
 use serde_json::{Value, json};
 
 use crate::manifests::Manifests;
+
+/// Marks a file as ours to overwrite.
+const HEADER: &str = "# Written by vsictl mock-cloud, which overwrites it.\n";
 
 /// A pointer config like a cluster's, so that a stuck machine counts as replaceable.
 const IGNITION_STUB: &str = r#"{"ignition":{"version":"3.2.0","config":{"merge":[{"source":"https://api-int.mock.invalid:22623/config/worker"}]}}}"#;
@@ -91,7 +96,11 @@ pub fn infrastructure(info: &Info) -> Value {
 }
 
 /// A stand-in for each Secret that the manifests name, and for whose namespace and name `is_lacking` holds.
-pub fn stand_in_secrets(info: &Info, manifests: &Manifests, is_lacking: impl Fn(&str, &str) -> bool) -> Vec<Value> {
+pub(crate) fn stand_in_secrets(
+    info: &Info,
+    manifests: &Manifests,
+    is_lacking: impl Fn(&str, &str) -> bool,
+) -> Vec<Value> {
     let mut secrets: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for declared in &manifests.declared {
         let (namespace, spec) = (&declared.key.namespace, &declared.spec);
@@ -108,4 +117,27 @@ pub fn stand_in_secrets(info: &Info, manifests: &Manifests, is_lacking: impl Fn(
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": values})
     };
     secrets.into_iter().map(secret).collect()
+}
+
+/// Writes the endpoints and the missing Secrets to a file for `-f`.
+pub(crate) fn write_manifest(path: &Path, info: &Info, manifests: &Manifests) -> anyhow::Result<()> {
+    match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        found => anyhow::ensure!(
+            found?.is_file() && fs::read(path).map(|old| old.is_empty() || old.starts_with(HEADER.as_bytes()))?,
+            "it exists, and was not written by vsictl mock-cloud"
+        ),
+    }
+    // The last run's file may be in a directory that was just read.
+    let is_target = |file: &str| fs::canonicalize(path).is_ok_and(|path| fs::canonicalize(file).ok() == Some(path));
+    let is_lacking =
+        |namespace: &str, name: &str| manifests.secret_origin(namespace, name).is_none_or(|at| is_target(&at.file));
+    let mut documents = vec![infrastructure(info)];
+    documents.extend(stand_in_secrets(info, manifests, is_lacking));
+    let documents = documents.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
+
+    // A running loop must never see half of it.
+    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
+    fs::write(&draft, format!("{HEADER}{}", documents.join("---\n")))?;
+    Ok(fs::rename(&draft, path)?)
 }

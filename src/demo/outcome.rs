@@ -16,10 +16,10 @@ const PROMPTLY: Duration = Duration::from_secs(30);
 /// How long held Machines get to boot by themselves after a sibling has joined.
 const GRACE: Duration = Duration::from_mins(5);
 
-/// Each thing that should hold, and the words for when it does not.
+/// Each thing that should hold, and the message for when it does not.
 type Expectations = Vec<(bool, &'static str)>;
 
-/// What went otherwise than it should, a line each.
+/// What went wrong, a line each.
 pub(super) fn faults(facts: &Facts) -> Vec<String> {
     let mut faults = Vec::new();
     for tracked in &facts.machines {

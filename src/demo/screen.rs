@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use super::clock::between;
 use super::incident::Incident;
 use super::inputs::Inputs;
-use super::tracker::{StatusChange, TrackedMachine, Tracker, Update};
+use super::tracker::{StatusChange, TrackedMachine, Tracker};
 use super::wording::{Label, minutes, shorten, wrap};
 use crate::output::{self, Format, spooled};
 use crate::standalone::BootCheck;
@@ -92,15 +92,9 @@ impl Screen {
 
     /// Prints the updates, and redraws the board.
     pub(super) fn update(&self, tracker: &mut Tracker, start: Time, now: Time) {
-        let mut changes: Vec<(String, StatusChange)> = Vec::new();
-        for updates in std::mem::take(&mut tracker.updates) {
-            match updates {
-                Update::Warning(text) => self.print_above_board(&text, output::warning, spooled::warning),
-                Update::Machine(name, change) => changes.push((name, change)),
-            }
-        }
         let mut groups: Vec<Vec<(String, StatusChange)>> = Vec::new();
-        for (name, change) in changes {
+        tracker.warnings.drain(..).for_each(|text| self.print_above_board(&text, output::warning, spooled::warning));
+        for (name, change) in tracker.updates.drain(..) {
             let is_alike = |group: &&mut Vec<(String, StatusChange)>| {
                 group.iter().all(|(other, theirs)| *other != name && theirs.state == change.state)
             };

@@ -17,7 +17,6 @@ use super::wording::{self, Label};
 use crate::manifests::Manifests;
 use crate::standalone::{Report, is_settled};
 
-/// A Machine in a demo.
 #[derive(Debug, Clone)]
 pub(crate) struct TrackedMachine {
     /// As it was last stored.
@@ -44,12 +43,6 @@ pub(crate) struct StatusChange {
     pub message: String,
 }
 
-/// Something that has not been shown yet.
-pub(super) enum Update {
-    Machine(String, StatusChange),
-    Warning(String),
-}
-
 pub(super) struct Tracker {
     incident: Incident,
     manifests: Manifests,
@@ -58,7 +51,9 @@ pub(super) struct Tracker {
     has_workers: bool,
     affected: usize,
     pub machines: Vec<TrackedMachine>,
-    pub updates: Vec<Update>,
+    /// The changes, by Machine name, and the warnings that have not been shown yet.
+    pub updates: Vec<(String, StatusChange)>,
+    pub warnings: Vec<String>,
 }
 
 impl Tracker {
@@ -66,16 +61,23 @@ impl Tracker {
         let manifests = inputs.manifests.clone();
         let has_workers = manifests.sets.iter().any(|set| set.spec.replicas != Some(0))
             || manifests.machines.iter().any(|machine| !machine.is_control_plane());
-        Self { incident, manifests, cloud, has_workers, affected: 0, machines: Vec::new(), updates: Vec::new() }
+        Self {
+            incident,
+            manifests,
+            cloud,
+            has_workers,
+            affected: 0,
+            machines: Vec::new(),
+            updates: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub(super) fn on_report(&mut self, report: Report<'_>) {
         match report {
             Report::Stored { after, .. } => self.update(after, false),
             Report::Removed(machine) => self.update(machine, true),
-            Report::Warning(text) => self.updates.push(Update::Warning(text.into())),
-            // Each repeats a change of status.
-            Report::Event(..) => {}
+            Report::Warning(text) => self.warnings.push(text.into()),
             // These speak of the copy of the manifests. What was found in the user's files has been shown.
             Report::Change(_) | Report::Note(_) | Report::Diagnostic(_) => {}
         }
@@ -102,7 +104,7 @@ impl Tracker {
         // A delete that fails again and again goes round the same few messages.
         if !tracked.changes.iter().any(|old| old.state == state && old.message == message) {
             let change = StatusChange { at, verdict: machine.verdict(), state, message };
-            self.updates.push(Update::Machine(machine.name().into(), change.clone()));
+            self.updates.push((machine.name().into(), change.clone()));
             tracked.changes.push(change);
         }
     }
@@ -117,7 +119,7 @@ impl Tracker {
             self.affected += 1;
         }
         if let Err(error) = behaviour.inject(&self.cloud, machine.name()) {
-            self.updates.push(Update::Warning(error.to_string()));
+            self.warnings.push(error.to_string());
         }
 
         let (now, (settings, readable)) = (self.cloud.now(), inputs::settings(&self.manifests, machine));

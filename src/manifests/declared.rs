@@ -21,9 +21,7 @@ const PROVIDER_KIND: &str = "IBMCloudMachineProviderSpec";
 /// The kinds that describe servers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub enum Kind {
-    /// One server.
     Machine,
-    /// A number of like servers.
     MachineSet,
 }
 
@@ -57,9 +55,7 @@ impl fmt::Display for Kind {
 /// A Machine or a MachineSet, as far as the cloud is concerned.
 #[derive(Debug, Clone)]
 pub struct Declared {
-    /// Which of the two it is.
     pub kind: Kind,
-    /// Its namespace and name.
     pub key: MachineKey,
     /// What its servers are made of.
     pub spec: ProviderSpec,
@@ -70,17 +66,17 @@ pub struct Declared {
 
 impl Declared {
     /// Where the object begins.
-    pub fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         self.document.origin("")
     }
 
     /// A finding at `field` of its providerSpec.
-    pub fn finding(&self, severity: Severity, field: &str, message: impl AsRef<str>) -> Diagnostic {
+    pub(crate) fn finding(&self, severity: Severity, field: &str, message: impl AsRef<str>) -> Diagnostic {
         self.document.finding(severity, &self.kind.provider_path(field), message)
     }
 }
 
-/// Adds the object to `into`, and returns what is amiss with it.
+/// Adds the object to `into`, and returns its diagnostics.
 pub(super) fn read(kind: Kind, document: &Document, namespace: &str, into: &mut Manifests) -> Vec<Diagnostic> {
     if let Some(refusal) = foreign(kind, document) {
         return vec![refusal];
@@ -88,7 +84,7 @@ pub(super) fn read(kind: Kind, document: &Document, namespace: &str, into: &mut 
     let mut check = Check { kind, document, found: Vec::new() };
     let mut value = shape::conform(document, kind.schema(), &mut check.found);
     value["kind"] = kind.to_string().into();
-    let misshapen: HashSet<String> = check.errors().filter_map(|error| error.field.clone()).collect();
+    let malformed: HashSet<String> = check.errors().filter_map(|error| error.field.clone()).collect();
     let before = check.found.len();
     let outcome = match kind {
         Kind::Machine => check.machine(value, namespace, into),
@@ -97,7 +93,7 @@ pub(super) fn read(kind: Kind, document: &Document, namespace: &str, into: &mut 
     let mut found = check.found;
     // What could not be read counts as absent, and should not be reported as that too.
     let consequences = |finding: &mut Diagnostic| {
-        finding.field.as_deref().is_some_and(|field| with_parents(field).any(|path| misshapen.contains(path)))
+        finding.field.as_deref().is_some_and(|field| with_parents(field).any(|path| malformed.contains(path)))
     };
     found.extract_if(before.., consequences).for_each(drop);
     found.extend(outcome.err().map(|error| document.error("", error.to_string())));
@@ -221,18 +217,18 @@ impl Check<'_> {
             let path = kind.provider_path(field);
             let is_top_level = !field.contains(['.', '[']);
             let misplaced = is_top_level.then(|| shape::misplaced(kind.schema(), field, &path));
-            // A VSI would be built without what the key asks for, and that cannot be mended afterwards.
+            // A VSI would be built without what the key asks for, and that cannot be fixed afterwards.
             let severity = if unknown.contains(field.as_str()) { Severity::Error } else { Severity::Warning };
             self.found.push(document.finding(severity, &path, misplaced.flatten().as_ref().unwrap_or(message)));
         }
         if reading.spec.user_data_secret.is_none() {
-            self.found.extend(self.lack_of_user_data());
+            self.found.extend(self.missing_user_data());
         }
         reading.spec
     }
 
     /// `userDataSecret` mostly comes last, so a file that was cut off before it lacks nothing else.
-    fn lack_of_user_data(&self) -> Option<Diagnostic> {
+    fn missing_user_data(&self) -> Option<Diagnostic> {
         let path = self.kind.provider_path("userDataSecret");
         let written = self.document.root.get(&path.split('.').collect::<Vec<_>>());
         let is_meant = written.is_some_and(|node| node.is_null() && !node.is_blank());

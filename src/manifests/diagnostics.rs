@@ -1,6 +1,6 @@
-//! What is amiss with the files, and where.
+//! Errors and warnings, each with its file and line.
 
-use std::collections::{BTreeSet, btree_set};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -38,22 +38,19 @@ pub enum Severity {
 /// One finding. It is safe to print, and holds nothing of a Secret's values.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Diagnostic {
-    /// Where it is.
     #[serde(flatten)]
     pub origin: Origin,
-    /// How much it matters.
     pub severity: Severity,
     /// The object's kind and name.
     pub object: Option<String>,
     /// The field's path within the object.
     pub field: Option<String>,
-    /// What is wrong.
     pub message: String,
 }
 
 impl Diagnostic {
     /// A finding that concerns no particular object.
-    pub fn new(severity: Severity, origin: Origin, message: impl AsRef<str>) -> Self {
+    pub(crate) fn new(severity: Severity, origin: Origin, message: impl AsRef<str>) -> Self {
         Self { origin, severity, object: None, field: None, message: printable(message.as_ref(), 1000) }
     }
 }
@@ -76,27 +73,23 @@ pub struct Diagnostics(BTreeSet<Diagnostic>);
 
 impl Diagnostics {
     /// Adds a finding, unless it is there already.
-    pub fn push(&mut self, diagnostic: Diagnostic) {
+    pub(crate) fn push(&mut self, diagnostic: Diagnostic) {
         self.0.insert(diagnostic);
     }
 
-    /// Every finding.
-    pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
         self.0.iter()
     }
 
-    /// Whether nothing was found.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The number of findings of one severity.
-    pub fn count(&self, severity: Severity) -> usize {
+    pub(crate) fn count(&self, severity: Severity) -> usize {
         self.iter().filter(|diagnostic| diagnostic.severity == severity).count()
     }
 
-    /// Whether any finding is an error.
-    pub fn has_errors(&self) -> bool {
+    pub(crate) fn has_errors(&self) -> bool {
         self.count(Severity::Error) > 0
     }
 }
@@ -104,15 +97,6 @@ impl Diagnostics {
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
         self.0.extend(diagnostics);
-    }
-}
-
-impl IntoIterator for Diagnostics {
-    type Item = Diagnostic;
-    type IntoIter = btree_set::IntoIter<Diagnostic>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
     }
 }
 

@@ -14,6 +14,7 @@ mod secrets;
 mod shape;
 mod sources;
 mod tree;
+pub(crate) mod validation;
 mod yaml;
 
 use std::collections::BTreeMap;
@@ -23,8 +24,10 @@ use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
 
 pub use declared::{Declared, Kind};
 pub use diagnostics::{Diagnostic, Diagnostics, Origin, Severity};
-pub use secrets::{API_KEY_VARIABLE, ApiKey, api_key_from_environment, read_environment_key};
-pub use sources::{DEFAULT_NAMESPACE, Fingerprint, Sources};
+pub use secrets::ApiKey;
+pub(crate) use secrets::{API_KEY_VARIABLE, api_key_from_environment, read_environment_key};
+pub(crate) use sources::DEFAULT_NAMESPACE;
+pub use sources::{Fingerprint, Sources};
 
 /// What the files hold. Every object has a name and a namespace, and every providerSpec is valid.
 #[derive(Debug, Clone, Default)]

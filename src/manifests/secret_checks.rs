@@ -12,19 +12,24 @@ use secrecy::{ExposeSecret as _, SecretString};
 
 use super::placeholders::holds_placeholder;
 use super::secrets::Secret;
-use super::{Declared, Diagnostic, Diagnostics, Manifests, Severity};
+use super::{Declared, Diagnostic, Manifests, Severity};
 
-/// A search for a near name compares it with every Secret's. More missing Secrets than this are not slips of the hand.
+/// A search for a near name compares it with every Secret's. More missing Secrets than this are not typos.
 const MAX_SEARCHES: usize = 10;
 
 impl Manifests {
     /// What would keep a VSI from being created with these Secrets. One that is absent has the severity `absent`.
     ///
     /// This is no part of a load, because a Machine can wait for its Secret while the others are looked after.
-    pub fn check_secrets(&self, environment: Option<&SecretString>, absent: Severity, now: Time) -> Diagnostics {
+    pub(crate) fn check_secrets(
+        &self,
+        environment: Option<&SecretString>,
+        absent: Severity,
+        now: Time,
+    ) -> Vec<Diagnostic> {
         let namespaces = self.secrets.keys().rev().map(|key| (key.name.as_str(), key.namespace.as_str())).collect();
         let mut check = Check { manifests: self, absent, namespaces, near: HashMap::new(), read: HashSet::new() };
-        let mut found = Diagnostics::default();
+        let mut found = Vec::new();
         for declared in &self.declared {
             found.extend(check.credentials(declared, environment));
             found.extend(check.user_data(declared, now));
@@ -54,20 +59,20 @@ impl<'a> Check<'a> {
                 fault_in(secret, secret.key_entry, |text| Some(read_api_key(text).err()?.to_string()))
             }
             None if environment.is_some() => Some(declared.finding(self.absent, FIELD, error.to_string())),
-            _ => self.lack(declared, FIELD, name, &error),
+            _ => self.missing(declared, FIELD, name, &error),
         }
     }
 
     fn user_data(&mut self, declared: &'a Declared, now: Time) -> Option<Diagnostic> {
         let (namespace, name) = (&declared.key.namespace, declared.spec.user_data_secret.as_deref()?);
         if let Err(error) = self.manifests.secret(namespace, name, USER_DATA) {
-            return self.lack(declared, "userDataSecret.name", Some(name), &error);
+            return self.missing(declared, "userDataSecret.name", Some(name), &error);
         }
         let secret = self.manifests.find_secret(namespace, name).filter(|_| self.read.insert((namespace, name)))?;
         fault_in(secret, USER_DATA, |text| UserData::read(text, now).problem)
     }
 
-    fn lack(
+    fn missing(
         &mut self,
         declared: &'a Declared,
         field: &str,

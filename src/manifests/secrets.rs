@@ -17,15 +17,15 @@ use super::tree::Node;
 use super::{Diagnostic, Manifests, Origin, encoding, schema, shape};
 
 /// Serves where the credentials Secret is not among the files.
-pub const API_KEY_VARIABLE: &str = "IBMCLOUD_API_KEY";
+pub(crate) const API_KEY_VARIABLE: &str = "IBMCLOUD_API_KEY";
 
 /// The value of [`API_KEY_VARIABLE`], unless it is unset or blank. [`read_environment_key`] finds the key in it.
-pub fn api_key_from_environment() -> Option<SecretString> {
+pub(crate) fn api_key_from_environment() -> Option<SecretString> {
     std::env::var(API_KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty()).map(|key| key.trim().into())
 }
 
 /// The API key in the value of [`API_KEY_VARIABLE`].
-pub fn read_environment_key(value: &SecretString) -> Result<SecretString, HostError> {
+pub(crate) fn read_environment_key(value: &SecretString) -> Result<SecretString, HostError> {
     read_api_key(value.expose_secret()).map_err(|fault| HostError::Missing(format!("{API_KEY_VARIABLE} {fault}")))
 }
 
@@ -119,12 +119,11 @@ impl Manifests {
     }
 
     /// Where a Secret was read, if the files hold it.
-    pub fn secret_origin(&self, namespace: &str, name: &str) -> Option<Origin> {
+    pub(crate) fn secret_origin(&self, namespace: &str, name: &str) -> Option<Origin> {
         self.find_secret(namespace, name).map(|secret| secret.document.origin(""))
     }
 
-    /// Whether the files hold a Secret.
-    pub fn has_secret(&self, namespace: &str, name: &str) -> bool {
+    pub(crate) fn has_secret(&self, namespace: &str, name: &str) -> bool {
         self.find_secret(namespace, name).is_some()
     }
 
@@ -144,7 +143,7 @@ impl Manifests {
         name: Option<&str>,
         environment: Option<&SecretString>,
     ) -> Result<ApiKey, HostError> {
-        let lack = match name {
+        let cause = match name {
             Some(name) if let Some(Secret { key_entry, .. }) = self.find_secret(namespace, name) => {
                 let key = read_api_key(self.secret(namespace, name, key_entry)?.expose_secret());
                 let value = key.map_err(|fault| HostError::bad_secret_value(namespace, name, key_entry, fault))?;
@@ -153,10 +152,11 @@ impl Manifests {
             Some(name) => format!("Secret {namespace}/{name} is not among the files"),
             None => "the providerSpec names no credentialsSecret".into(),
         };
-        let value = environment.ok_or_else(|| HostError::Missing(format!("{lack}, and {API_KEY_VARIABLE} is not set")));
+        let value =
+            environment.ok_or_else(|| HostError::Missing(format!("{cause}, and {API_KEY_VARIABLE} is not set")));
         Ok(ApiKey {
             value: read_environment_key(value?)?,
-            notice: Some(format!("using {API_KEY_VARIABLE}, as {lack}")),
+            notice: Some(format!("using {API_KEY_VARIABLE}, as {cause}")),
         })
     }
 }

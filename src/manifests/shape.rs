@@ -96,7 +96,7 @@ impl Walk<'_> {
 
     /// It is an error where going on without the key would shrink a set, change a deletion, or leave a VSI less protected.
     fn unknown(&mut self, key: &str, node: &Node, fields: Fields, complete: bool, path: &str) {
-        let replicas = means_replicas(key).then(|| home(self.schema, "replicas", path)).flatten();
+        let replicas = means_replicas(key).then(|| expected_path(self.schema, "replicas", path)).flatten();
         let near = nearest(key, fields.iter().map(|(name, _)| *name)).or(replicas.as_deref());
         let message = match (misplaced(self.schema, key, path), near) {
             (Some(message), _) => message,
@@ -132,27 +132,30 @@ fn replicas(text: &str) -> Option<u32> {
 
 /// Says where `key` belongs, if the schema has it elsewhere than in the object at `path`.
 pub(super) fn misplaced(schema: &Shape, key: &str, path: &str) -> Option<String> {
-    home(schema, key, path).filter(|home| home != path).map(|home| format!("has no effect here; it belongs at {home}"))
+    expected_path(schema, key, path)
+        .filter(|expected_path| expected_path != path)
+        .map(|expected_path| format!("has no effect here; it belongs at {expected_path}"))
 }
 
 /// Of the places where the schema has `key`, the closest to `path`.
-fn home(schema: &Shape, key: &str, path: &str) -> Option<String> {
-    let mut homes = Vec::new();
-    collect_homes(schema, key, "", &mut homes);
-    let shared = |home: &String| home.split('.').zip(path.split('.')).take_while(|(a, b)| a == b).count();
-    homes.into_iter().rev().max_by_key(shared)
+fn expected_path(schema: &Shape, key: &str, path: &str) -> Option<String> {
+    let mut paths = Vec::new();
+    collect_paths(schema, key, "", &mut paths);
+    let shared =
+        |expected_path: &String| expected_path.split('.').zip(path.split('.')).take_while(|(a, b)| a == b).count();
+    paths.into_iter().rev().max_by_key(shared)
 }
 
-fn collect_homes(shape: &Shape, key: &str, path: &str, homes: &mut Vec<String>) {
+fn collect_paths(shape: &Shape, key: &str, path: &str, paths: &mut Vec<String>) {
     match shape {
         Shape::Object(fields) | Shape::Part(fields) => {
             for (name, shape) in *fields {
-                homes.extend(name.eq_ignore_ascii_case(key).then(|| join(path, name)));
-                collect_homes(shape, key, &join(path, name), homes);
+                paths.extend(name.eq_ignore_ascii_case(key).then(|| join(path, name)));
+                collect_paths(shape, key, &join(path, name), paths);
             }
         }
         Shape::ProviderSpec if ProviderSpec::read(&json!({ key: null })).warnings.is_empty() => {
-            homes.push(join(path, key));
+            paths.push(join(path, key));
         }
         _ => {}
     }

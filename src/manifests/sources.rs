@@ -13,7 +13,7 @@ use super::reader::Reader;
 use super::{Diagnostics, Manifests};
 
 /// The namespace of an object that names none.
-pub const DEFAULT_NAMESPACE: &str = "openshift-machine-api";
+pub(crate) const DEFAULT_NAMESPACE: &str = "openshift-machine-api";
 const MAX_FILE_MIB: usize = 32;
 
 /// Where manifests come from.
@@ -64,7 +64,7 @@ impl Sources {
 
     /// These sources, and text in memory after them.
     #[must_use]
-    pub fn with_text(mut self, name: &str, text: &str) -> Self {
+    pub(crate) fn with_text(mut self, name: &str, text: &str) -> Self {
         self.sources.push(Source::Kept(Input::read(name, Ok(text.as_bytes()))));
         self
     }

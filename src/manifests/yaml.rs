@@ -35,7 +35,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let (mut lines_before, mut values) = (0, 0);
     for part in json_values(text).unwrap_or_else(|| vec![text]) {
         let mut builder = Builder::new(part, lines_before, values);
-        let parsed = builder.documents().map_err(|error| blame_pasting(text, error))?;
+        let parsed = builder.documents().map_err(|error| find_paste_error(text, error))?;
         documents.extend(parsed.into_iter().filter(|document| !document.is_null()));
         values = builder.values;
         lines_before += part.matches('\n').count();
@@ -43,8 +43,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     Ok(documents)
 }
 
-/// Names what came along from a web page or a chat, since the parser only stumbles over it later.
-fn blame_pasting(text: &str, error: SyntaxError) -> SyntaxError {
+/// Names what came along from a web page or a chat, since the parser fails only further on.
+fn find_paste_error(text: &str, error: SyntaxError) -> SyntaxError {
     let pasted = text.lines().zip(1..=error.line).find_map(|(content, line)| {
         let is_fence = content.starts_with("```");
         let after_key = content.split_once(':').is_some_and(|(_, rest)| rest.starts_with(NO_BREAK_SPACE));

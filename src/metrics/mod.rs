@@ -26,7 +26,7 @@ use prometheus_client::registry::Registry;
 
 use fleet::{FAILURES, Fleet};
 use metered::Metered;
-pub use server::{BindAddress, Server};
+pub(crate) use server::{BindAddress, Server};
 
 /// The Go provider's.
 const PHASE_BUCKETS: [f64; 13] = [5., 10., 20., 30., 60., 90., 120., 180., 240., 300., 360., 480., 600.];
@@ -35,7 +35,7 @@ const JOIN_BUCKETS: [f64; 12] = [30., 60., 120., 180., 240., 300., 420., 600., 9
 type Labels<const N: usize> = [(&'static str, String); N];
 
 /// Every metric of one process.
-pub struct Metrics {
+pub(crate) struct Metrics {
     clock: Arc<dyn Clock>,
     registry: Registry,
     fleet: Arc<Fleet>,
@@ -46,8 +46,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// Metrics with nothing counted yet.
-    pub fn new(clock: Arc<dyn Clock>) -> Arc<Self> {
+    pub(crate) fn new(clock: Arc<dyn Clock>) -> Arc<Self> {
         let mut metrics = Self {
             clock,
             registry: Registry::default(),
@@ -73,31 +72,31 @@ impl Metrics {
     }
 
     /// Serves `/metrics` until the server is dropped.
-    pub async fn serve(self: &Arc<Self>, address: &BindAddress) -> anyhow::Result<Option<Server>> {
+    pub(crate) async fn serve(self: &Arc<Self>, address: &BindAddress) -> anyhow::Result<Option<Server>> {
         let metrics = self.clone();
         let scrape = async move || ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.render());
         Server::start("metrics", address, Router::new().route("/metrics", get(scrape))).await
     }
 
     /// Counts one request to the cloud. Both values must come from small fixed sets.
-    pub fn cloud_call(&self, route: &str, outcome: &str) {
+    pub(crate) fn cloud_call(&self, route: &str, outcome: &str) {
         self.cloud_calls.get_or_create(&[("route", route.into()), ("outcome", outcome.into())]).inc();
     }
 
     /// [`Engine::reconcile`], with all that it does counted.
-    pub async fn reconcile(&self, engine: &Engine, host: &dyn Host, machine: &Machine) -> Outcome {
+    pub(crate) async fn reconcile(&self, engine: &Engine, host: &dyn Host, machine: &Machine) -> Outcome {
         let boot_deadline = boot_deadline(engine, host, machine).await;
         self.show(machine, boot_deadline);
         engine.reconcile(&Metered { host, metrics: self, boot_deadline }, machine).await
     }
 
     /// Brings a Machine's gauges up to date, such as from [`Engine::preview`]'s copy. It counts nothing.
-    pub async fn observe(&self, engine: &Engine, host: &dyn Host, machine: &Machine) {
+    pub(crate) async fn observe(&self, engine: &Engine, host: &dyn Host, machine: &Machine) {
         self.show(machine, boot_deadline(engine, host, machine).await);
     }
 
     /// Removes the series of a Machine that is gone.
-    pub fn forget(&self, key: &MachineKey) {
+    pub(crate) fn forget(&self, key: &MachineKey) {
         self.fleet.0.lock().remove(key);
     }
 

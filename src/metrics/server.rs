@@ -12,13 +12,10 @@ use tokio::task::JoinSet;
 
 /// Where to listen: `HOST:PORT`, `:PORT` for every interface, or `0` for nowhere.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum BindAddress {
-    /// No server.
+pub(crate) enum BindAddress {
     Off,
     /// Every interface, IPv4 and IPv6.
     Everywhere(u16),
-    /// One address or host name.
     Host(String, u16),
 }
 
@@ -54,14 +51,13 @@ impl fmt::Display for BindAddress {
 
 /// Listens until it is dropped.
 #[must_use = "dropping it stops the server"]
-pub struct Server {
-    address: SocketAddr,
+pub(crate) struct Server {
     _task: JoinSet<io::Result<()>>,
 }
 
 impl Server {
     /// Serves `routes`, and logs `serving {what}` with the address, which tells the port chosen for `:0`.
-    pub async fn start(what: &str, address: &BindAddress, routes: Router) -> anyhow::Result<Option<Self>> {
+    pub(crate) async fn start(what: &str, address: &BindAddress, routes: Router) -> anyhow::Result<Option<Self>> {
         let listener = match address {
             BindAddress::Off => return Ok(None),
             BindAddress::Everywhere(port) => listen_everywhere(*port).await,
@@ -72,12 +68,7 @@ impl Server {
         tracing::info!(%address, "serving {what}");
         let mut task = JoinSet::new();
         task.spawn(axum::serve(listener, routes).into_future());
-        Ok(Some(Self { address, _task: task }))
-    }
-
-    /// The address that it listens on.
-    pub fn address(&self) -> SocketAddr {
-        self.address
+        Ok(Some(Self { _task: task }))
     }
 }
 
@@ -123,9 +114,9 @@ mod tests {
 
     #[tokio::test]
     async fn a_port_that_is_taken_is_named_in_the_error() {
-        let start = async |address: &str| Server::start("metrics", &address.parse().unwrap(), Router::new()).await;
-        let first = start("127.0.0.1:0").await.unwrap().unwrap();
-        let error = start(&first.address().to_string()).await.err().unwrap();
-        assert_eq!(error.to_string(), format!("cannot serve metrics on {}", first.address()));
+        let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = taken.local_addr().unwrap().to_string();
+        let error = Server::start("metrics", &address.parse().unwrap(), Router::new()).await.err().unwrap();
+        assert_eq!(error.to_string(), format!("cannot serve metrics on {address}"));
     }
 }

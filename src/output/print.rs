@@ -48,7 +48,6 @@ pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<()> {
     line(serde_json::to_string_pretty(value)?)
 }
 
-/// Prints `value` as YAML.
 pub(crate) fn yaml(value: &impl Serialize) -> anyhow::Result<()> {
     let yaml = escape::yaml(value)?;
     line(yaml.strip_suffix('\n').unwrap_or(&yaml))
@@ -88,17 +87,14 @@ pub(crate) fn wants_colour(stream: &impl anstream::stream::RawStream) -> bool {
     anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
 }
 
-/// Tells the user something on stderr.
 pub(crate) fn note(text: impl Display) {
     labelled("note", Style::new(), text);
 }
 
-/// Warns on stderr.
 pub(crate) fn warning(text: impl Display) {
     labelled("warning", AnsiColor::Yellow.on_default(), text);
 }
 
-/// Reports an error on stderr.
 pub(crate) fn error(text: impl Display) {
     labelled("error", AnsiColor::Red.on_default(), text);
 }
@@ -137,4 +133,11 @@ pub(crate) fn age(born: Time, now: Time) -> String {
 /// A time as the engine's messages show it.
 pub(crate) fn stamp(time: Time) -> String {
     time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn first_few(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
+    let mut items = items.into_iter();
+    let first = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if items.len() == 0 { first } else { format!("{first} and {} more", items.len()) }
 }

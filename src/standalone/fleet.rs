@@ -15,7 +15,7 @@ use crate::manifests::Kind;
 
 /// All that the state says of what should exist. The default is the fleet of a state that has not been made yet.
 #[derive(Debug, Clone, Default)]
-pub struct Fleet {
+pub(crate) struct Fleet {
     pub machines: BTreeMap<MachineKey, Arc<Machine>>,
     pub sets: BTreeMap<MachineKey, Arc<MachineSet>>,
     /// What `vsictl delete` has deleted, and the manifests may still hold.
@@ -32,7 +32,7 @@ pub struct Fleet {
 
 /// A boot check and its flags, as the state keeps them. It is stored as JSON, so a field may only be added.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StoredWatch {
+pub(crate) struct StoredWatch {
     pub check: String,
     /// Parts of the URL are left out, as they may be secret.
     pub redacted: bool,
@@ -41,17 +41,17 @@ pub struct StoredWatch {
 
 /// A Machine or a MachineSet, by name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Subject {
+pub(crate) struct Subject {
     pub kind: Kind,
     pub key: MachineKey,
 }
 
 impl Subject {
-    pub fn machine(key: MachineKey) -> Self {
+    pub(crate) fn machine(key: MachineKey) -> Self {
         Self { kind: Kind::Machine, key }
     }
 
-    pub fn set(key: MachineKey) -> Self {
+    pub(crate) fn set(key: MachineKey) -> Self {
         Self { kind: Kind::MachineSet, key }
     }
 }
@@ -73,13 +73,12 @@ fn keys_named<'a, T>(objects: &'a BTreeMap<MachineKey, T>, name: &'a str) -> imp
 }
 
 /// The key of the set that owns `machine`.
-pub fn set_of(machine: &Machine) -> Option<MachineKey> {
+pub(crate) fn set_of(machine: &Machine) -> Option<MachineKey> {
     Some(MachineKey { namespace: machine.metadata.namespace.clone(), name: machine.set_name()?.into() })
 }
 
 impl Fleet {
-    /// Whether `subject` is stored.
-    pub fn contains(&self, subject: &Subject) -> bool {
+    pub(crate) fn contains(&self, subject: &Subject) -> bool {
         match subject.kind {
             Kind::Machine => self.machines.contains_key(&subject.key),
             Kind::MachineSet => self.sets.contains_key(&subject.key),
@@ -87,7 +86,7 @@ impl Fleet {
     }
 
     /// What is stored of `kind` under `name`, in any namespace.
-    pub fn named(&self, kind: Kind, name: &str) -> Vec<MachineKey> {
+    pub(crate) fn named(&self, kind: Kind, name: &str) -> Vec<MachineKey> {
         match kind {
             Kind::Machine => keys_named(&self.machines, name).cloned().collect(),
             Kind::MachineSet => keys_named(&self.sets, name).cloned().collect(),
@@ -95,13 +94,13 @@ impl Fleet {
     }
 
     /// Empty if there is no such set.
-    pub fn set_annotations(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
+    pub(crate) fn set_annotations(&self, namespace: &str, name: &str) -> BTreeMap<String, String> {
         let set = self.sets.get(&MachineKey { namespace: namespace.into(), name: name.into() });
         set.map(|set| set.metadata.annotations.clone()).unwrap_or_default()
     }
 
     /// The Machines of each set, without those that are being deleted.
-    pub fn members(&self) -> BTreeMap<MachineKey, Vec<&Machine>> {
+    pub(crate) fn members(&self) -> BTreeMap<MachineKey, Vec<&Machine>> {
         let mut members = BTreeMap::<_, Vec<_>>::new();
         for machine in self.machines.values().filter(|machine| !machine.is_deleting()) {
             if let Some(set) = set_of(machine) {
@@ -112,7 +111,7 @@ impl Fleet {
     }
 
     /// Whether a set would now build `machine` from another providerSpec.
-    pub fn is_outdated(&self, machine: &Machine) -> bool {
+    pub(crate) fn is_outdated(&self, machine: &Machine) -> bool {
         set_of(machine).and_then(|set| self.sets.get(&set)).is_some_and(|set| differs_from_template(machine, set))
     }
 }

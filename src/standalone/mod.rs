@@ -16,13 +16,14 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use boot::{BootCheck, BootWatch, Guests, NodeSource, settings_from};
-pub use fleet::{Fleet, Subject, set_of};
-pub use guard::{Guard, Scope};
-pub use host::{Activity, Report, Reporter};
-pub use manifest_sync::permitted;
-pub use plan::{Action, Change, Plan, ProjectedFleet, Why, plan, plan_displacing};
-pub use preflight::{Permits, preflight};
-pub use progress::{is_settled, status_line};
-pub use run::{Cause, Ending, Goal, Loop};
-pub use state::{Deletion, Edit, Fault, FollowUp, PastEvent, State, StateError, Target};
+pub(crate) use boot::{BootCheck, BootWatch, Guests, NodeSource, settings_from};
+pub(crate) use fleet::{Fleet, Subject, set_of};
+pub(crate) use guard::{Guard, Scope};
+pub(crate) use host::{Activity, Report, Reporter};
+pub(crate) use manifest_sync::permitted;
+pub(crate) use plan::{Action, Change, ProjectedFleet, Why, plan, plan_displacing};
+pub(crate) use preflight::{Permits, preflight};
+pub(crate) use progress::{is_settled, status_line};
+pub(crate) use run::{Cause, Ending, Goal, Loop};
+pub(crate) use state::{Deletion, FollowUp, Target};
+pub use state::{Fault, PastEvent, State, StateError};

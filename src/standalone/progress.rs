@@ -4,7 +4,7 @@ use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, MachineState, Phase, Verdict};
 
 /// Whether the Machine has joined, and nothing casts doubt on its VSI.
-pub fn is_settled(machine: &Machine) -> bool {
+pub(crate) fn is_settled(machine: &Machine) -> bool {
     // The phase is the last part of a join to be written.
     machine.status.phase == Some(Phase::Running)
         && matches!(machine.state(), MachineState::Joined { .. })
@@ -12,7 +12,7 @@ pub fn is_settled(machine: &Machine) -> bool {
         && machine.record().is_ok_and(|record| record.missing_since.is_none())
 }
 
-/// Whether the provider has done all that it can for the Machine, in vain.
+/// Whether the Machine has failed in a way that the provider cannot fix.
 pub(super) fn is_given_up(machine: &Machine) -> bool {
     match machine.state() {
         MachineState::Booting { .. } => machine.verdict() == Some(Verdict::ReplacementExhausted),
@@ -21,7 +21,7 @@ pub(super) fn is_given_up(machine: &Machine) -> bool {
 }
 
 /// One line with the Machine's phase, its verdict and what it waits for.
-pub fn status_line(machine: &Machine) -> String {
+pub(crate) fn status_line(machine: &Machine) -> String {
     let mut line = match machine.status.phase {
         _ if machine.is_deleting() => Phase::Deleting.to_string(),
         Some(phase) => phase.to_string(),

@@ -30,7 +30,7 @@ const ROUND: Duration = Duration::from_millis(400);
 const CLOUD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A standalone loop, ready to run. [`Loop::new`] takes what it cannot do without, and the rest are fields to set.
-pub struct Loop {
+pub(crate) struct Loop {
     clock: Arc<dyn Clock>,
     connector: Arc<dyn Connector>,
     sources: Sources,
@@ -58,24 +58,22 @@ pub struct Loop {
 
 /// For how long a loop runs, unless it is stopped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Goal {
+pub(crate) enum Goal {
     Forever,
     /// Until every Machine has joined and surplus ones are gone, for at most this long on the loop's clock.
     Settled(Duration),
 }
 
-/// How a loop ended.
 #[derive(Debug)]
-pub struct Ending {
+pub(crate) struct Ending {
     pub cause: Cause,
     pub fleet: Fleet,
     /// What kept the fleet from being settled, a line each.
     pub problems: Vec<String>,
 }
 
-/// Why a loop ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cause {
+pub(crate) enum Cause {
     Settled,
     /// Waiting cannot help.
     NeedsPerson,
@@ -85,7 +83,7 @@ pub enum Cause {
 
 impl Loop {
     /// A loop with no boot check and the default settings. `state` comes from [`State::claim`].
-    pub fn new(
+    pub(crate) fn new(
         clock: Arc<dyn Clock>,
         connector: Arc<dyn Connector>,
         sources: Sources,
@@ -115,7 +113,7 @@ impl Loop {
     /// Runs until `goal` is reached or `stop` completes. An error means that it refused to start.
     ///
     /// Dropping the future is as safe as a crash, and releases the state.
-    pub async fn run(self, goal: Goal, stop: impl Future<Output = ()>) -> anyhow::Result<Ending> {
+    pub(crate) async fn run(self, goal: Goal, stop: impl Future<Output = ()>) -> anyhow::Result<Ending> {
         let Self { clock, connector, sources, reporter, mut options, boot_check, permits, endpoints, .. } = self;
         options.joining = boot_check.joining();
         let (store, mut events) = Store::start(self.state, clock.clone())?;
@@ -169,8 +167,7 @@ impl Loop {
         let fleet = host.store.fleet().clone();
         let unsettled = fleet.machines.values().filter(|machine| !is_settled(machine));
         let mut problems = rounds.obstacles.into_inner();
-        problems
-            .extend(unsettled.map(|machine| format!("{}: {}", Subject::machine(machine.key()), status_line(machine))));
+        problems.extend(unsettled.map(|it| format!("{}: {}", Subject::machine(it.key()), status_line(it))));
         Ok(Ending { cause, fleet, problems })
     }
 }

@@ -180,7 +180,7 @@ async fn evidence_is_kept_for_a_week_and_up_to_the_cap() {
     };
     tokio::select! {
         () = story => {}
-        never = host.tend_evidence() => match never {},
+        never = host.prune_evidence_forever() => match never {},
     }
     assert_eq!(world.api.list(SECRET).await.len(), 2, "the credentials and the user data stay");
 }

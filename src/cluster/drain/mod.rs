@@ -18,14 +18,14 @@ use self::attempt::Attempt;
 use self::pod::{Pod, PodMetadata, Treatment, UNREACHABLE_GRACE_SECONDS};
 use super::api::{ApiError, CALL_LIMIT, Cluster, Collection};
 use super::guests::{NodeObject, all_nodes};
+use crate::output::first_few;
 
 const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 const PODS_AT_ONCE: usize = 8;
-const NAMES_SHOWN: usize = 5;
 
-/// Where a pod stands after a step.
-enum Standing {
-    OutOfTheWay,
+/// A pod's state after a step.
+enum PodState {
+    Cleared,
     Stopping,
     /// Its eviction was refused, by this.
     Held(String),
@@ -35,14 +35,14 @@ pub(super) struct Drainer {
     cluster: Cluster,
     clock: Arc<dyn Clock>,
     /// Held from looking at the other control-plane Nodes until the cordon, or two passes could both find none cordoned.
-    control_plane_turn: Mutex<()>,
+    control_plane_lock: Mutex<()>,
     /// By the Node's uid. One that is lost only starts again.
     attempts: parking_lot::Mutex<HashMap<String, Attempt>>,
 }
 
 impl Drainer {
     pub(super) fn new(cluster: Cluster, clock: Arc<dyn Clock>) -> Self {
-        Self { cluster, clock, control_plane_turn: Mutex::default(), attempts: Default::default() }
+        Self { cluster, clock, control_plane_lock: Mutex::default(), attempts: Default::default() }
     }
 
     pub(super) async fn step(&self, name: &str) -> Result<Drain, HostError> {
@@ -68,13 +68,13 @@ impl Drainer {
         let mut attempt = self.attempt_for(&node);
         loop {
             let listed = attempt.select(&pods, self.clock.monotonic());
-            let standings = self.clear_all(listed, node.is_unreachable()).await;
-            let left = standings.iter().filter(|(_, standing)| !matches!(standing, Ok(Standing::OutOfTheWay)));
-            let refused = left.clone().any(|(_, standing)| !matches!(standing, Ok(Standing::Stopping)));
+            let states = self.clear_all(listed, node.is_unreachable()).await;
+            let left = states.iter().filter(|(_, state)| !matches!(state, Ok(PodState::Cleared)));
+            let refused = left.clone().any(|(_, state)| !matches!(state, Ok(PodState::Stopping)));
             attempt.note(left.map(|(pod, _)| *pod), refused, self.clock.monotonic());
             if !attempt.wants_last_listing() {
                 self.attempts.lock().insert(node.metadata.uid, attempt);
-                return progress(standings.into_iter().map(|(pod, standing)| (pod.full_name(), standing)).collect());
+                return progress(states.into_iter().map(|(pod, state)| (pod.full_name(), state)).collect());
             }
         }
     }
@@ -86,7 +86,7 @@ impl Drainer {
         attempts.get(&node.metadata.uid).filter(|_| node.spec.unschedulable).cloned().unwrap_or_default()
     }
 
-    async fn clear_all<'p>(&self, pods: Vec<&'p Pod>, unreachable: bool) -> Vec<(&'p Pod, Result<Standing, ApiError>)> {
+    async fn clear_all<'p>(&self, pods: Vec<&'p Pod>, unreachable: bool) -> Vec<(&'p Pod, Result<PodState, ApiError>)> {
         let clear = |pod| async move { (pod, self.clear(pod, unreachable).await) };
         let steps: Vec<_> = pods.into_iter().map(clear).collect();
         stream::iter(steps).buffer_unordered(PODS_AT_ONCE).collect().await
@@ -98,8 +98,8 @@ impl Drainer {
             return Ok(None);
         }
         let is_control_plane = CONTROL_PLANE.iter().any(|label| node.metadata.labels.contains_key(*label));
-        let turn = if is_control_plane { Some(self.control_plane_turn.lock().await) } else { None };
-        for label in CONTROL_PLANE.iter().filter(|_| turn.is_some()) {
+        let lock = if is_control_plane { Some(self.control_plane_lock.lock().await) } else { None };
+        for label in CONTROL_PLANE.iter().filter(|_| lock.is_some()) {
             let cordoned = all_nodes().with_labels(label).with_fields("spec.unschedulable=true");
             let names = self.cluster.list::<NodeObject>(&cordoned).await?.into_iter().map(|other| other.metadata.name);
             if let Some(other) = names.filter(|other| *other != node.metadata.name).min() {
@@ -110,18 +110,18 @@ impl Drainer {
         self.cluster.patch(&all_nodes(), &node.metadata.name, None, &cordon).await.map(|_| None)
     }
 
-    async fn clear(&self, pod: &Pod, unreachable: bool) -> Result<Standing, ApiError> {
+    async fn clear(&self, pod: &Pod, unreachable: bool) -> Result<PodState, ApiError> {
         match pod.treatment(unreachable, self.clock.now()) {
-            Treatment::Skip => Ok(Standing::OutOfTheWay),
+            Treatment::Skip => Ok(PodState::Cleared),
             Treatment::Discard => {
                 // If this fails, the pod goes with its Node.
                 let _ = self.evict(pod, unreachable).await;
-                Ok(Standing::OutOfTheWay)
+                Ok(PodState::Cleared)
             }
-            _ if self.has_daemon_set(pod).await? => Ok(Standing::OutOfTheWay),
-            Treatment::Await => Ok(Standing::Stopping),
+            _ if self.has_daemon_set(pod).await? => Ok(PodState::Cleared),
+            Treatment::Await => Ok(PodState::Stopping),
             Treatment::Evict => {
-                self.evict(pod, unreachable).await.map_or_else(standing_after, |()| Ok(Standing::Stopping))
+                self.evict(pod, unreachable).await.map_or_else(state_after, |()| Ok(PodState::Stopping))
             }
         }
     }
@@ -150,33 +150,33 @@ impl Drainer {
 }
 
 /// What a refused eviction means.
-fn standing_after(error: ApiError) -> Result<Standing, ApiError> {
+fn state_after(error: ApiError) -> Result<PodState, ApiError> {
     let ApiError::Refused(status) = &error else { return Err(error) };
     let cause = |reason| status.details.iter().flat_map(|details| &details.causes).find(|cause| cause.reason == reason);
     if let Some(cause) = cause("DisruptionBudget") {
         // Only the budget's name is kept: its counts move, and each new message would be a write.
         let name = cause.message.strip_prefix("The disruption budget ").and_then(|rest| rest.split(' ').next());
-        return Ok(Standing::Held(
+        return Ok(PodState::Held(
             name.map_or("a disruption budget".into(), |name| format!("disruption budget {name}")),
         ));
     }
     match status.code {
-        404 if error.is_absent() => Ok(Standing::OutOfTheWay),
-        403 if cause("NamespaceTerminating").is_some() => Ok(Standing::Stopping),
+        404 if error.is_absent() => Ok(PodState::Cleared),
+        403 if cause("NamespaceTerminating").is_some() => Ok(PodState::Stopping),
         // The pod has been replaced, or the budget was being written. The next step's listing tells which.
-        409 => Ok(Standing::Stopping),
-        429 => Ok(Standing::Held(status.message.clone())),
+        409 => Ok(PodState::Stopping),
+        429 => Ok(PodState::Held(status.message.clone())),
         _ => Err(error),
     }
 }
 
-fn progress(pods: BTreeMap<String, Result<Standing, ApiError>>) -> Result<Drain, HostError> {
+fn progress(pods: BTreeMap<String, Result<PodState, ApiError>>) -> Result<Drain, HostError> {
     let (mut held, mut stopping) = (Vec::new(), Vec::new());
-    for (pod, standing) in pods {
-        match standing.map_err(|error| error.cannot(format_args!("evict pod {pod}")))? {
-            Standing::OutOfTheWay => {}
-            Standing::Stopping => stopping.push(pod),
-            Standing::Held(by) => held.push(format!("{pod} ({})", ibmcloud_provider::text::printable(&by, 120))),
+    for (pod, state) in pods {
+        match state.map_err(|error| error.cannot(format_args!("evict pod {pod}")))? {
+            PodState::Cleared => {}
+            PodState::Stopping => stopping.push(pod),
+            PodState::Held(by) => held.push(format!("{pod} ({})", ibmcloud_provider::text::printable(&by, 120))),
         }
     }
     Ok(match (held.is_empty(), stopping.is_empty()) {
@@ -187,11 +187,7 @@ fn progress(pods: BTreeMap<String, Result<Standing, ApiError>>) -> Result<Drain,
 }
 
 fn some_of(pods: &[String]) -> String {
-    match pods.split_at_checked(NAMES_SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("pods {} and {} more", shown.join(", "), rest.len()),
-        _ if pods.len() == 1 => format!("pod {}", pods.concat()),
-        _ => format!("pods {}", pods.join(", ")),
-    }
+    format!("{} {}", if pods.len() == 1 { "pod" } else { "pods" }, first_few(pods))
 }
 
 #[cfg(test)]
@@ -200,7 +196,7 @@ mod tests {
 
     #[test]
     fn a_crowded_node_gives_a_short_message() {
-        let pods = (1..=7).rev().map(|n| (format!("a/{n}"), Ok(Standing::Stopping))).collect();
+        let pods = (1..=7).rev().map(|n| (format!("a/{n}"), Ok(PodState::Stopping))).collect();
         let expected = "waiting for pods a/1, a/2, a/3, a/4, a/5 and 2 more to stop";
         assert_eq!(progress(pods), Ok(Drain::Evicting(expected.into())));
     }

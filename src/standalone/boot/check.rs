@@ -1,4 +1,4 @@
-//! What tells that a guest has booted, where there is no Machine API to say so.
+//! The `--boot-check` flag.
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
@@ -9,7 +9,7 @@ use url::Url;
 
 /// The value of `--boot-check`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum BootCheck {
+pub(crate) enum BootCheck {
     /// A VSI that has run counts as joined.
     #[default]
     None,
@@ -23,7 +23,7 @@ pub enum BootCheck {
 
 impl BootCheck {
     /// What the engine is to count as joined.
-    pub fn joining(&self) -> Joining {
+    pub(crate) fn joining(&self) -> Joining {
         match self {
             Self::None => Joining::Unwatched,
             Self::Tcp(_) | Self::Http(_) => Joining::Probe,

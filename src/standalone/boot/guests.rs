@@ -18,15 +18,19 @@ use crate::standalone::preflight::{Permits, cluster_mismatch};
 const PEERS: usize = 3;
 pub(crate) const NODES_NEED_A_CLUSTER: &str = "--boot-check nodes needs --kubeconfig";
 
-/// The boot check and the Nodes, for a command that looks once.
-pub struct Guests {
+/// The boot check and the Nodes, for a command that reads them once.
+pub(crate) struct Guests {
     boot_check: BootCheck,
     prober: Option<Prober>,
     nodes: Option<Nodes>,
 }
 
 impl Guests {
-    pub fn new(boot_check: &BootCheck, cluster: Option<&Cluster>, clock: Arc<dyn Clock>) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        boot_check: &BootCheck,
+        cluster: Option<&Cluster>,
+        clock: Arc<dyn Clock>,
+    ) -> anyhow::Result<Self> {
         let unused_queue = Arc::new(WorkQueue::new(clock.clone()));
         Ok(Self {
             boot_check: boot_check.clone(),
@@ -36,18 +40,22 @@ impl Guests {
     }
 
     /// Fails where the loop would refuse to start with this cluster.
-    pub async fn check(&self) -> anyhow::Result<()> {
+    pub(crate) async fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.boot_check != BootCheck::Nodes || self.nodes.is_some(), NODES_NEED_A_CLUSTER);
         check_nodes(self.nodes.as_ref(), &self.boot_check).await
     }
 
     /// Why the loop would refuse to run `fleet` with this cluster, or with none.
-    pub fn cluster_mismatch(&self, fleet: &Fleet, permits: Permits) -> Option<String> {
+    pub(crate) fn cluster_mismatch(&self, fleet: &Fleet, permits: Permits) -> Option<String> {
         cluster_mismatch(fleet, self.nodes.as_ref(), permits.accept_endpoints)
     }
 
-    /// What can be seen of a guest. A probe is always waited for, as there is no later look to bring its result.
-    pub async fn guest_evidence(&self, fleet: &Fleet, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+    /// What can be seen of a guest. A probe is always waited for, as there is no later pass to pick up its result.
+    pub(crate) async fn guest_evidence(
+        &self,
+        fleet: &Fleet,
+        query: &GuestQuery<'_>,
+    ) -> Result<GuestEvidence, HostError> {
         let mut evidence = match &self.nodes {
             Some(nodes) => nodes.guest_evidence(query).await?,
             None => GuestEvidence::default(),

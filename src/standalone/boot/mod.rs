@@ -6,9 +6,9 @@ mod node_source;
 mod prober;
 mod watch;
 
-pub use check::BootCheck;
-pub use guests::Guests;
+pub(crate) use check::BootCheck;
+pub(crate) use guests::Guests;
 pub(super) use guests::{NODES_NEED_A_CLUSTER, check_nodes, peers};
-pub use node_source::NodeSource;
+pub(crate) use node_source::NodeSource;
 pub(super) use prober::{Guest, Prober};
-pub use watch::{BootWatch, settings_from};
+pub(crate) use watch::{BootWatch, settings_from};

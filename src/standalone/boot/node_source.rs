@@ -5,9 +5,8 @@ use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError};
 
 use crate::cluster::Nodes;
 
-/// A source of Nodes and certificate requests.
 #[async_trait]
-pub trait NodeSource: Send + Sync {
+pub(crate) trait NodeSource: Send + Sync {
     /// What can be seen of a guest. An error means that the source does not answer.
     async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError>;
 }

@@ -37,7 +37,6 @@ enum Method {
     Http(reqwest::Client, String),
 }
 
-/// A guest to probe.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Guest {
     key: MachineKey,
@@ -70,7 +69,7 @@ struct Shared {
 pub(crate) struct Prober {
     shared: Arc<Shared>,
     waiting: Semaphore,
-    /// When each group of witnesses last failed, by the address of its first.
+    /// When each group of peers last failed, by the address of its first.
     failed_peers: Mutex<HashMap<IpAddr, Instant>>,
     tasks: Mutex<JoinSet<()>>,
 }

@@ -12,7 +12,7 @@ use crate::standalone::fleet::{Fleet, StoredWatch};
 /// A boot check, and the flags that say what follows when it fails. They are remembered together, as the check alone
 /// would replace a VSI that a forgotten `--replacement disabled` keeps.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct BootWatch {
+pub(crate) struct BootWatch {
     pub check: BootCheck,
     /// The settings that were given as flags, by name.
     pub flags: BTreeMap<String, String>,
@@ -21,7 +21,11 @@ pub struct BootWatch {
 impl BootWatch {
     /// What the command line names, or else what `fleet` remembers, with `flags` on top. A remembered flag that keeps
     /// VSIs stays until it is given another value.
-    pub fn choose(named: Option<BootCheck>, flags: BTreeMap<String, String>, fleet: &Fleet) -> anyhow::Result<Self> {
+    pub(crate) fn choose(
+        named: Option<BootCheck>,
+        flags: BTreeMap<String, String>,
+        fleet: &Fleet,
+    ) -> anyhow::Result<Self> {
         match (named, &fleet.boot_watch) {
             (Some(check), Some(earlier)) if check != BootCheck::None => {
                 let protects = |flag: &(String, String)| {
@@ -51,12 +55,12 @@ impl BootWatch {
     }
 
     /// The defaults, changed by the flags.
-    pub fn settings(&self) -> anyhow::Result<Settings> {
+    pub(crate) fn settings(&self) -> anyhow::Result<Settings> {
         settings_from(&self.flags)
     }
 
     /// What the user may not expect of it. `is_named` if its check is on the command line, beside `given`.
-    pub fn note(&self, is_named: bool, given: &BTreeMap<String, String>) -> Option<String> {
+    pub(crate) fn note(&self, is_named: bool, given: &BTreeMap<String, String>) -> Option<String> {
         match self.check {
             BootCheck::None => {
                 Some("boots are not watched: without --boot-check, a VSI that has run counts as joined".into())
@@ -69,7 +73,7 @@ impl BootWatch {
         }
     }
 
-    pub fn stored(&self) -> StoredWatch {
+    pub(crate) fn stored(&self) -> StoredWatch {
         let check = self.check.to_string();
         let redacted = matches!(&self.check, BootCheck::Http(url) if *url != check);
         StoredWatch { check, redacted, flags: self.flags.clone() }
@@ -85,7 +89,7 @@ impl fmt::Display for BootWatch {
 }
 
 /// The default settings, changed by `flags`.
-pub fn settings_from(flags: &BTreeMap<String, String>) -> anyhow::Result<Settings> {
+pub(crate) fn settings_from(flags: &BTreeMap<String, String>) -> anyhow::Result<Settings> {
     let mut settings = Settings::default();
     for (name, value) in flags {
         settings.set(name, value).map_err(|problem| anyhow!(problem.message)).with_context(|| format!("--{name}"))?;

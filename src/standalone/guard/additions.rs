@@ -7,12 +7,13 @@ use ibmcloud_provider::machine::{Machine, MachineSet, ProviderSpec};
 
 use super::capacity::{Capacity, Present};
 use super::untracked_instances::{ByOwner, Owners};
-use super::{Credential, FailedCheck, Findings, Guard, Scope, credential, first_few};
+use super::{Credential, FailedCheck, Findings, Guard, Scope, credential};
 use crate::manifests::Kind;
+use crate::output::first_few;
 use crate::standalone::fleet::{Fleet, Subject};
 use crate::standalone::plan::{Action, Change, import};
 
-/// Whose namesakes are looked for in one VPC.
+/// The objects whose untracked VSIs are looked for in one VPC.
 struct Search {
     spec: ProviderSpec,
     subjects: BTreeSet<Subject>,

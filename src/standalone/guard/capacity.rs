@@ -49,17 +49,17 @@ pub(super) struct Capacity {
 impl Capacity {
     pub(super) const NEW_MACHINE: Self = Self { wanted: 1, stored: 0, vacant: Vec::new() };
 
-    /// No member gives way without `present`.
+    /// No member is displaced without `present`.
     pub(super) fn in_set(set: &MachineSet, members: &[&Machine], present: Option<&Present>) -> Self {
         let mut vacant = members.to_vec();
         vacant.retain(|machine| present.is_some_and(|present| present.lacks(machine, set)));
-        // One that has never had a VSI can still get one, so it is the last to give way.
+        // One that has never had a VSI can still get one, so it is displaced last.
         vacant.sort_by_cached_key(|machine| has_no_vsi(machine));
         let wanted = set.spec.replicas.unwrap_or(1) as usize;
         Self { wanted, stored: members.len(), vacant: vacant.into_iter().map(Machine::key).collect() }
     }
 
-    /// The Machines that give way to `count` VSIs, or else how many replicas are lacking.
+    /// The Machines that `count` VSIs displace, or else how many replicas are lacking.
     pub(super) fn fit(mut self, count: usize) -> Result<Vec<MachineKey>, usize> {
         let excess = if count == 0 { 0 } else { (self.stored + count).saturating_sub(self.wanted) };
         if excess > self.vacant.len() {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use ibmcloud_provider::cloud::{CloudError, ErrorKind, InstanceStatus};
 use ibmcloud_provider::machine::{Machine, MachineKey};
 
-use super::{Credential, FailedCheck, Findings, Guard, credential, first_few};
+use super::{Credential, FailedCheck, Findings, Guard, credential};
+use crate::output::first_few;
 use crate::standalone::fleet::{Fleet, Subject};
 use crate::standalone::plan::replicas::{is_believed_running, may_have_a_successor};
 use crate::standalone::plan::{Action, Change};

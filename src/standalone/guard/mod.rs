@@ -18,19 +18,19 @@ use crate::standalone::plan::{Change, credentials};
 
 /// Read access to the cloud under the manifests' credentials.
 #[derive(Clone, Copy)]
-pub struct Guard<'a> {
+pub(crate) struct Guard<'a> {
     pub connector: &'a dyn Connector,
     pub manifests: &'a Manifests,
     /// The key for Machines whose credentials Secret is not among the manifests.
     pub api_key: Option<&'a SecretString>,
 }
 
-/// What the cloud said.
+/// The results of the guard's checks.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub(crate) struct Findings {
     /// What may be added, each with the names of the VSIs that it takes over, and what may be deleted.
     pub cleared: BTreeMap<Subject, Vec<String>>,
-    /// The Machines without a VSI that give way to those that are taken over. They are forgotten and not deleted, so
+    /// The Machines without a VSI that are displaced by adopted ones. They are forgotten and not deleted, so
     /// that a listing which missed a VSI cannot cost it.
     pub displaced: Vec<MachineKey>,
     /// Why a person has to decide.
@@ -41,19 +41,19 @@ pub struct Findings {
     pub outdated: BTreeSet<MachineKey>,
 }
 
-/// Whose namesakes are looked for.
+/// The objects whose untracked VSIs are looked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub(crate) enum Scope {
     Additions,
     /// Also those of the sets that do not grow, as a state from an old backup may lack some of their VSIs. It is for
-    /// the start, when no pass can be creating a VSI, and so only here do Machines without one give way.
+    /// the start, when no pass can be creating a VSI, and so only here are Machines without one displaced.
     AllSets,
 }
 
-/// A question that the cloud did not answer.
+/// A check that the cloud did not answer.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{task}: {error}")]
-pub struct FailedCheck {
+pub(crate) struct FailedCheck {
     /// What cannot be done without the answer.
     pub task: String,
     pub error: CloudError,
@@ -76,7 +76,7 @@ impl Guard<'_> {
     }
 
     /// Checks that each key works, and belongs to the account that the fleet's VSIs are in.
-    pub async fn accounts(&self, fleet: &Fleet) -> Findings {
+    pub(crate) async fn accounts(&self, fleet: &Fleet) -> Findings {
         let renamed = credentials::renamed(self.manifests, fleet);
         let mut accounts = BTreeMap::<Credential, BTreeMap<&str, &str>>::new();
         for (key, machine) in &fleet.machines {
@@ -104,8 +104,15 @@ impl Guard<'_> {
         findings
     }
 
-    /// Adds its word on `changes` to `findings`. No answer clears nothing, and one objection holds everything back.
-    pub async fn clear(&self, fleet: &Fleet, changes: &[Change], adopt: bool, scope: Scope, findings: &mut Findings) {
+    /// Checks `changes`, and adds to `findings`. A failed check clears nothing, and one conflict holds everything back.
+    pub(crate) async fn clear(
+        &self,
+        fleet: &Fleet,
+        changes: &[Change],
+        adopt: bool,
+        scope: Scope,
+        findings: &mut Findings,
+    ) {
         if findings.conflicts.is_empty() {
             self.untracked_instances(fleet, changes, adopt, scope, findings).await;
             self.scale_downs(fleet, changes, findings).await;
@@ -116,11 +123,4 @@ impl Guard<'_> {
             findings.displaced.clear();
         }
     }
-}
-
-/// The first few of `items`, and how many more there are.
-pub(super) fn first_few(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
-    let mut items = items.into_iter();
-    let first = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if items.len() == 0 { first } else { format!("{first} and {} more", items.len()) }
 }

@@ -13,7 +13,7 @@ use crate::standalone::plan::{Action, Change};
 /// The names of VSIs, by the kind and name of what they are named for.
 pub(super) type ByOwner<'a> = BTreeMap<(Kind, &'a str), Vec<String>>;
 
-/// Tells whose a VSI is.
+/// Finds the owner of a VSI by its name or id.
 pub(super) struct Owners<'a> {
     /// A Machine is stored before its create is sent, and until its VSI is gone, so its name covers both.
     stored: HashSet<&'a str>,

@@ -2,21 +2,20 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-/// What a loop is doing.
 #[derive(Debug, Default)]
-pub struct Activity {
+pub(crate) struct Activity {
     passes: AtomicUsize,
     rounds: AtomicU64,
 }
 
 impl Activity {
     /// Whether a pass is under way.
-    pub fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.passes.load(Ordering::Relaxed) > 0
     }
 
     /// How often the files and the fleet have been compared, with no edit still waiting to count.
-    pub fn rounds(&self) -> u64 {
+    pub(crate) fn rounds(&self) -> u64 {
         self.rounds.load(Ordering::Relaxed)
     }
 

@@ -19,10 +19,10 @@ use super::state::Store;
 use crate::cluster::Nodes;
 use crate::manifests::Manifests;
 
-pub use activity::Activity;
+pub(crate) use activity::Activity;
 pub(super) use passes::Passes;
 pub(super) use report::NewMessages;
-pub use report::{Report, Reporter};
+pub(crate) use report::{Report, Reporter};
 
 pub(super) struct StandaloneHost {
     pub store: Arc<Store>,
@@ -112,8 +112,8 @@ impl Host for StandaloneHost {
         self.store.record(move |edit| edit.keep_evidence(&evidence)).await
     }
 
+    /// It is not reported, because the write that caused it has been.
     fn record_event(&self, machine: &Machine, event: Event) {
-        (self.reporter)(Report::Event(machine, &event));
         let key = machine.key();
         drop(self.store.record(move |edit| edit.add_event(&key, event)));
     }

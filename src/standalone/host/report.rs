@@ -1,41 +1,40 @@
-//! What the loop tells whoever runs it.
+//! The loop's reports to its caller.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use ibmcloud_provider::lifecycle::{Event, without_traces};
+use ibmcloud_provider::lifecycle::without_traces;
 use ibmcloud_provider::machine::Machine;
 
 use crate::standalone::plan::Change;
 
-/// Hears of all that the loop does. It must not block. Text from outside has not been made printable.
-pub type Reporter = Arc<dyn Fn(Report<'_>) + Send + Sync>;
+/// Receives every report. It must not block. Text from outside has not been made printable.
+pub(crate) type Reporter = Arc<dyn Fn(Report<'_>) + Send + Sync>;
 
-/// One thing that the loop has to tell.
 #[derive(Debug, Clone, Copy)]
-pub enum Report<'a> {
-    /// A change was made for the manifests' sake.
+pub(crate) enum Report<'a> {
+    /// A change was made to match the manifests.
     Change(&'a Change),
     /// A Machine was added or written, or is there at the start. Most writes change nothing that a person would notice.
-    Stored { before: Option<&'a Machine>, after: &'a Machine },
-    /// A Machine is gone.
+    Stored {
+        before: Option<&'a Machine>,
+        after: &'a Machine,
+    },
     Removed(&'a Machine),
-    /// A pass recorded an event.
-    Event(&'a Machine, &'a Event),
     /// Something that the user should know.
     Note(&'a str),
-    /// Something is amiss, and the loop goes on.
+    /// Something is wrong, and the loop goes on.
     Warning(&'a str),
     /// A warning about the manifests, with its place and severity in the text.
     Diagnostic(&'a str),
 }
 
-/// Messages that hold for a while. Each is told once, when it begins to hold.
+/// Reports a message that persists over several rounds only once.
 #[derive(Debug, Default)]
 pub(crate) struct NewMessages(HashSet<String>);
 
 impl NewMessages {
-    /// Makes `messages` the ones that hold, and tells the new ones.
+    /// Replaces the current messages, and sends those that are new.
     pub(crate) fn update<'a>(&mut self, messages: impl IntoIterator<Item = &'a String>, send: impl Fn(&str)) {
         let old = std::mem::take(&mut self.0);
         for message in messages {

@@ -10,8 +10,8 @@ use crate::standalone::fleet::{Fleet, Subject};
 use crate::standalone::plan::{Action, Change, import, replicas};
 use crate::standalone::state::{Edit, Fault};
 
-/// Those of `changes` that may be made. `cleared` is the guard's word on additions and deletions.
-pub fn permitted(mut changes: Vec<Change>, cleared: &BTreeMap<Subject, Vec<String>>) -> Vec<Change> {
+/// Those of `changes` that may be made. `cleared` has the additions and deletions that the guard allows.
+pub(crate) fn permitted(mut changes: Vec<Change>, cleared: &BTreeMap<Subject, Vec<String>>) -> Vec<Change> {
     changes.retain(|change| match (&change.action, cleared.get(&change.subject)) {
         (Action::Grow(count), Some(adopted)) => adopted.len() <= *count,
         (action, clearance) => !action.is_guarded() || clearance.is_some(),

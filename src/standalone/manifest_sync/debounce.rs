@@ -1,17 +1,17 @@
-//! Tells when the files have stopped changing. One that is half written can be valid, and say `replicas: 1` for 10.
+//! Detects when the files have stopped changing. One that is half written can be valid, and say `replicas: 1` for 10.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// How long an edit must stand before it counts. It is real time on any clock, because editors run on real time.
+/// How long an edit must be unchanged before it counts. It is real time on any clock, because editors run on real time.
 pub(crate) const QUIET: Duration = Duration::from_secs(2);
 
 /// Follows a fingerprint.
 #[derive(Debug)]
 pub(crate) struct Debounce<T> {
     seen: T,
-    /// Since when `seen` has stood, until that is long enough.
+    /// When `seen` last changed. None once it has settled.
     since: Option<Instant>,
 }
 
@@ -21,14 +21,13 @@ impl<T: PartialEq> Debounce<T> {
         Self { seen, since: None }
     }
 
-    /// Takes a new look.
     pub(crate) fn see(&mut self, value: T, now: Instant) {
         if value != self.seen {
             (self.seen, self.since) = (value, Some(now));
         }
     }
 
-    /// Takes a new look. True once for each value that has stood for [`QUIET`].
+    /// True once for each value that has been unchanged for [`QUIET`].
     pub(crate) fn has_settled_on(&mut self, value: T, now: Instant) -> bool {
         self.see(value, now);
         self.since.take_if(|since| now.duration_since(*since) >= QUIET).is_some()

@@ -1,4 +1,4 @@
-//! Makes an edit wait if it would delete a Machine that has joined, or unguard a VSI, so that a slip can be undone.
+//! Makes an edit wait if it would delete a Machine that has joined, or unprotect a VSI, so that a mistake can be undone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -7,8 +7,8 @@ use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Settings, Verdict};
 use tokio::time::Instant;
 
 use crate::manifests::Kind;
+use crate::output::first_few;
 use crate::standalone::fleet::{Fleet, set_of};
-use crate::standalone::guard::first_few;
 use crate::standalone::plan::{Action, Change, Plan};
 
 /// Long enough to see the warning and undo the edit, and for a checkout or a sync to finish.
@@ -86,7 +86,7 @@ impl Losses {
         Self { joined, others, ..Self::default() }
     }
 
-    /// Those that are worth a wait.
+    /// The losses for which an edit waits.
     pub(crate) fn needing_delay(&self) -> BTreeSet<MachineKey> {
         &self.joined | &self.unprotected
     }
@@ -113,7 +113,7 @@ pub(crate) enum Decision {
     Wait(Duration),
 }
 
-/// The wait of one edit after another. It is real time on any clock, because people run on real time.
+/// The current edit's wait. It uses real time on any clock, because it is for a person to react in.
 #[derive(Debug)]
 pub(crate) struct DeleteDelay {
     pub length: Duration,

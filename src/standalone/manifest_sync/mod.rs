@@ -25,7 +25,7 @@ use super::preflight::{Permits, preflight};
 use super::state::Edit;
 use crate::manifests::{Fingerprint, Manifests, Sources};
 
-pub use apply::permitted;
+pub(crate) use apply::permitted;
 
 /// How soon the cloud is asked again after it gave no answer, or one that holds a change back.
 const RETRY: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub(super) struct SyncConfig {
     pub connector: Arc<dyn Connector>,
 }
 
-/// What stands between the fleet and the manifests.
+/// What keeps the fleet from matching the manifests.
 #[derive(Debug, Default)]
 pub(super) struct Obstacles {
     /// Why the files as they are now are not used.
@@ -62,7 +62,7 @@ pub(super) struct ManifestSync<'a> {
     config: SyncConfig,
     host: &'a StandaloneHost,
     files: Debounce<Fingerprint>,
-    /// An edit that is refused or delayed, and when to weigh it again: the cause can end without another edit.
+    /// An edit that is refused or delayed, and when to evaluate it again: the cause can end without another edit.
     pending: Option<(Manifests, Instant)>,
     delay: DeleteDelay,
     /// The Machines that the last edit was known to delete. `None` under the manifests that the loop started with.
@@ -72,7 +72,7 @@ pub(super) struct ManifestSync<'a> {
     /// The keys have been seen to work since the manifests last changed.
     keys_work: bool,
     ask_again: Instant,
-    /// The first round looks further than the others.
+    /// The first round checks every set, and later ones only additions.
     scope: Scope,
     /// The last round found nothing to change.
     is_done: bool,
@@ -115,10 +115,10 @@ impl<'a> ManifestSync<'a> {
             notes: NewMessages::default(),
             warnings: NewMessages::default(),
         };
-        // Whoever starts a loop has the files in view, so nothing waits for the delete delay.
+        // The user has just chosen these files, so the delete delay does not apply.
         let keys_work = sync.check(&manifests).await.map_err(|refusal| anyhow!(refusal))?;
         sync.put_in_force(manifests, keys_work).await.map_err(|refusal| anyhow!(refusal))?;
-        // The flag speaks of the manifests that the user had in view, not of a file that goes missing next month.
+        // The flag covers only the manifests at the start, not a file that goes missing later.
         sync.config.permits.accept_endpoints = false;
         Ok(sync)
     }
@@ -191,7 +191,7 @@ impl<'a> ManifestSync<'a> {
         let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
         let (prune, report) = (self.config.permits.prune, &*self.host.reporter);
         let planned = plan(&manifests, &fleet, prune);
-        // What goes is chosen by status, so no Machine with a VSI may be owed a pass.
+        // Deletions are chosen by status, so no Machine with a VSI may have a pass pending.
         let may_delete = passes.know_each_vsi() && self.may_delete(&planned, &fleet);
         let Plan { mut changes, notes, .. } = planned;
         self.notes.update(&notes, |text| report(Report::Note(text)));
@@ -204,7 +204,7 @@ impl<'a> ManifestSync<'a> {
             passes.wake_all(|machine| found.outdated.contains(&machine.key()));
         }
         let has_conflicts = !self.obstacles.conflicts.is_empty();
-        // The flag speaks of the VSIs that the user had in view, not of a second operator's next month.
+        // The flag covers only the VSIs at the start, not those that another operator creates later.
         self.config.permits.adopt &= changes.iter().any(|change| change.action.adds());
         // Manifests that keep the loop from starting may be the wrong ones, and must leave no trace.
         if (changes.is_empty() && found.displaced.is_empty()) || (has_conflicts && scope == Scope::AllSets) {

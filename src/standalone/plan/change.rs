@@ -8,7 +8,7 @@ use crate::standalone::fleet::Subject;
 
 /// One change to the stored fleet. What it means for a VSI is the engine's to decide.
 #[derive(Debug, Clone)]
-pub struct Change {
+pub(crate) struct Change {
     pub subject: Subject,
     pub action: Action,
     pub why: Why,
@@ -16,7 +16,7 @@ pub struct Change {
 
 /// The reason for a change, as a clause.
 #[derive(Debug, Clone)]
-pub struct Why {
+pub(crate) struct Why {
     /// The object whose name begins the clause.
     pub about: Option<Subject>,
     pub text: String,
@@ -28,7 +28,7 @@ impl Why {
     }
 
     /// As a sentence. An object's name keeps its case.
-    pub fn sentence(&self) -> String {
+    pub(crate) fn sentence(&self) -> String {
         match self.text.split_at_checked(1).filter(|_| self.about.is_none()) {
             Some((first, rest)) => format!("{}{rest}.", first.to_uppercase()),
             None => format!("{self}."),
@@ -51,10 +51,10 @@ impl fmt::Display for Why {
 
 /// What happens to a change's subject.
 #[derive(Debug, Clone)]
-pub enum Action {
+pub(crate) enum Action {
     AddMachine(Box<Machine>),
     UpdateMachine(Box<Machine>),
-    /// An update that points a Machine without a VSI at another VPC, where it would adopt a namesake.
+    /// An update that points a Machine without a VSI at another VPC, where it would adopt any VSI of its name.
     MoveMachine(Box<Machine>),
     AddSet(Box<MachineSet>),
     UpdateSet(Box<MachineSet>),
@@ -71,8 +71,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// What the action does, as a verb.
-    pub fn verb(&self) -> &'static str {
+    pub(crate) fn verb(&self) -> &'static str {
         match self {
             Self::AddMachine(_) | Self::AddSet(_) => "create",
             Self::UpdateMachine(_) | Self::MoveMachine(_) | Self::UpdateSet(_) => "update",
@@ -83,7 +82,7 @@ impl Action {
     }
 
     /// Whether it could double a fleet, and so must pass the guard first.
-    pub fn adds(&self) -> bool {
+    pub(crate) fn adds(&self) -> bool {
         matches!(self, Self::AddMachine(_) | Self::MoveMachine(_) | Self::AddSet(_) | Self::Grow(_))
     }
 
@@ -91,7 +90,7 @@ impl Action {
         self.adds() || self.deletes()
     }
 
-    pub fn deletes(&self) -> bool {
+    pub(crate) fn deletes(&self) -> bool {
         matches!(self, Self::Retire | Self::Prune)
     }
 }

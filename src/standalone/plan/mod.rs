@@ -8,6 +8,6 @@ mod projection;
 mod pruning;
 pub(super) mod replicas;
 
-pub use change::{Action, Change, Why};
-pub use planner::{Plan, plan, plan_displacing};
-pub use projection::ProjectedFleet;
+pub(crate) use change::{Action, Change, Why};
+pub(crate) use planner::{Plan, plan, plan_displacing};
+pub(crate) use projection::ProjectedFleet;

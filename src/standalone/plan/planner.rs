@@ -12,7 +12,7 @@ use crate::standalone::fleet::{Fleet, Subject, differs_from_template, has_no_vsi
 
 /// The changes that make the fleet what the manifests say, in the order in which they are made.
 #[derive(Debug, Clone, Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub changes: Vec<Change>,
     /// What `--prune` deletes once all that the manifests ask for exists and has joined.
     pub deferred: Vec<Change>,
@@ -21,7 +21,7 @@ pub struct Plan {
 }
 
 /// The same as [`plan`], once the `displaced` Machines have left the fleet.
-pub fn plan_displacing(manifests: &Manifests, fleet: &Fleet, prune: bool, displaced: &[MachineKey]) -> Plan {
+pub(crate) fn plan_displacing(manifests: &Manifests, fleet: &Fleet, prune: bool, displaced: &[MachineKey]) -> Plan {
     let (mut rest, why) = (fleet.clone(), "it has no VSI of its own, and makes room for one that is adopted");
     let gone = displaced.iter().filter(|key| rest.machines.remove(key).is_some());
     let changes: Vec<_> = gone
@@ -32,7 +32,7 @@ pub fn plan_displacing(manifests: &Manifests, fleet: &Fleet, prune: bool, displa
 }
 
 /// What `manifests` mean for `fleet`, given that they have passed the preflight.
-pub fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
+pub(crate) fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
     let sets = manifests.sets.iter().map(|set| Subject::set(set.metadata.key()));
     let listed = sets.chain(manifests.machines.iter().map(|machine| Subject::machine(machine.key()))).collect();
     let mut planner = Planner { fleet, listed, plan: Plan::default() };
@@ -104,7 +104,7 @@ impl Planner<'_> {
         }
         let retired: BTreeSet<&str> = surplus.iter().map(|(machine, _)| machine.name()).collect();
         for machine in members.iter().filter(|machine| !retired.contains(machine.name())) {
-            // Otherwise a slip in the template would leave Machines that can never be built, and count as replicas.
+            // Otherwise a mistake in the template would leave Machines that can never be built, and count as replicas.
             if machine.waiting_for().is_some() && has_no_vsi(machine) && differs_from_template(machine, &set) {
                 let mut updated = (*machine).clone();
                 updated.spec.provider_spec = set.spec.template.spec.provider_spec.clone();

@@ -14,7 +14,7 @@ use crate::standalone::fleet::{Fleet, Subject};
 
 /// A fleet after a plan's changes.
 #[derive(Debug)]
-pub struct ProjectedFleet {
+pub(crate) struct ProjectedFleet {
     pub fleet: Fleet,
     /// Each Machine that would be added, changed or deleted.
     pub edits: BTreeMap<MachineKey, PlannedEdit>,
@@ -22,7 +22,7 @@ pub struct ProjectedFleet {
 
 /// Why a Machine of a [`ProjectedFleet`] is not as it is stored.
 #[derive(Debug)]
-pub struct PlannedEdit {
+pub(crate) struct PlannedEdit {
     pub why: Why,
     /// How many Machines it stands for: a set's new ones are alike, and get their names only when they are added.
     pub count: usize,
@@ -30,7 +30,7 @@ pub struct PlannedEdit {
 
 impl ProjectedFleet {
     /// Makes `changes` to a copy of `fleet`. `adopted` has the names of the VSIs that each addition takes over.
-    pub fn of(fleet: &Fleet, changes: &[Change], adopted: &BTreeMap<Subject, Vec<String>>, now: Time) -> Self {
+    pub(crate) fn of(fleet: &Fleet, changes: &[Change], adopted: &BTreeMap<Subject, Vec<String>>, now: Time) -> Self {
         let (mut this, now) = (Self { fleet: fleet.clone(), edits: BTreeMap::new() }, now.trunc_subsecs(0));
         for Change { subject, action, why } in changes {
             let key = &subject.key;

@@ -1,4 +1,4 @@
-//! When `--prune` may delete. A set that is renamed with a slip must not lose its old Machines and get no new ones.
+//! When `--prune` may delete. A set that is renamed with a typo must not lose its old Machines and get no new ones.
 
 use std::collections::BTreeSet;
 

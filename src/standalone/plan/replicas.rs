@@ -75,7 +75,7 @@ impl DeleteRank {
     }
 }
 
-/// The Machines that are too many for `set`, each with the reason for its turn. `marked` are the user's first choice.
+/// The Machines that are too many for `set`, each with the reason why it was chosen. `marked` are the user's first choice.
 pub(crate) fn surplus<'a>(
     set: &MachineSet,
     members: &[&'a Machine],

@@ -5,7 +5,7 @@ use ibmcloud_provider::cloud::Endpoints;
 use crate::cluster::Nodes;
 use crate::standalone::fleet::{Fleet, named_endpoints};
 
-/// Why `fleet` may not be run against `wanted` without the user's word.
+/// Why `fleet` may not be run against `wanted` without `--accept-endpoints`.
 ///
 /// A lost override would send the key to IBM's public endpoint. Another VPC endpoint may not know the fleet's VSIs.
 pub(crate) fn endpoint_mismatch(fleet: &Fleet, wanted: &Endpoints) -> Option<String> {
@@ -25,7 +25,7 @@ pub(crate) fn endpoint_mismatch(fleet: &Fleet, wanted: &Endpoints) -> Option<Str
     })
 }
 
-/// Why `fleet` may not be run with the cluster of `nodes`, or with none, without the user's word.
+/// Why `fleet` may not be run with the cluster of `nodes`, or with none, without `--accept-endpoints`.
 ///
 /// In another cluster every Node is absent, so live nodes would go undrained and healthy guests would look stuck.
 pub(crate) fn cluster_mismatch(fleet: &Fleet, nodes: Option<&Nodes>, is_accepted: bool) -> Option<String> {

@@ -10,7 +10,7 @@ use crate::standalone::fleet::{Fleet, Subject};
 
 /// What the user has allowed.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Permits {
+pub(crate) struct Permits {
     /// Delete what the manifests no longer hold.
     pub prune: bool,
     /// Take over VSIs that the state does not know.
@@ -20,7 +20,7 @@ pub struct Permits {
 }
 
 /// Why `manifests` may not be applied to `fleet`.
-pub fn preflight(manifests: &Manifests, fleet: &Fleet, permits: Permits) -> Vec<String> {
+pub(crate) fn preflight(manifests: &Manifests, fleet: &Fleet, permits: Permits) -> Vec<String> {
     let sets = manifests.sets.iter().map(|set| (Kind::MachineSet, &set.metadata));
     let machines = manifests.machines.iter().map(|machine| (Kind::Machine, &machine.metadata));
     let listed: Vec<(Subject, &Metadata)> =

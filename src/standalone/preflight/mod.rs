@@ -4,4 +4,4 @@ mod endpoints;
 mod manifests;
 
 pub(super) use endpoints::cluster_mismatch;
-pub use manifests::{Permits, preflight};
+pub(crate) use manifests::{Permits, preflight};

@@ -12,13 +12,13 @@ use crate::standalone::fleet::{Fleet, Subject, set_of};
 
 /// A request to delete, as it applies to one fleet.
 #[derive(Debug)]
-pub struct Deletion {
+pub(crate) struct Deletion {
     pub targets: Vec<Target>,
 }
 
 /// One object that was named.
 #[derive(Debug)]
-pub struct Target {
+pub(crate) struct Target {
     pub subject: Subject,
     /// False if it was deleted already.
     pub exists: bool,
@@ -29,7 +29,7 @@ pub struct Target {
 
 /// What follows a deletion.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum FollowUp {
+pub(crate) enum FollowUp {
     ReplacedBy(Subject),
     /// It is a Machine whose set goes too.
     Nothing,
@@ -38,7 +38,7 @@ pub enum FollowUp {
 }
 
 impl Deletion {
-    pub fn of(fleet: &Fleet, subjects: &[Subject], rebuild: bool) -> Self {
+    pub(crate) fn of(fleet: &Fleet, subjects: &[Subject], rebuild: bool) -> Self {
         let target = |subject: &Subject| {
             let machines: Vec<_> = match subject.kind {
                 Kind::Machine => fleet.machines.get(&subject.key).into_iter().cloned().collect(),
@@ -60,7 +60,7 @@ impl Deletion {
     }
 
     /// Each Machine that goes, once, with a target that takes it.
-    pub fn machines(&self) -> impl Iterator<Item = (&Machine, &Subject)> {
+    pub(crate) fn machines(&self) -> impl Iterator<Item = (&Machine, &Subject)> {
         let all = self
             .targets
             .iter()
@@ -69,12 +69,12 @@ impl Deletion {
     }
 
     /// Whether it takes no Machine that `shown` did not. A name can have been used again.
-    pub fn is_within(&self, shown: &Self) -> bool {
+    pub(crate) fn is_within(&self, shown: &Self) -> bool {
         let shown: BTreeMap<_, _> = shown.machines().map(|(it, _)| (it.key(), &it.metadata.uid)).collect();
         self.machines().all(|(machine, _)| shown.get(&machine.key()) == Some(&&machine.metadata.uid))
     }
 
-    pub fn apply(&self, edit: &Edit, remove_hooks: bool) -> Result<(), Fault> {
+    pub(crate) fn apply(&self, edit: &Edit, remove_hooks: bool) -> Result<(), Fault> {
         for (machine, subject) in self.machines() {
             let mut machine = machine.clone();
             if remove_hooks {

@@ -13,7 +13,7 @@ use super::read;
 use crate::standalone::fleet::{Fleet, StoredWatch, Subject, named_endpoints, set_hold};
 
 /// A transaction that has the state to itself.
-pub struct Edit<'a> {
+pub(crate) struct Edit<'a> {
     connection: &'a Connection,
     /// In whole seconds, as Kubernetes and IBM Cloud give their times.
     pub(super) now: Time,
@@ -30,7 +30,7 @@ impl<'a> Edit<'a> {
     }
 
     /// The fleet as it is now. It shares with `earlier` the Machines that have not changed.
-    pub fn fleet_after(&self, earlier: &Fleet) -> Result<Fleet, Fault> {
+    pub(crate) fn fleet_after(&self, earlier: &Fleet) -> Result<Fleet, Fault> {
         read::fleet(self.connection, earlier)
     }
 
@@ -66,7 +66,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Asks for a Machine's deletion. It stays for as long as it has a finalizer.
-    pub fn delete_machine(&self, mut machine: Machine, why: &str) -> Result<(), Fault> {
+    pub(crate) fn delete_machine(&self, mut machine: Machine, why: &str) -> Result<(), Fault> {
         if !machine.is_deleting() {
             machine.metadata.deletion_timestamp = Some(self.now);
             self.note(&machine.key(), "DeletionRequested", why)?;
@@ -75,7 +75,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Sets or lifts a hold that the manifests cannot undo.
-    pub fn hold(&self, mut machine: Machine, until: Option<Time>) -> Result<(), Fault> {
+    pub(crate) fn hold(&self, mut machine: Machine, until: Option<Time>) -> Result<(), Fault> {
         let key = machine.key();
         match until {
             Some(until) => {
@@ -100,12 +100,12 @@ impl<'a> Edit<'a> {
     }
 
     /// Removes a set. Its Machines are deleted separately.
-    pub fn remove_set(&self, key: &MachineKey) -> Result<(), Fault> {
+    pub(crate) fn remove_set(&self, key: &MachineKey) -> Result<(), Fault> {
         self.execute("DELETE FROM sets WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])
     }
 
     /// Says whether `subject` stays deleted even though the manifests hold it.
-    pub fn keep_deleted(&self, subject: &Subject, keep: bool) -> Result<(), Fault> {
+    pub(crate) fn keep_deleted(&self, subject: &Subject, keep: bool) -> Result<(), Fault> {
         let statement = if keep {
             "INSERT OR IGNORE INTO deleted VALUES (?1, ?2, ?3)"
         } else {

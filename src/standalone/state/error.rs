@@ -15,7 +15,6 @@ pub struct StateError {
     pub fault: Fault,
 }
 
-/// What is wrong with a state.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     #[error("does not exist; `vsictl reconcile` makes it, and --state names another directory")]

@@ -35,7 +35,7 @@ impl State {
     }
 
     /// The namespaces in which a Machine called `name` has a history.
-    pub fn namespaces_of(&self, name: &str) -> Result<Vec<String>, StateError> {
+    pub(crate) fn namespaces_of(&self, name: &str) -> Result<Vec<String>, StateError> {
         let query = "SELECT DISTINCT json_quote(namespace) FROM events WHERE name = ?1 ORDER BY 1";
         self.objects(query, [name])
     }

@@ -19,8 +19,8 @@ use ibmcloud_provider::Time;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use url::Url;
 
-pub use deletion::{Deletion, FollowUp, Target};
-pub use edit::Edit;
+pub(crate) use deletion::{Deletion, FollowUp, Target};
+pub(crate) use edit::Edit;
 pub use error::{Fault, StateError};
 pub use history::PastEvent;
 pub(super) use store::{Store, StoreEvent};
@@ -34,7 +34,6 @@ const APPLICATION_ID: i64 = 0x7673_6963;
 const VERSION: i64 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How the database is opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Access {
     Write,
@@ -65,12 +64,12 @@ impl State {
     }
 
     /// Opens the state in `dir` for a change beside the loop.
-    pub fn open(dir: &Path) -> Result<Self, StateError> {
+    pub(crate) fn open(dir: &Path) -> Result<Self, StateError> {
         Self::connect(dir, Access::Write, None)
     }
 
     /// Opens the state in `dir` as its one loop, and makes it if there is none.
-    pub fn claim(dir: &Path) -> Result<Self, StateError> {
+    pub(crate) fn claim(dir: &Path) -> Result<Self, StateError> {
         let prepare = || {
             DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
             let lock = lock(dir)?;
@@ -99,18 +98,18 @@ impl State {
     }
 
     /// Whether a loop is running on this state.
-    pub fn has_loop(&self) -> bool {
+    pub(crate) fn has_loop(&self) -> bool {
         let lock = File::open(self.path.with_file_name(LOCK));
         lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// The fleet at one moment.
-    pub fn fleet(&self) -> Result<Fleet, StateError> {
+    pub(crate) fn fleet(&self) -> Result<Fleet, StateError> {
         self.fleet_after(&Fleet::default())
     }
 
     /// The fleet at one moment. It shares with `earlier` the Machines that have not changed.
-    pub fn fleet_after(&self, earlier: &Fleet) -> Result<Fleet, StateError> {
+    pub(crate) fn fleet_after(&self, earlier: &Fleet) -> Result<Fleet, StateError> {
         self.read(|connection| read::fleet(connection, earlier))
     }
 
@@ -131,7 +130,7 @@ impl State {
     }
 
     /// Makes all the changes of `work` or none. They are on disk when it returns.
-    pub fn edit<T>(&mut self, now: Time, work: impl FnOnce(&Edit) -> Result<T, Fault>) -> Result<T, StateError> {
+    pub(crate) fn edit<T>(&mut self, now: Time, work: impl FnOnce(&Edit) -> Result<T, Fault>) -> Result<T, StateError> {
         let edit = || {
             self.check_in_place()?;
             let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

@@ -23,7 +23,7 @@ use crate::standalone::fleet::Fleet;
 /// How soon a write by another process is noticed.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// What the store tells the loop, in the order in which it happened.
+/// What the store reports to the loop, in order.
 pub(crate) enum StoreEvent {
     /// A Machine was added, written or removed. `by_pass` is false if its pass has yet to see that.
     Machine { key: MachineKey, before: Option<Arc<Machine>>, after: Option<Arc<Machine>>, by_pass: bool },
