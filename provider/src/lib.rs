@@ -47,7 +47,7 @@ pub mod testkit;
 pub mod text;
 
 pub use actuator::{Actuator, Removal};
-pub use clock::{Clock, Monotonic, ScaledClock, SystemClock, Time, between, later, stamp};
+pub use clock::{Clock, Monotonic, SystemClock, Time, between, later, stamp};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -79,9 +79,8 @@ impl Args {
 
         let (mut cloud, mut metrics, mut _server) = (IbmCloud::new(clock.clone())?, None, None);
         if let Some(address) = &self.running.metrics_bind_address {
-            let counted = metrics.insert(Metrics::new(clock.clone())).clone();
-            _server = counted.serve(address).await?;
-            cloud = cloud.on_call(move |route, outcome| counted.cloud_call(route, outcome));
+            let metrics = metrics.insert(Metrics::new(clock.clone()));
+            (_server, cloud) = (metrics.serve(address).await?, metrics.count_calls(cloud));
         }
         watch.note(self.boot_check.is_some(), &self.settings.given()).into_iter().for_each(spooled::note);
         if cluster.is_none() {

@@ -41,11 +41,7 @@ pub async fn run(flags: Flags, clock: Arc<dyn Clock>, stop: CancellationToken) -
     let metrics = Metrics::new(clock.clone());
     let _metrics = metrics.serve(&flags.metrics_address).await?;
     let cluster = Cluster::connect(flags.kubeconfig.as_deref(), None)?;
-    let cloud = IbmCloud::new(clock.clone())?.on_call({
-        let metrics = metrics.clone();
-        move |route, outcome| metrics.cloud_call(route, outcome)
-    });
-
+    let cloud = metrics.count_calls(IbmCloud::new(clock.clone())?);
     let work = work::run(&flags, &cluster, cloud, &clock, &metrics, &stop);
     if !flags.leader_elect {
         work.await;

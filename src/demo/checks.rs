@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use ibmcloud_provider::Time;
+use ibmcloud_provider::{Time, later};
 use mock_ibmcloud::Instance;
 use serde::Serialize;
 
-use super::clock::after;
 use super::facts::Facts;
 use super::incident::Event;
 use super::outcome;
@@ -77,7 +76,7 @@ impl Facts {
     }
 
     fn early_replacements(&self) -> Vec<String> {
-        let early = self.replacements().filter(|(tracked, vsi, at)| *at < after(vsi.created_at, tracked.deadline));
+        let early = self.replacements().filter(|(tracked, vsi, at)| *at < later(vsi.created_at, tracked.deadline));
         early
             .map(|(tracked, vsi, _)| format!("VSI {} of {} was deleted before its deadline", vsi.id, tracked.name()))
             .collect()

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::machine::{Machine, Settings};
-use ibmcloud_provider::{Clock as _, Time};
+use ibmcloud_provider::testkit::ManualClock;
+use ibmcloud_provider::{Clock as _, Time, between, later};
 use mock_ibmcloud::{Console, Kind, MockCloud};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::clock::{SteppedClock, between};
-use super::consoles::ConsoleMonitor;
 use super::incident::{DOMAIN, Event, Incident};
 use super::inputs::Inputs;
 use super::screen::Screen;
@@ -31,10 +30,10 @@ pub(super) struct Driver<'a> {
     pub incident: Incident,
     pub inputs: &'a Inputs,
     pub cloud: &'a MockCloud,
-    pub clock: &'a SteppedClock,
+    pub clock: &'a ManualClock,
     pub tracker: &'a Mutex<Tracker>,
     pub activity: Arc<Activity>,
-    pub connector: Arc<ConsoleMonitor<IbmCloud>>,
+    pub connector: Arc<IbmCloud>,
     pub state: PathBuf,
 }
 
@@ -81,7 +80,7 @@ impl Driver<'_> {
                 sleep_until(began + pause).await;
                 self.wait_until(|| true).await;
             }
-            self.clock.advance(step);
+            self.clock.move_to(later(self.clock.now(), step));
             self.cloud.sync();
         }
     }
@@ -98,7 +97,7 @@ impl Driver<'_> {
                 }
             }
             // The client may be waiting on this clock to try a call again.
-            self.clock.advance(TICK);
+            self.clock.move_to(later(self.clock.now(), TICK));
         }
     }
 

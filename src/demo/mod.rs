@@ -4,8 +4,6 @@
 //! records what the loop reports, and `checks` compares that with the mock's history.
 
 mod checks;
-mod clock;
-mod consoles;
 mod driver;
 mod facts;
 mod incident;
@@ -23,13 +21,13 @@ mod wording;
 use std::sync::Arc;
 
 use anyhow::Context as _;
+use chrono::{SubsecRound as _, Utc};
 use ibmcloud_provider::Clock as _;
 use ibmcloud_provider::cloud::IbmCloud;
+use ibmcloud_provider::testkit::ManualClock;
 use mock_ibmcloud::MockCloud;
 use parking_lot::Mutex;
 
-use self::clock::SteppedClock;
-use self::consoles::ConsoleMonitor;
 use self::driver::Driver;
 use self::facts::Facts;
 pub(crate) use self::incident::Incident;
@@ -49,14 +47,16 @@ pub(crate) async fn run_incident(
     screen: &Screen,
 ) -> anyhow::Result<Facts> {
     let dir = tempfile::Builder::new().prefix("vsictl-demo-").tempdir().context("cannot make a temporary directory")?;
-    let clock = Arc::new(SteppedClock::new());
+    // It starts at the present, by which certificates and holds in manifests are judged. One that ran at a fixed multiple
+    // of real time would turn a busy computer's hiccup into a missed deadline.
+    let clock = Arc::new(ManualClock::new(Utc::now().trunc_subsecs(0)));
     let cloud = MockCloud::builder().clock(clock.for_mock()).start()?;
     let inputs = Inputs::new(incident, own, &cloud, dir.path())?;
     let tracker = Arc::new(Mutex::new(Tracker::new(incident, &inputs, cloud.clone())));
 
     let listener = tracker.clone();
     let reporter: Reporter = Arc::new(move |report| listener.lock().on_report(report));
-    let (connector, state) = (Arc::new(ConsoleMonitor::new(IbmCloud::new(clock.clone())?)), dir.path().join("state"));
+    let (connector, state) = (Arc::new(IbmCloud::new(clock.clone())?), dir.path().join("state"));
     let mut fleet =
         Loop::new(clock.clone(), connector.clone(), inputs.sources.clone(), State::claim(&state)?, reporter);
     // With these fixed, no manifest can lead anywhere but to the mock. The client uses no proxy for loopback.

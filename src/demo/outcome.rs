@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use ibmcloud_provider::machine::Verdict;
+use ibmcloud_provider::{between, later};
 use mock_ibmcloud::Instance;
 
-use super::clock::{after, between};
 use super::facts::Facts;
 use super::incident::{Behaviour, DOMAIN, Event, FAILURE, Incident, REFUSAL};
 use super::tracker::TrackedMachine;
@@ -42,7 +42,7 @@ fn expectations(facts: &Facts, tracked: &TrackedMachine) -> Expectations {
         ((vsis.len() == 1, "did not keep its first VSI"), (vsis.len() == 2, "was not replaced once"));
     let booted = (vsis.last().is_some_and(|vsi| vsi.ready), "counts as joined, but its guest has not booted");
     let on_time = vsis.first().is_some_and(|vsi| {
-        let due = after(vsi.created_at, tracked.deadline + PROMPTLY + facts.step);
+        let due = later(vsi.created_at, tracked.deadline + PROMPTLY + facts.step);
         vsi.delete_accepted_at.is_some_and(|at| at <= due) || tracked.first(Verdict::ReplacementHeld).is_some()
     });
     let on_time = (on_time, "was not replaced at its deadline");
@@ -90,7 +90,7 @@ fn late_inputs(facts: &Facts, tracked: &TrackedMachine, first: Option<&Instance>
 fn outage(facts: &Facts) -> Vec<String> {
     let restored = facts.time_of(Event::RestoreIgnition).unwrap_or(facts.end);
     let deletes = facts.history.iter().filter_map(|vsi| vsi.delete_accepted_at);
-    let (trials, later): (Vec<_>, Vec<_>) = deletes.partition(|at| *at < restored);
+    let (trials, released): (Vec<_>, Vec<_>) = deletes.partition(|at| *at < restored);
     let names_source =
         |tracked: &&TrackedMachine| tracked.ignition_source.as_ref().is_some_and(|url| tracked.has_shown(url));
     let held = facts
@@ -99,12 +99,12 @@ fn outage(facts: &Facts) -> Vec<String> {
         .filter(names_source)
         .filter(|tracked| tracked.first(Verdict::ReplacementHeld).is_some_and(|at| at < restored));
     let first_join = facts.machines.iter().filter_map(|tracked| tracked.machine.record().ok()?.joined_at).min();
-    let due = after(first_join.unwrap_or(facts.end), GRACE);
+    let due = later(first_join.unwrap_or(facts.end), GRACE);
     let all = [
         (trials.len() == 3, "there were not 3 trials"),
         (held.count() == 17, "there were not 17 Machines that were held and named the Ignition source"),
         (
-            !later.is_empty() && later.iter().all(|at| (due..=after(due, PROMPTLY + facts.step)).contains(at)),
+            !released.is_empty() && released.iter().all(|at| (due..=later(due, PROMPTLY + facts.step)).contains(at)),
             "the guests that never booted were not replaced 5 minutes after the first join",
         ),
     ];

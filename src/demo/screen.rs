@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use clap::builder::styling::{AnsiColor, Style};
 use console::Term;
-use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::Verdict;
+use ibmcloud_provider::{Time, between};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use super::clock::between;
 use super::incident::Incident;
 use super::inputs::Inputs;
 use super::tracker::{StatusChange, TrackedMachine, Tracker};

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
+use ibmcloud_provider::between;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::Route;
 use serde::Serialize;
 
 use super::checks::{Promise, check};
-use super::clock::between;
 use super::facts::Facts;
 use super::incident::Incident;
 use super::tracker::TrackedMachine;

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::Time;
 use ibmcloud_provider::boot::UserData;
 use ibmcloud_provider::machine::names::condition::{DELETION_OVERDUE, INSTANCE_DELETED};
 use ibmcloud_provider::machine::names::secret_key::USER_DATA;
 use ibmcloud_provider::machine::{Machine, Phase, RecordedVsi, ReplacementMode, Verdict};
+use ibmcloud_provider::{Time, later};
 use mock_ibmcloud::MockCloud;
 use secrecy::ExposeSecret as _;
 
-use super::clock::after;
 use super::incident::{Behaviour, Incident};
 use super::inputs::{self, Inputs};
 use super::wording::{self, Label};
@@ -161,7 +160,7 @@ impl TrackedMachine {
     fn creation(&self) -> Option<String> {
         let vsi = self.booting()?;
         let which = if self.first(Verdict::Replacing).is_some() { "successor" } else { "VSI" };
-        Some(format!("Created {which} {}; deadline {:?}.", vsi.id, after(vsi.created_at, self.deadline)))
+        Some(format!("Created {which} {}; deadline {:?}.", vsi.id, later(vsi.created_at, self.deadline)))
     }
 
     /// Its VSI, while the deadline is ahead and nothing has been seen of the guest.

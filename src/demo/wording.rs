@@ -4,11 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use chrono::DateTime;
-use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::condition::NODE_JOINED;
 use ibmcloud_provider::machine::{Machine, Verdict};
-
-use super::clock::between;
+use ibmcloud_provider::{Time, between};
 
 /// Such as `15m05s`.
 pub(super) fn minutes(elapsed: Duration) -> String {

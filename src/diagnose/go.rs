@@ -3,16 +3,15 @@
 use std::fmt;
 
 use chrono::TimeDelta;
-use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::{Instance, InstanceStatus};
 use ibmcloud_provider::machine::names::provider_condition::CREATED;
 use ibmcloud_provider::machine::names::{annotation, label};
 use ibmcloud_provider::machine::{Machine, Phase, ReplaceStage};
+use ibmcloud_provider::{Time, stamp};
 use secrecy::ExposeSecret as _;
 use serde_json::Value;
 
 use super::host::ReadOnlyHost;
-use crate::output::stamp;
 
 /// It has no setting for this.
 const DEADLINE: TimeDelta = TimeDelta::minutes(15);

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{StreamExt as _, stream};
-use ibmcloud_provider::cloud::{Cloud, CloudError, Connector};
+use ibmcloud_provider::cloud::{Cloud, CloudError, Connector, IbmCloud};
 use ibmcloud_provider::lifecycle::{Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options};
 use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec};
 use ibmcloud_provider::{Clock, Time, between, later};
 
 use super::assessment::Assessment;
-use super::cloud::ReadOnlyConnector;
 use super::host::ReadOnlyHost;
 
 const PREVIEWS_AT_ONCE: usize = 16;
@@ -63,14 +62,9 @@ pub(crate) fn vsi_id(machine: &Machine) -> Option<String> {
 }
 
 impl Inspector {
-    pub(crate) fn new(
-        host: ReadOnlyHost,
-        connector: ReadOnlyConnector,
-        mut options: Options,
-        clock: Arc<dyn Clock>,
-    ) -> Self {
+    pub(crate) fn new(host: ReadOnlyHost, cloud: IbmCloud, mut options: Options, clock: Arc<dyn Clock>) -> Self {
         options.sample_consoles = false;
-        let connector = Arc::new(connector);
+        let connector = Arc::new(cloud.read_only());
         Self { host, engine: Engine::new(connector.clone(), clock.clone(), options), clock, connector }
     }
 

@@ -1,10 +1,9 @@
 //! The read-only commands: `explain`, `plan`, `watch` and `orphans`. See `docs/inspecting.md`.
 //!
-//! They are given a clock and a source of objects, and return data for `cli` to print. The host and the cloud that they
-//! use wrap ones that could write, and pass on only the reads.
+//! They are given a clock and a source of objects, and return data for `cli` to print. Their host and their cloud client
+//! refuse every write.
 
 mod assessment;
-mod cloud;
 pub(crate) mod explain;
 mod go;
 mod host;

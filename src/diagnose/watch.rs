@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use chrono::SubsecRound as _;
-use ibmcloud_provider::cloud::ErrorKind;
+use ibmcloud_provider::cloud::{ErrorKind, IbmCloud};
 use ibmcloud_provider::lifecycle::{Engine, Host as _, Next, Outcome, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey, Settings, Verdict};
 use ibmcloud_provider::{Time, between, later};
@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::assessment::Assessment;
-use super::cloud::ReadOnlyConnector;
 use super::go::{self, Forecast, Leader};
 use super::inspector::{Inspector, VpcLocation, vsi_id};
 use super::samples::Samples;
@@ -92,8 +91,7 @@ impl Watch {
         options.poll_interval = poll_interval.unwrap_or(options.poll_interval);
         let mut host = source.host(queue.clone());
         host.samples = Some(samples.clone());
-        let connector = ReadOnlyConnector::new(clock.clone())?.counted_by(metrics.clone());
-        let inspector = Inspector::new(host, connector, options, clock);
+        let inspector = Inspector::new(host, metrics.count_calls(IbmCloud::new(clock.clone())?), options, clock);
 
         inspector.host.objects.check().await.context("cannot use the cluster")?;
         let machines = inspector.host.machines().await?;

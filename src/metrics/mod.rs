@@ -4,7 +4,6 @@
 //! Either way it calls [`Metrics::forget`] for a Machine that is gone.
 
 mod fleet;
-mod metered;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -15,7 +14,8 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use ibmcloud_provider::lifecycle::{Engine, Host, Outcome};
+use ibmcloud_provider::cloud::IbmCloud;
+use ibmcloud_provider::lifecycle::{Engine, Event, Host, Outcome};
 use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
 use ibmcloud_provider::{Clock, Time};
 use prometheus_client::encoding::prometheus_text;
@@ -25,7 +25,6 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use fleet::{FAILURES, Fleet};
-use metered::Metered;
 pub(crate) use server::{BindAddress, Server};
 
 /// The Go provider's.
@@ -78,16 +77,24 @@ impl Metrics {
         Server::start("metrics", address, Router::new().route("/metrics", get(scrape))).await
     }
 
-    /// Counts one request to the cloud. Both values must come from small fixed sets.
-    pub(crate) fn cloud_call(&self, route: &str, outcome: &str) {
-        self.cloud_calls.get_or_create(&[("route", route.into()), ("outcome", outcome.into())]).inc();
+    /// `cloud`, with each of its requests counted.
+    pub(crate) fn count_calls(&self, cloud: IbmCloud) -> IbmCloud {
+        let calls = self.cloud_calls.clone();
+        cloud.on_call(move |route, outcome| {
+            _ = calls.get_or_create(&[("route", route.into()), ("outcome", outcome.into())]).inc()
+        })
     }
 
     /// [`Engine::reconcile`], with all that it does counted.
     pub(crate) async fn reconcile(&self, engine: &Engine, host: &dyn Host, machine: &Machine) -> Outcome {
         let boot_deadline = boot_deadline(engine, host, machine).await;
         self.show(machine, boot_deadline);
-        engine.reconcile(&Metered { host, metrics: self, boot_deadline }, machine).await
+        let count = |before: &Machine, after: &Machine, events: &[Event]| {
+            self.count_change(before, after);
+            self.show(after, boot_deadline);
+            events.iter().for_each(|event| self.count_event(after, &event.reason));
+        };
+        engine.reconcile_observed(host, machine, &count, &mut Default::default()).await
     }
 
     /// Brings a Machine's gauges up to date, such as from [`Engine::preview`]'s copy. It counts nothing.

@@ -130,11 +130,6 @@ pub(crate) fn age(born: Time, now: Time) -> String {
     }
 }
 
-/// A time as the engine's messages show it.
-pub(crate) fn stamp(time: Time) -> String {
-    time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
-}
-
 /// The first few of `items`, and how many more there are.
 pub(crate) fn first_few(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
     let mut items = items.into_iter();

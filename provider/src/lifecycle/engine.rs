@@ -7,7 +7,7 @@ use super::action::{Action, Next};
 use super::cohort::Admission;
 use super::host::{Host, HostError};
 use super::options::Options;
-use super::pass::{Context, Pass};
+use super::pass::{Context, OnWrite, Pass};
 use super::queue::{Outcome, Priority};
 use super::report::{Decision, Reasons};
 use crate::clock::later;
@@ -41,17 +41,19 @@ impl Engine {
     ///
     /// The future may be dropped at any point. Two passes over one Machine must not run at once.
     pub async fn reconcile(&self, host: &dyn Host, machine: &Machine) -> Outcome {
-        self.reconcile_with_reasons(host, machine, &mut Reasons::new()).await
+        self.reconcile_observed(host, machine, &|_, _, _| {}, &mut Reasons::new()).await
     }
 
-    /// The same, and keeps in `reasons` those behind the conditions that are stored.
-    pub(crate) async fn reconcile_with_reasons(
+    /// The same, but it tells `on_write` of each write, and keeps in `reasons` those behind the stored conditions.
+    pub async fn reconcile_observed(
         &self,
         host: &dyn Host,
         machine: &Machine,
+        on_write: OnWrite<'_>,
         reasons: &mut Reasons,
     ) -> Outcome {
         let mut pass = Pass::new(&self.0, host, machine);
+        pass.on_write = on_write;
         let result = async {
             loop {
                 let mut decision = pass.decide().await?;

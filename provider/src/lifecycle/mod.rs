@@ -24,6 +24,7 @@ pub use guest::{Drain, GuestQuery};
 pub use host::{Event, Host, HostError};
 pub use memory::MemoryHost;
 pub use options::{Joining, Options};
+pub use pass::OnWrite;
 pub use queue::{Outcome, Priority, WorkQueue};
 pub use report::{
     Cohort, Decision, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, Reasons,

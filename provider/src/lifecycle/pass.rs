@@ -12,7 +12,7 @@ use super::decide::{Inputs, decide};
 use super::evidence::Evidence;
 use super::facts::{Facts, Lookup, Need};
 use super::guest::GuestQuery;
-use super::host::{Host, HostError};
+use super::host::{Event, Host, HostError};
 use super::options::Options;
 use super::report::{Decision, Reasons, events_between};
 use crate::Clock;
@@ -25,6 +25,9 @@ use crate::machine::{Location, Machine, SpecReading};
 
 /// A normal pass takes up to about 30 steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 100;
+
+/// Is told of a write that succeeded: the Machine before and after it, and its events.
+pub type OnWrite<'a> = &'a (dyn Fn(&Machine, &Machine, &[Event]) + Sync);
 
 /// What the passes of one engine share.
 pub(super) struct Context {
@@ -52,6 +55,7 @@ impl Context {
 pub(super) struct Pass<'a> {
     engine: &'a Context,
     host: &'a dyn Host,
+    pub on_write: OnWrite<'a>,
     /// As it is stored, for all we know.
     pub machine: Machine,
     reading: SpecReading,
@@ -64,7 +68,16 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     pub(super) fn new(engine: &'a Context, host: &'a dyn Host, machine: &Machine) -> Self {
         let (reading, facts) = (machine.spec.provider(), Facts::default());
-        Self { engine, host, machine: machine.clone(), reading, facts, user_data: None, steps: 0 }
+        Self {
+            engine,
+            host,
+            on_write: &|_, _, _| {},
+            machine: machine.clone(),
+            reading,
+            facts,
+            user_data: None,
+            steps: 0,
+        }
     }
 
     /// Finds things out until there is a decision.
@@ -106,7 +119,9 @@ impl<'a> Pass<'a> {
     }
 
     fn stored(&mut self, written: &Machine, stored: Machine, reasons: &Reasons) {
-        for event in events_between(&self.machine, written, reasons) {
+        let events = events_between(&self.machine, written, reasons);
+        (self.on_write)(&self.machine, &stored, &events);
+        for event in events {
             let (machine, reason, text) = (written.key(), &event.reason, &event.message);
             match event.warning {
                 true => tracing::warn!(%machine, %reason, "{text}"),

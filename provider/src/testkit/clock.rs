@@ -32,14 +32,22 @@ impl State {
 }
 
 /// Moves only when it is told to. Whoever sleeps on it waits for that.
-pub(super) struct ManualClock(watch::Sender<State>);
+pub struct ManualClock(watch::Sender<State>);
 
 impl ManualClock {
-    pub(super) fn new(now: Time) -> Self {
+    /// A clock that stands at `now`.
+    pub fn new(now: Time) -> Self {
         Self(watch::Sender::new(State { now, workers: BTreeMap::new() }))
     }
 
-    pub(super) fn move_to(&self, time: Time) {
+    /// The same time, for a mock cloud.
+    pub fn for_mock(&self) -> mock_ibmcloud::Clock {
+        let state = self.0.subscribe();
+        mock_ibmcloud::Clock::external(Arc::new(move || state.borrow().now))
+    }
+
+    /// Moves on to `time`, unless that has passed.
+    pub fn move_to(&self, time: Time) {
         self.0.send_modify(|state| state.now = state.now.max(time));
     }
 

@@ -2,10 +2,10 @@
 
 use std::borrow::Borrow;
 
-use mock_ibmcloud::{Kind, Network, Resource};
+use mock_ibmcloud::Network;
 use serde_json::json;
 
-use super::{Error, TestKit};
+use super::{Error, TestKit, stock};
 use crate::lifecycle::{Host, MemoryHost};
 use crate::machine::Machine;
 use crate::machine::names::secret_key;
@@ -39,22 +39,8 @@ pub fn user_data() -> String {
 /// # Machines of your own
 impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
     /// Stocks the resources that a Machine's providerSpec names, and sets its Secrets to the mock's key and [`user_data`].
-    ///
-    /// Each reference is taken for a name. Give [`cloud`](Self::cloud) any resource that is known by its id or CRN, and
-    /// any profile that it lacks.
     pub fn stock_for(&self, machine: &Machine) -> Result<(), Error> {
-        let spec = machine.spec.provider().spec;
-        let interface = &spec.primary_network_interface;
-        self.cloud.stock(Network::new(spec.network_group(), &spec.vpc).subnet(&interface.subnet, &spec.zone))?;
-        let others = [Resource::new(Kind::Image, &spec.image)]
-            .into_iter()
-            .chain(
-                interface.security_groups.iter().map(|name| Resource::new(Kind::SecurityGroup, name).in_vpc(&spec.vpc)),
-            )
-            .chain(spec.ssh_keys.iter().map(|name| Resource::new(Kind::Key, name)))
-            .chain(spec.dedicated_host.iter().map(|name| Resource::new(Kind::DedicatedHost, name).in_zone(&spec.zone)))
-            .chain(spec.placement_group.iter().map(|name| Resource::new(Kind::PlacementGroup, name)));
-        self.cloud.stock(others.map(|resource| resource.in_group(&spec.resource_group)))?;
+        stock(&self.cloud, &machine.spec.provider().spec)?;
         self.set_secrets_for(machine);
         Ok(())
     }

@@ -8,6 +8,8 @@ mod error;
 mod guests;
 mod inputs;
 mod run;
+mod scaled_clock;
+mod stock;
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,9 +20,11 @@ pub use mock_ibmcloud as mock;
 pub use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Route};
 pub use serde_json::{self, json};
 
-use self::clock::ManualClock;
+pub use self::clock::ManualClock;
 pub use self::error::{Error, Unsettled};
 pub use self::inputs::{IGNITION_SOURCE, NAMESPACE, machine, network, user_data};
+pub use self::scaled_clock::ScaledClock;
+pub use self::stock::stock;
 use crate::cloud::Endpoints;
 use crate::lifecycle::{Engine, Event, Host, Joining, MemoryHost, Options, Reason, Reasons};
 use crate::machine::{Machine, MachineKey, Phase, Verdict};
@@ -70,8 +74,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
     /// A kit whose passes go through a host of yours, which wraps the [`MemoryHost`] to add faults or a drain.
     pub fn with_host(options: Options, wrap: impl FnOnce(MemoryHost) -> H) -> Result<Self, Error> {
         let clock = Arc::new(ManualClock::new(Time::UNIX_EPOCH + START));
-        let source = clock.clone();
-        let cloud = mock::MockCloud::builder().clock(mock::Clock::external(Arc::new(move || source.now()))).start()?;
+        let cloud = mock::MockCloud::builder().clock(clock.for_mock()).start()?;
         cloud.stock(network())?;
         let kit = Self {
             host: wrap(MemoryHost::new(clock.clone(), Endpoints::from_iter(cloud.endpoints().by_name()))),

@@ -131,7 +131,8 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
         let _guard = inhibit_auto_advance();
         let workers = self.clock.workers();
         let reasons = self.reasons.entry(machine.key()).or_default();
-        let outcome = IN_PASS.scope((), self.engine.reconcile_with_reasons(&self.host, machine, reasons)).await;
+        let outcome =
+            IN_PASS.scope((), self.engine.reconcile_observed(&self.host, machine, &|_, _, _| {}, reasons)).await;
         self.due.remove(&machine.key());
         self.due.extend(outcome.again.map(|time| (machine.key(), time)));
         if self.clock.workers() != workers {

@@ -1,5 +1,5 @@
 use ibmcloud_provider::cloud::ErrorKind::*;
-use ibmcloud_provider::cloud::{InstanceStatus, NewInstance};
+use ibmcloud_provider::cloud::{IbmCloud, InstanceStatus, NewInstance};
 use mock_ibmcloud::{Fault, Guest, GuestRule, Kind, Network, Resource, Route};
 use serde_json::{Value, json};
 
@@ -180,4 +180,15 @@ async fn each_refusal_of_a_delete_says_what_to_do_and_is_not_repeated() {
         assert_eq!(world.cloud().delete(&world.vpc, &id).await.unwrap_err().kind, kind, "{fault:?}");
         assert_eq!(world.mock.count(Route::DeleteInstance), 1);
     }
+}
+
+#[tokio::test]
+async fn a_read_only_client_refuses_each_change_before_any_request() {
+    let world = World::new().with(IbmCloud::read_only);
+    let (cloud, tags) = (world.cloud(), ["a:b".to_owned()].into());
+
+    assert_eq!(world.create("a").await.unwrap_err().kind, Denied);
+    assert_eq!(cloud.delete("vpc", "id").await.unwrap_err().kind, Denied);
+    assert_eq!(cloud.retag("crn", &tags, &tags).await.unwrap_err().kind, Denied);
+    assert_eq!(world.mock.calls(), []);
 }

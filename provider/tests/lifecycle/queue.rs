@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ibmcloud_provider::lifecycle::{Outcome, Priority, WorkQueue};
-use ibmcloud_provider::{Clock, ScaledClock, Time};
+use ibmcloud_provider::testkit::ScaledClock;
+use ibmcloud_provider::{Clock, Time};
 use parking_lot::Mutex;
 
 use crate::world::{key, seconds};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ibmcloud_provider::ScaledClock;
 use ibmcloud_provider::lifecycle::{Engine, Options, Outcome};
 use ibmcloud_provider::machine::{Machine, OnExhausted};
+use ibmcloud_provider::testkit::ScaledClock;
 use tokio::task::JoinSet;
 
 use crate::reach::Seen;

@@ -1,10 +1,10 @@
 //! The explanation for people.
 
-use ibmcloud_provider::Time;
+use ibmcloud_provider::{Time, stamp};
 
 use crate::diagnose::Manager;
 use crate::diagnose::explain::{Next, Report};
-use crate::output::{age, clean, stamp};
+use crate::output::{age, clean};
 
 const TIMELINE_ENTRIES: usize = 20;
 const TIMELINE_WIDTH: usize = 140;

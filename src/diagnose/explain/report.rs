@@ -1,10 +1,10 @@
 //! The explanation as data.
 
-use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::{Evidence, Probe};
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, Phase, Record, ReplaceStage, Verdict};
+use ibmcloud_provider::{Time, stamp};
 use serde::Serialize;
 
 use super::advice::{Commands, Situation, ends_at};
@@ -15,7 +15,6 @@ use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::vsi_id;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unreadable_message};
-use crate::output::stamp;
 
 /// With `-o json` this is public: a field may only be added.
 #[derive(Serialize)]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Context as _;
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::Settings;
+use ibmcloud_provider::stamp;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
 
 use super::report::{Report, Weakness};
@@ -14,7 +15,6 @@ use crate::controller::health_check::{self, HealthCheck};
 use crate::diagnose::go::{self, Forecast};
 use crate::diagnose::source::{ClusterSource, Source as _};
 use crate::diagnose::stored_machine::unreadable_message;
-use crate::output::stamp;
 use crate::standalone;
 
 const ACCOUNT: &str = "machine-api-controllers";

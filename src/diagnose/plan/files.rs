@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::lifecycle::Options;
 
 use super::report::Report;
 use super::step::{Step, Verb};
-use crate::diagnose::cloud::ReadOnlyConnector;
 use crate::diagnose::host::ReadOnlyHost;
 use crate::diagnose::inspector::Inspector;
 use crate::diagnose::source::{FleetObjects, Target};
@@ -38,7 +38,7 @@ pub(super) async fn plan(
         return Ok(report);
     }
 
-    let (connector, api_key) = (ReadOnlyConnector::new(target.clock.clone())?, api_key_from_environment());
+    let (connector, api_key) = (IbmCloud::new(target.clock.clone())?.read_only(), api_key_from_environment());
     let guard = Guard { connector: &connector, manifests: &manifests, api_key: api_key.as_ref() };
     let mut found = guard.accounts(&fleet).await;
     let mut additions = standalone::plan(&manifests, &fleet, permits.prune).changes;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
-use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::cloud::{Endpoints, IbmCloud};
 use ibmcloud_provider::lifecycle::{
     Evidence, GuestEvidence, GuestQuery, Host, HostError, Joining, Options, Priority, WorkQueue,
 };
 use ibmcloud_provider::machine::names::API_VERSION;
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Settings};
-use ibmcloud_provider::{Clock, Time};
+use ibmcloud_provider::{Clock, Time, stamp};
 use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -19,14 +19,13 @@ use serde_json::Value;
 use super::Source;
 use crate::cluster::{Cluster, ClusterHost, Collection, Observer, Parsed, RecordedEvent};
 use crate::controller::LEASE;
-use crate::diagnose::cloud::ReadOnlyConnector;
 use crate::diagnose::go::{self, Leader};
 use crate::diagnose::host::{Objects, ReadOnlyHost};
 use crate::diagnose::inspector::{Inspector, vsi_id};
 use crate::diagnose::samples::Samples;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unknown};
 use crate::manifests::{API_KEY_VARIABLE, ApiKey, read_environment_key};
-use crate::output::{self, stamp};
+use crate::output;
 use crate::standalone::PastEvent;
 
 /// One namespace of a cluster.
@@ -168,12 +167,7 @@ impl Source for ClusterSource {
 
     fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector> {
         let host = self.host(Arc::new(WorkQueue::new(self.clock.clone())));
-        Ok(Inspector::new(
-            host,
-            ReadOnlyConnector::new(self.clock.clone())?,
-            Self::options(settings),
-            self.clock.clone(),
-        ))
+        Ok(Inspector::new(host, IbmCloud::new(self.clock.clone())?, Self::options(settings), self.clock.clone()))
     }
 }
 

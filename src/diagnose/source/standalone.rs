@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use async_trait::async_trait;
-use ibmcloud_provider::cloud::Endpoints;
+use ibmcloud_provider::cloud::{Endpoints, IbmCloud};
 use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError, Options};
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Settings};
 use secrecy::SecretString;
@@ -13,7 +13,6 @@ use secrecy::SecretString;
 use super::Source;
 use super::target::Target;
 use crate::cluster::Parsed;
-use crate::diagnose::cloud::ReadOnlyConnector;
 use crate::diagnose::host::{Objects, ReadOnlyHost};
 use crate::diagnose::inspector::Inspector;
 use crate::diagnose::samples::Samples;
@@ -69,7 +68,7 @@ impl Source for StandaloneSource<'_> {
             FleetObjects { fleet: self.state.fleet()?, manifests: target.manifests()?, guests: target.guests(&check)? };
         let mut options = Options::new(check.joining());
         options.settings = settings;
-        let connector = ReadOnlyConnector::new(target.clock.clone())?;
+        let connector = IbmCloud::new(target.clock.clone())?;
         Ok(Inspector::new(ReadOnlyHost::new(objects), connector, options, target.clock.clone()))
     }
 }

@@ -54,6 +54,11 @@ impl Client {
         self.fleets.get(vpc_id.to_owned(), self.now().time, || Fleet::new(vpc_id))
     }
 
+    fn check_writable(&self) -> Result<(), CloudError> {
+        let refusal = || CloudError::new(ErrorKind::Denied, "this command changes no VSI");
+        if self.vpc.service.transport.read_only { Err(refusal()) } else { Ok(()) }
+    }
+
     fn note_refusal(&self, request: &serde_json::Value, error: &CloudError) {
         let (mut refusals, now) = (self.refusals.lock(), self.now().time);
         refusals.refused(request, error.clone(), now);
@@ -110,6 +115,7 @@ impl Cloud for Client {
     }
 
     async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError> {
+        self.check_writable()?;
         let resolver = Resolver::new(&self.catalog, new.spec, self.freshness(HIT_TTL));
         let ids = resolver.all(Some(new.vpc_id)).await.map_err(first)?;
         let user_data = new.user_data.map_or("", ExposeSecret::expose_secret);
@@ -132,6 +138,7 @@ impl Cloud for Client {
     }
 
     async fn delete(&self, vpc_id: &str, id: &str) -> Result<(), CloudError> {
+        self.check_writable()?;
         let call = Call::new(Action::Delete, "delete_instance", &["instances", id]);
         // A page of HTML is some proxy's answer, and not IBM's.
         let result = self.vpc.call(&call, |body| (!body.trim_ascii().starts_with(b"<")).then_some(())).await;
@@ -150,10 +157,12 @@ impl Cloud for Client {
     }
 
     async fn retag(&self, crn: &str, attach: &BTreeSet<String>, detach: &BTreeSet<String>) -> Result<(), CloudError> {
+        self.check_writable()?;
         tagging::retag(self.tagging.as_ref().map_err(Clone::clone)?, crn, attach, detach).await
     }
 
     async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
+        let _open = self.vpc.service.transport.consoles.clone();
         console::sample(&self.vpc, id, listen).await
     }
 }

@@ -165,7 +165,8 @@ mod tests {
     use futures::{StreamExt, stream};
 
     use super::*;
-    use crate::{ScaledClock, Time};
+    use crate::Time;
+    use crate::testkit::ScaledClock;
 
     const LATENCY: Duration = Duration::from_millis(100);
     const PATIENCE: Duration = Duration::from_secs(30);

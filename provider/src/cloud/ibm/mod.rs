@@ -97,6 +97,17 @@ impl IbmCloud {
         self.with(|transport| transport.observer = Arc::new(observer))
     }
 
+    /// Makes its clients refuse to create, delete or tag, before any request.
+    #[must_use]
+    pub fn read_only(self) -> Self {
+        self.with(|transport| transport.read_only = true)
+    }
+
+    /// Whether one of its clients is reading a serial console, which goes on outside any pass.
+    pub fn is_reading_a_console(&self) -> bool {
+        Arc::strong_count(&self.transport.consoles) > 1
+    }
+
     /// Makes the delays between retries repeatable.
     #[must_use]
     pub fn jitter_seed(self, seed: u64) -> Self {
@@ -125,7 +136,7 @@ impl IbmCloud {
 
     fn with(self, change: impl FnOnce(&mut Transport)) -> Self {
         let mut transport = Arc::unwrap_or_clone(self.transport);
-        transport.connections = Arc::default();
+        (transport.connections, transport.consoles) = Default::default();
         change(&mut transport);
         Self { transport: Arc::new(transport), pool: Mutex::default() }
     }

@@ -32,6 +32,9 @@ pub(super) struct Transport {
     pub(super) timeout: Duration,
     pub(super) roots: Vec<Certificate>,
     pub(super) proxy: Option<Proxy>,
+    pub(super) read_only: bool,
+    /// Each console that is being read holds a copy.
+    pub(super) consoles: Arc<()>,
     /// Built on first use, so that a host without a CA bundle can still reach a loopback endpoint.
     pub(super) connections: Arc<Mutex<HashMap<ClientKey, reqwest::Client>>>,
 }
@@ -86,6 +89,8 @@ impl Transport {
             timeout: Duration::from_secs(30),
             roots,
             proxy: None,
+            read_only: false,
+            consoles: Arc::default(),
             connections: Arc::default(),
         })
     }
