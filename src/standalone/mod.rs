@@ -16,7 +16,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use boot::{BootCheck, BootWatch, Guests, NodeSource, settings_from};
+pub(crate) use boot::{BootCheck, BootWatch, Guests, NodeSource, peers, settings_from};
 pub(crate) use fleet::{Fleet, Subject, set_of};
 pub(crate) use guard::{Guard, Scope};
 pub(crate) use host::{Activity, Report, Reporter};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::bail;
 use ibmcloud_provider::Clock;
 use ibmcloud_provider::cloud::{Connector, Endpoints, ErrorKind};
 use ibmcloud_provider::lifecycle::{Engine, Joining, Options, Priority, WorkQueue};
@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
 
-use super::boot::{BootCheck, NODES_NEED_A_CLUSTER, NodeSource, Prober, check_nodes};
+use super::boot::{BootCheck, Guests, NodeSource};
 use super::fleet::{Fleet, StoredWatch, Subject};
 use super::host::{Activity, Passes, Report, Reporter, StandaloneHost};
 use super::manifest_sync::delete_delay::DEFAULT_DELETE_DELAY;
 use super::manifest_sync::{ManifestSync, SyncConfig};
-use super::preflight::{Permits, cluster_mismatch};
+use super::preflight::Permits;
 use super::progress::{is_given_up, is_settled, status_line};
 use super::state::{State, Store};
 use crate::cluster::{Cluster, Nodes};
@@ -118,16 +118,10 @@ impl Loop {
         options.joining = boot_check.joining();
         let (store, mut events) = Store::start(self.state, clock.clone())?;
         let (store, queue) = (Arc::new(store), Arc::new(WorkQueue::new(clock.clone())));
-        let nodes = self.cluster.map(|cluster| Arc::new(watch_nodes(&cluster, clock.clone(), &store, queue.clone())));
-        let host = StandaloneHost {
-            prober: Prober::new(&boot_check, queue.clone()).context("cannot set up the boot check")?,
-            node_source: self.node_source.or_else(|| Some(nodes.clone()?)),
-            nodes,
-            store,
-            manifests: Mutex::default(),
-            api_key: self.api_key,
-            reporter,
-        };
+        let nodes = self.cluster.map(|cluster| watch_nodes(&cluster, clock.clone(), &store, queue.clone()));
+        let mut guests = Guests::new(&boot_check, nodes, queue.clone())?;
+        guests.node_source = self.node_source.or(guests.node_source);
+        let host = StandaloneHost { guests, store, manifests: Mutex::default(), api_key: self.api_key, reporter };
         let settings = options.settings.clone();
         let engine = Engine::new(connector.clone(), clock.clone(), options);
         let passes = Passes::new(&host, engine, queue, self.metrics);
@@ -158,7 +152,7 @@ impl Loop {
             () = stop => Cause::Stopped,
             () = deadline => Cause::TimedOut,
             () = listen => bail!("the state's writer has stopped"),
-            cause = rounds.run(config, &boot_check, self.remember) => cause?,
+            cause = rounds.run(config, self.remember) => cause?,
             () = expire_history(&host.store, &*clock) => Cause::Stopped,
         };
         while let Ok(event) = events.try_recv() {
@@ -183,14 +177,12 @@ struct Rounds<'a> {
 }
 
 impl Rounds<'_> {
-    async fn run(
-        &self,
-        config: SyncConfig,
-        boot_check: &BootCheck,
-        remember: Option<StoredWatch>,
-    ) -> anyhow::Result<Cause> {
+    async fn run(&self, config: SyncConfig, remember: Option<StoredWatch>) -> anyhow::Result<Cause> {
         *self.obstacles.lock() = vec!["the checks at the start have not finished".into()];
-        check_cluster(self.host, boot_check, config.permits).await?;
+        if let Some(mismatch) = self.host.guests.cluster_mismatch(&self.host.store.fleet(), config.permits) {
+            bail!(mismatch);
+        }
+        self.host.guests.check().await?;
         let mut sync = ManifestSync::start(config, self.host).await?;
         for machine in self.host.store.fleet().machines.values() {
             (self.host.reporter)(Report::Stored { before: None, after: machine });
@@ -200,7 +192,7 @@ impl Rounds<'_> {
         if !sync.obstacles.conflicts.is_empty() {
             bail!(sync.obstacles.conflicts.join("\n"));
         }
-        let server = self.host.nodes.as_ref().map(|nodes| nodes.server().to_owned());
+        let server = self.host.guests.nodes.as_ref().map(|nodes| nodes.server().to_owned());
         if self.host.store.fleet().cluster != server {
             self.host.store.change(move |edit, _| edit.bind_cluster(server.as_deref())).await?;
         }
@@ -261,16 +253,6 @@ impl Rounds<'_> {
         let has_given_up = fleet.machines.values().any(|machine| is_given_up(machine));
         at_rest.then_some(if has_given_up { Cause::NeedsPerson } else { Cause::Settled })
     }
-}
-
-async fn check_cluster(host: &StandaloneHost, boot_check: &BootCheck, permits: Permits) -> anyhow::Result<()> {
-    if *boot_check == BootCheck::Nodes && host.node_source.is_none() {
-        bail!(NODES_NEED_A_CLUSTER);
-    }
-    if let Some(mismatch) = cluster_mismatch(&host.store.fleet(), host.nodes.as_deref(), permits.accept_endpoints) {
-        bail!(mismatch);
-    }
-    check_nodes(host.nodes.as_deref(), boot_check).await
 }
 
 fn watch_nodes(cluster: &Cluster, clock: Arc<dyn Clock>, store: &Arc<Store>, queue: Arc<WorkQueue>) -> Nodes {

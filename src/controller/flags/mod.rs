@@ -110,7 +110,7 @@ impl Flags {
 }
 
 fn usage() -> String {
-    let line = |flag: &table::Flag| format!("  --{:40} {}\n", format!("{} {}", flag.name, flag.value), flag.help);
+    let line = |(name, value, help): &(_, _, _)| format!("  --{:40} {help}\n", format!("{name} {value}"));
     let list = |names: &[&str]| names.iter().map(|name| format!("  --{name}\n")).collect::<String>();
     format!(
         "Manages OpenShift Machines on IBM Cloud VPC.\n\nUsage: machine-controller-manager [FLAGS]\n\n{}\n\

@@ -1,7 +1,5 @@
 //! Every flag, with its help and its effect.
 
-use std::fmt::Display;
-use std::str::FromStr;
 use std::time::Duration;
 
 use ibmcloud_provider::machine::{Settings, parse_duration};
@@ -9,83 +7,25 @@ use ibmcloud_provider::machine::{Settings, parse_duration};
 use super::Flags;
 use super::syntax::boolean;
 
-type Effect = fn(&mut Flags, &str) -> Result<(), String>;
-
-pub(super) struct Flag {
-    pub name: &'static str,
-    /// What the help calls its value. A switch has none.
-    pub value: &'static str,
-    pub help: &'static str,
-    pub effect: Effect,
-}
-
-const fn flag(name: &'static str, value: &'static str, help: &'static str, effect: Effect) -> Flag {
-    Flag { name, value, help, effect }
-}
-
-pub(super) const FLAGS: &[Flag] = &[
-    flag("namespace", "NAME", "Manage this namespace only (default: all)", |flags, text| {
-        namespace(text).map(|name| flags.namespace = name)
-    }),
-    flag(
-        "kubeconfig",
-        "PATH",
-        "The cluster (default: KUBECONFIG, or else the pod's service account)",
-        |flags, text| {
-            flags.kubeconfig = (!text.is_empty()).then(|| text.into());
-            Ok(())
-        },
-    ),
-    flag("feature-gates", "NAME=BOOL,...", "Only MachineAPIMigration has an effect", feature_gates),
-    flag("max-concurrent-reconciles", "N", "How many Machines are worked on at once (default 32)", |flags, text| {
-        let workers = text.parse().ok().filter(|workers| *workers >= 1);
-        workers.map(|workers| flags.workers = workers).ok_or("must be a whole number, 1 or more".into())
-    }),
-    flag("poll-interval", "DURATION", "How often a booting VSI is read (default 30s)", |flags, text| {
-        duration(text).map(|interval| flags.options.poll_interval = interval)
-    }),
-    flag("leader-elect", "", "Work only while holding the lease", |flags, text| {
-        boolean(text).map(|on| flags.leader_elect = on)
-    }),
-    flag(
-        "leader-elect-resource-namespace",
-        "NAME",
-        "Where the lease is (default: the pod's namespace)",
-        |flags, text| namespace(text).map(|name| flags.lease_namespace = name),
-    ),
-    flag(
-        "leader-elect-lease-duration",
-        "DURATION",
-        "How long others wait for a silent leader (default 120s)",
-        |flags, text| duration(text).map(|time| flags.lease_duration = time),
-    ),
-    flag(
-        "leader-elect-renew-deadline",
-        "DURATION",
-        "When a leader that cannot renew exits (default 11/12 of that)",
-        |flags, text| duration(text).map(|time| flags.renew_deadline = Some(time)),
-    ),
-    flag(
-        "leader-elect-retry-period",
-        "DURATION",
-        "How often the lease is renewed or tried (default 2/11 of that)",
-        |flags, text| duration(text).map(|time| flags.retry_period = Some(time)),
-    ),
-    flag("health-addr", "ADDRESS", "Serves /healthz and /readyz; 0 for none (default :9440)", |flags, text| {
-        parsed(text).map(|address| flags.health_address = address)
-    }),
-    flag("metrics-bind-address", "ADDRESS", "Serves /metrics; 0 for none (default :8081)", |flags, text| {
-        parsed(text).map(|address| flags.metrics_address = address)
-    }),
-    flag("v", "LEVEL", "4 adds debug lines, and 5 trace lines (default 0)", |flags, text| {
-        text.parse().map(|level| flags.verbosity = level).map_err(|_| "must be a whole number".into())
-    }),
-    flag("log-format", "FORMAT", "text or json (default text)", |flags, text| {
-        parsed(text).map(|format| flags.log_format = format)
-    }),
-    flag("version", "", "Print the version and exit", |flags, text| boolean(text).map(|on| flags.version = on)),
-    flag("help", "", "Print this and exit", help),
-    flag("h", "", "The same", help),
+/// Each flag's name, what the help calls its value (a switch has none), and its help.
+pub(super) const FLAGS: &[(&str, &str, &str)] = &[
+    ("namespace", "NAME", "Manage this namespace only (default: all)"),
+    ("kubeconfig", "PATH", "The cluster (default: KUBECONFIG, or else the pod's service account)"),
+    ("feature-gates", "NAME=BOOL,...", "Only MachineAPIMigration has an effect"),
+    ("max-concurrent-reconciles", "N", "How many Machines are worked on at once (default 32)"),
+    ("poll-interval", "DURATION", "How often a booting VSI is read (default 30s)"),
+    ("leader-elect", "", "Work only while holding the lease"),
+    ("leader-elect-resource-namespace", "NAME", "Where the lease is (default: the pod's namespace)"),
+    ("leader-elect-lease-duration", "DURATION", "How long others wait for a silent leader (default 120s)"),
+    ("leader-elect-renew-deadline", "DURATION", "When a leader that cannot renew exits (default 11/12 of that)"),
+    ("leader-elect-retry-period", "DURATION", "How often the lease is renewed or tried (default 2/11 of that)"),
+    ("health-addr", "ADDRESS", "Serves /healthz and /readyz; 0 for none (default :9440)"),
+    ("metrics-bind-address", "ADDRESS", "Serves /metrics; 0 for none (default :8081)"),
+    ("v", "LEVEL", "4 adds debug lines, and 5 trace lines (default 0)"),
+    ("log-format", "FORMAT", "text or json (default text)"),
+    ("version", "", "Print the version and exit"),
+    ("help", "", "Print this and exit"),
+    ("h", "", "The same"),
 ];
 
 /// klog's flags, which some release of the Go provider accepts. Logs always go to standard error.
@@ -112,25 +52,34 @@ pub(super) const IGNORED_VALUES: &[&str] = &[
 pub(super) fn known() -> Vec<(&'static str, bool)> {
     let with_value = Settings::NAMES.iter().chain(IGNORED_VALUES).map(|name| (*name, false));
     let switches = IGNORED_SWITCHES.iter().map(|name| (*name, true));
-    FLAGS.iter().map(|flag| (flag.name, flag.value.is_empty())).chain(with_value).chain(switches).collect()
+    FLAGS.iter().map(|(name, value, _)| (*name, value.is_empty())).chain(with_value).chain(switches).collect()
 }
 
-pub(super) fn apply(flags: &mut Flags, name: &str, value: &str) -> Result<(), String> {
-    match FLAGS.iter().find(|flag| flag.name == name) {
-        Some(flag) => (flag.effect)(flags, value),
-        None if IGNORED_SWITCHES.contains(&name) => boolean(value).map(drop),
-        None if IGNORED_VALUES.contains(&name) => Ok(()),
-        None => flags.options.settings.set(name, value).map_err(|problem| problem.message),
+pub(super) fn apply(flags: &mut Flags, name: &str, text: &str) -> Result<(), String> {
+    match name {
+        "namespace" => flags.namespace = namespace(text)?,
+        "kubeconfig" => flags.kubeconfig = (!text.is_empty()).then(|| text.into()),
+        "feature-gates" => feature_gates(flags, text)?,
+        "max-concurrent-reconciles" => {
+            flags.workers = text.parse().ok().filter(|count| *count >= 1).ok_or("must be a whole number, 1 or more")?;
+        }
+        "poll-interval" => flags.options.poll_interval = duration(text)?,
+        "leader-elect" => flags.leader_elect = boolean(text)?,
+        "leader-elect-resource-namespace" => flags.lease_namespace = namespace(text)?,
+        "leader-elect-lease-duration" => flags.lease_duration = duration(text)?,
+        "leader-elect-renew-deadline" => flags.renew_deadline = Some(duration(text)?),
+        "leader-elect-retry-period" => flags.retry_period = Some(duration(text)?),
+        "health-addr" => flags.health_address = text.parse()?,
+        "metrics-bind-address" => flags.metrics_address = text.parse()?,
+        "v" => flags.verbosity = text.parse().map_err(|_| "must be a whole number")?,
+        "log-format" => flags.log_format = text.parse()?,
+        "version" => flags.version = boolean(text)?,
+        "help" | "h" => flags.help = true,
+        _ if IGNORED_SWITCHES.contains(&name) => _ = boolean(text)?,
+        _ if IGNORED_VALUES.contains(&name) => {}
+        _ => flags.options.settings.set(name, text).map_err(|problem| problem.message)?,
     }
-}
-
-fn help(flags: &mut Flags, _: &str) -> Result<(), String> {
-    flags.help = true;
     Ok(())
-}
-
-fn parsed<T: FromStr<Err: Display>>(text: &str) -> Result<T, String> {
-    text.parse().map_err(|error: T::Err| error.to_string())
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

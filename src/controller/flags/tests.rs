@@ -61,6 +61,14 @@ fn the_manual_has_every_flag() {
     }
 }
 
+#[test]
+fn every_flag_in_the_help_has_an_effect_of_its_own() {
+    let unknown = |name| Settings::default().set(name, "1").unwrap_err().message;
+    for (name, ..) in table::FLAGS {
+        assert_ne!(table::apply(&mut Flags::default(), name, "1"), Err(unknown(name)), "--{name}");
+    }
+}
+
 const SAMPLES: &[(&str, &str)] = &[
     ("namespace", "openshift-machine-api"),
     ("namespace", ""),

@@ -18,7 +18,7 @@ use crate::diagnose::inspector::Inspector;
 use crate::diagnose::samples::Samples;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unknown};
 use crate::manifests::{ApiKey, Manifests};
-use crate::standalone::{Fleet, Guests, State};
+use crate::standalone::{Fleet, Guests, State, peers};
 
 pub(super) struct StandaloneSource<'a> {
     /// Opened read-only.
@@ -116,6 +116,8 @@ impl Objects for FleetObjects {
     }
 
     async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
-        self.guests.guest_evidence(&self.fleet, query).await
+        // A probe is always waited for, as there is no later pass to pick up its result.
+        let peers = if query.fresh { peers(&self.fleet, query.machine) } else { Vec::new() };
+        self.guests.guest_evidence(query, Some(peers)).await
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use ibmcloud_provider::Clock;
+use ibmcloud_provider::lifecycle::WorkQueue;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Nodes};
 use crate::manifests::{Manifests, Sources};
 use crate::standalone::{BootCheck, Guests};
 
@@ -39,6 +40,7 @@ impl Target {
     }
 
     pub(crate) fn guests(&self, boot_check: &BootCheck) -> anyhow::Result<Guests> {
-        Guests::new(boot_check, self.cluster()?.as_ref(), self.clock.clone())
+        let nodes = self.cluster()?.map(|cluster| Nodes::start(&cluster, self.clock.clone(), |_| {}));
+        Guests::new(boot_check, nodes, Arc::new(WorkQueue::new(self.clock.clone())))
     }
 }

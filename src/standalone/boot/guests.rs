@@ -1,69 +1,91 @@
-//! Evidence of the guests for the read-only commands, and the parts of it that the loop shares.
+//! What the loop and the read-only commands can see of the guests.
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, bail};
-use ibmcloud_provider::Clock;
+use anyhow::{Context as _, ensure};
+use async_trait::async_trait;
 use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError, WorkQueue};
 use ibmcloud_provider::machine::names::label;
 use ibmcloud_provider::machine::{Machine, Phase};
 
 use super::check::BootCheck;
 use super::prober::{Guest, Prober};
-use crate::cluster::{Cluster, Nodes};
+use crate::cluster::Nodes;
 use crate::standalone::fleet::Fleet;
 use crate::standalone::preflight::{Permits, cluster_mismatch};
 
 /// How many Machines that have joined are probed to tell a stuck guest from a broken network.
 const PEERS: usize = 3;
-pub(crate) const NODES_NEED_A_CLUSTER: &str = "--boot-check nodes needs --kubeconfig";
 
-/// The boot check and the Nodes, for a command that reads them once.
+/// Where Nodes and certificate requests are seen.
+#[async_trait]
+pub(crate) trait NodeSource: Send + Sync {
+    /// An error means that the source does not answer.
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError>;
+}
+
+#[async_trait]
+impl NodeSource for Nodes {
+    async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        Nodes::guest_evidence(self, query).await
+    }
+}
+
+/// The boot check and the Nodes.
 pub(crate) struct Guests {
     boot_check: BootCheck,
-    prober: Option<Prober>,
-    nodes: Option<Nodes>,
+    pub prober: Option<Prober>,
+    pub nodes: Option<Arc<Nodes>>,
+    /// `nodes`, unless something stands in for the cluster.
+    pub node_source: Option<Arc<dyn NodeSource>>,
 }
 
 impl Guests {
-    pub(crate) fn new(
-        boot_check: &BootCheck,
-        cluster: Option<&Cluster>,
-        clock: Arc<dyn Clock>,
-    ) -> anyhow::Result<Self> {
-        let unused_queue = Arc::new(WorkQueue::new(clock.clone()));
-        Ok(Self {
-            boot_check: boot_check.clone(),
-            prober: Prober::new(boot_check, unused_queue).context("cannot set up the boot check")?,
-            nodes: cluster.map(|cluster| Nodes::start(cluster, clock, |_| {})),
-        })
+    /// `queue` is woken when a probe that nobody waits for has ended.
+    pub(crate) fn new(boot_check: &BootCheck, nodes: Option<Nodes>, queue: Arc<WorkQueue>) -> anyhow::Result<Self> {
+        let (prober, nodes) =
+            (Prober::new(boot_check, queue).context("cannot set up the boot check")?, nodes.map(Arc::new));
+        Ok(Self { boot_check: boot_check.clone(), prober, node_source: nodes.clone().map(|nodes| nodes as _), nodes })
     }
 
-    /// Fails where the loop would refuse to start with this cluster.
-    pub(crate) async fn check(&self) -> anyhow::Result<()> {
-        anyhow::ensure!(self.boot_check != BootCheck::Nodes || self.nodes.is_some(), NODES_NEED_A_CLUSTER);
-        check_nodes(self.nodes.as_ref(), &self.boot_check).await
-    }
-
-    /// Why the loop would refuse to run `fleet` with this cluster, or with none.
+    /// Why the loop may not run `fleet` with this cluster, or with none.
     pub(crate) fn cluster_mismatch(&self, fleet: &Fleet, permits: Permits) -> Option<String> {
-        cluster_mismatch(fleet, self.nodes.as_ref(), permits.accept_endpoints)
+        cluster_mismatch(fleet, self.nodes.as_deref(), permits.accept_endpoints)
     }
 
-    /// What can be seen of a guest. A probe is always waited for, as there is no later pass to pick up its result.
+    /// Fails if the boot check cannot work with this cluster.
+    pub(crate) async fn check(&self) -> anyhow::Result<()> {
+        let needs_nodes = self.boot_check == BootCheck::Nodes;
+        ensure!(!needs_nodes || self.node_source.is_some(), "--boot-check nodes needs --kubeconfig");
+        let Some(nodes) = &self.nodes else { return Ok(()) };
+        nodes.check().await.context("cannot use the cluster")?;
+        ensure!(
+            !needs_nodes || !nodes.requests_forbidden(),
+            "--boot-check nodes needs to list and watch CertificateSigningRequests, and the kubeconfig's user may not. \
+             Without them, a machine that waits for its certificate to be approved would be replaced as stuck."
+        );
+        Ok(())
+    }
+
+    /// What can be seen of a guest. With `peers` a probe is waited for, and without them a recent one will do.
     pub(crate) async fn guest_evidence(
         &self,
-        fleet: &Fleet,
         query: &GuestQuery<'_>,
+        peers: Option<Vec<Guest>>,
     ) -> Result<GuestEvidence, HostError> {
-        let mut evidence = match &self.nodes {
-            Some(nodes) => nodes.guest_evidence(query).await?,
+        let mut evidence = match &self.node_source {
+            Some(node_source) => node_source.guest_evidence(query).await?,
             None => GuestEvidence::default(),
         };
-        let prober = self.prober.as_ref().filter(|_| !query.machine.is_deleting());
-        if let (Some(prober), Some(address), Some(instance)) = (prober, query.address, query.instance_ids.first()) {
-            let peers = if query.fresh { peers(fleet, query.machine) } else { Vec::new() };
-            evidence.probe = Some(prober.fresh(Guest::new(query.machine, instance, address), &peers).await?);
+        let Some(prober) = &self.prober else { return Ok(evidence) };
+        if query.machine.is_deleting() {
+            prober.forget(&query.machine.key());
+        } else if let (Some(address), Some(instance)) = (query.address, query.instance_ids.first()) {
+            let guest = Guest::new(query.machine, instance, address);
+            evidence.probe = Some(match peers {
+                Some(peers) => prober.fresh(guest, &peers).await?,
+                None => prober.recent(guest).await?,
+            });
         }
         Ok(evidence)
     }
@@ -83,16 +105,4 @@ pub(crate) fn peers(fleet: &Fleet, machine: &Machine) -> Vec<Guest> {
         candidates.filter_map(guest).take(PEERS).collect::<Vec<_>>()
     };
     Some(joined(true)).filter(|near| !near.is_empty()).unwrap_or_else(|| joined(false))
-}
-
-pub(crate) async fn check_nodes(nodes: Option<&Nodes>, boot_check: &BootCheck) -> anyhow::Result<()> {
-    let Some(nodes) = nodes else { return Ok(()) };
-    nodes.check().await.context("cannot use the cluster")?;
-    if *boot_check == BootCheck::Nodes && nodes.requests_forbidden() {
-        bail!(
-            "--boot-check nodes needs to list and watch CertificateSigningRequests, and the kubeconfig's user may not. \
-             Without them, a machine that waits for its certificate to be approved would be replaced as stuck."
-        );
-    }
-    Ok(())
 }

@@ -14,9 +14,8 @@ use ibmcloud_provider::machine::Machine;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 
-use super::boot::{Guest, NodeSource, Prober, peers};
+use super::boot::{Guests, peers};
 use super::state::Store;
-use crate::cluster::Nodes;
 use crate::manifests::Manifests;
 
 pub(crate) use activity::Activity;
@@ -29,9 +28,7 @@ pub(super) struct StandaloneHost {
     /// The last manifests that were accepted. Files that break later leave them in force.
     pub manifests: Mutex<Arc<Manifests>>,
     pub api_key: Option<SecretString>,
-    pub prober: Option<Prober>,
-    pub nodes: Option<Arc<Nodes>>,
-    pub node_source: Option<Arc<dyn NodeSource>>,
+    pub guests: Guests,
     pub reporter: Reporter,
 }
 
@@ -73,35 +70,19 @@ impl Host for StandaloneHost {
     }
 
     async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
-        let mut evidence = match &self.node_source {
-            Some(node_source) => node_source.guest_evidence(query).await?,
-            None => GuestEvidence::default(),
-        };
-        let (machine, Some(prober)) = (query.machine, &self.prober) else { return Ok(evidence) };
-        if machine.is_deleting() {
-            prober.forget(&machine.key());
-        } else if let (Some(address), Some(instance)) = (query.address, query.instance_ids.first()) {
-            let guest = Guest::new(machine, instance, address);
-            evidence.probe = Some(match query.fresh {
-                true => {
-                    let peers = peers(&self.store.fleet(), machine);
-                    prober.fresh(guest, &peers).await?
-                }
-                false => prober.recent(guest).await?,
-            });
-        }
-        Ok(evidence)
+        let peers = query.fresh.then(|| peers(&self.store.fleet(), query.machine));
+        self.guests.guest_evidence(query, peers).await
     }
 
     async fn drain(&self, node: &str) -> Result<Drain, HostError> {
-        match &self.nodes {
+        match &self.guests.nodes {
             Some(nodes) => nodes.drain(node).await,
             None => Ok(Drain::Skipped),
         }
     }
 
     async fn delete_node(&self, node: &Node) -> Result<(), HostError> {
-        match &self.nodes {
+        match &self.guests.nodes {
             Some(nodes) => nodes.delete_node(node).await,
             None => Ok(()),
         }

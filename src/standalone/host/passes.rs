@@ -106,7 +106,7 @@ impl<'a> Passes<'a> {
             StoreEvent::Machine { key, before, after: None, .. } => {
                 before.inspect(|machine| report(Report::Removed(machine)));
                 self.metrics.iter().for_each(|metrics| metrics.forget(&key));
-                self.host.prober.iter().for_each(|prober| prober.forget(&key));
+                self.host.guests.prober.iter().for_each(|prober| prober.forget(&key));
             }
             StoreEvent::SetSettings(set) => self.wake_all(|machine| set_of(machine).as_ref() == Some(&set)),
             StoreEvent::Health(Ok(())) => report(Report::Note("the state can be written again")),

@@ -128,20 +128,16 @@ pub enum SettingsProblem {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Doubt {
+    /// The record, which knows the VSI, cannot be read.
     DamagedRecord(RecordError),
+    /// The cloud could not be asked.
     Cloud(CloudError),
     /// Nothing has come of the last request to create it.
     CreateUnanswered,
     /// A 404, which counts from `until` on.
-    NotFound {
-        vsi: String,
-        until: Time,
-    },
+    NotFound { vsi: String, until: Time },
     /// A 404, from a key that cannot read the VPC either.
-    VpcUnreadable {
-        vsi: String,
-        error: CloudError,
-    },
+    VpcUnreadable { vsi: String, error: CloudError },
 }
 
 /// What shows that a guest has joined.
@@ -150,48 +146,41 @@ pub enum Doubt {
 pub enum Join {
     /// Boots are not watched, and the VSI has run.
     Ran,
+    /// The boot check has passed.
     BootCheck,
     /// Only the record still knows of it.
     Recorded,
+    /// `nodeRef` is to this Node, which is the VSI's.
     Node(String),
     /// `nodeRef` is to this Node, which is not to be seen.
     Link(String),
     /// `nodeRef` is to a Node of another machine.
-    StaleLink {
-        node: Node,
-        vsi: String,
-    },
+    StaleLink { node: Node, vsi: String },
 }
 
 /// Why a VSI that is overdue is not replaced.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KeepReason {
+    /// Its guest cannot be seen.
     NoEvidence(NoEvidence),
+    /// It cannot be read.
     Unreadable(CloudError),
     /// Its status is not one by which it can be judged.
     Changing,
     /// It is already the replacement.
     Exhausted,
+    /// It is never replaced.
     Disabled(Disabled),
     /// A successor could come too late for its certificate.
-    ApprovalWindow {
-        closes: Time,
-    },
-    Hold {
-        until: Time,
-    },
+    ApprovalWindow { closes: Time },
+    /// The setting `hold-until`.
+    Hold { until: Time },
     /// These Machines are on trial, and one more may be from `next`.
-    Cohort {
-        cohort: Cohort,
-        trials: Vec<String>,
-        next: Time,
-    },
+    Cohort { cohort: Cohort, trials: Vec<String>, next: Time },
     /// Another Machine of the cohort has joined, so this one may yet boot by itself.
-    CohortReleased {
-        cohort: Cohort,
-        until: Time,
-    },
+    CohortReleased { cohort: Cohort, until: Time },
+    /// The other Machines cannot be read.
     CohortUnreadable(HostError),
     /// IBM has suspended it.
     Suspended,
@@ -239,19 +228,14 @@ pub struct Cohort {
 #[non_exhaustive]
 pub enum DeletionWait {
     /// The VSI to go. The state is given only if the cloud has reasons for it.
-    Requested {
-        vsi: String,
-        since: Time,
-        failure: Option<String>,
-        state: Option<String>,
-    },
+    Requested { vsi: String, since: Time, failure: Option<String>, state: Option<String> },
     /// A look at this VSI's signs of boot.
     Unjudged(String),
+    /// To learn whether the VSI exists.
     Doubt(Doubt),
     /// A request to create a VSI, which may still land.
-    CreateUnanswered {
-        until: Time,
-    },
+    CreateUnanswered { until: Time },
+    /// The Node to go, now that the VSI has.
     NodeNotDeleted(HostError),
 }
 
