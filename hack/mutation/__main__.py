@@ -1,4 +1,4 @@
-"""Forces each guard in provider/src/lifecycle and provider/src/actuator true and then false, and runs the tests.
+"""Forces each guard of the engine and the actuator true and then false, and runs the tests.
 
 A mutant is tried only on the tests in which that guard has the other value, the quickest first. There is one build
 for all of them: with one build each, as cargo-mutants makes, a run would take hours on two cores.
@@ -21,6 +21,7 @@ WORK = Path("target/mutants").resolve()
 TREE = WORK / "tree"
 # Apart from the usual one, where cargo would take the copy's build for the checkout's.
 BUILD = WORK.with_name("mutants-build")
+MUTATED = ["lifecycle/**/*.rs", "actuator/*.rs", "machine/claim.rs", "machine/recovery.rs", "machine/state.rs"]
 SUITES = ["--lib", "--test", "lifecycle", "--test", "simulation"]
 
 
@@ -39,7 +40,8 @@ def prepare() -> list[Guard]:
             shutil.copy(name, TREE / name)
     guards: list[Guard] = []
     root = TREE / "provider/src"
-    for path in sorted([*root.glob("lifecycle/**/*.rs"), *root.glob("actuator/*.rs")]):
+    sources = [path for pattern in MUTATED for path in root.glob(pattern)]
+    for path in sorted(path for path in sources if "tests" not in (path.stem, path.parent.name)):
         path.write_bytes(instrument(str(path.relative_to(TREE)), path.read_bytes(), guards))
     (root / "lib.rs").write_text((root / "lib.rs").read_text() + SWITCH)
     return guards

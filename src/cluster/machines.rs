@@ -101,7 +101,7 @@ impl Cluster {
 
 /// The reply to the write that removes the last finalizer stays cached until the watch reports the Machine's end.
 fn exists(machine: &Machine) -> bool {
-    !(machine.is_deleting() && machine.metadata.finalizers.is_empty())
+    !machine.is_released()
 }
 
 pub(super) struct Machines {

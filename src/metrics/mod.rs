@@ -108,7 +108,7 @@ impl Metrics {
     }
 
     fn show(&self, machine: &Machine, boot_deadline: Option<Duration>) {
-        if machine.is_deleting() && machine.metadata.finalizers.is_empty() {
+        if machine.is_released() {
             self.forget(&machine.key());
         } else {
             self.fleet.0.lock().entry(machine.key()).or_default().show(machine, boot_deadline);

@@ -24,7 +24,12 @@ fn manifests(sets: &[&MachineSet], machines: &[&Machine]) -> Manifests {
 }
 
 fn set(replicas: Option<u32>) -> MachineSet {
-    from_value(json!({ "metadata": { "namespace": "ns", "name": "pool" }, "spec": { "replicas": replicas } })).unwrap()
+    let template = json!({
+        "metadata": { "labels": { label::CLUSTER: "demo" } },
+        "spec": { "providerSpec": { "value": {} } },
+    });
+    let spec = json!({ "replicas": replicas, "template": template });
+    from_value(json!({ "metadata": { "namespace": "ns", "name": "pool" }, "spec": spec })).unwrap()
 }
 
 fn member(name: &str, minute: i64, status: Value) -> Machine {
@@ -39,7 +44,7 @@ fn verdict(reason: &str) -> Value {
     json!({
         "phase": if reason == "Joined" { "Running" } else { "Provisioned" },
         "conditions": [{ "type": "NodeJoined", "status": status, "reason": reason }],
-        "providerStatus": { "instanceState": "running" },
+        "providerStatus": { "instanceId": "id", "instanceState": "running" },
     })
 }
 

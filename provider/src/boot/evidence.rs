@@ -52,5 +52,5 @@ pub enum Probe {
     /// It did not, in this way.
     Failed(String),
     /// It did not, and neither did Machines that have joined. A host need only try those for a fresh query.
-    WitnessesFailedToo(String),
+    PeersFailedToo(String),
 }

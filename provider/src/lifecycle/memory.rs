@@ -40,7 +40,7 @@ impl State {
     fn put(&mut self, mut machine: Machine) -> Machine {
         self.version += 1;
         machine.metadata.resource_version = Some(self.version.to_string());
-        if machine.is_deleting() && machine.metadata.finalizers.is_empty() {
+        if machine.is_released() {
             self.machines.remove(&machine.key());
         } else {
             self.machines.insert(machine.key(), Arc::new(machine.clone()));

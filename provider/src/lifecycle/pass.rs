@@ -153,7 +153,7 @@ impl<'a> Pass<'a> {
             }
             Need::VpcReadable(location) => {
                 let readable = async { self.cloud(&location).await?.read_vpc(&location.vpc_id).await }.await;
-                // The credential may have regained its sight only since the 404, so the VSI is read once more.
+                // The credential may have regained access only since the 404, so the VSI is read once more.
                 self.facts.by_id.take_if(|_| readable.is_ok());
                 self.facts.vpc_readable = Some(readable);
             }

@@ -1,4 +1,4 @@
-//! Reads JSON as Go does (keys in any letter case, `null` as the zero value, scalars as text) and notes all that is amiss.
+//! Reads JSON as Go does (keys in any letter case, `null` as the zero value, scalars as text) and notes all that is wrong.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::text::{nearest, printable};
 
-/// Something amiss with one field or annotation.
+/// Something wrong with one field or annotation.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Problem {

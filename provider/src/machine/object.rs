@@ -225,6 +225,11 @@ impl Machine {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    /// Whether it is being deleted and no finalizer keeps it, so that it is as good as gone.
+    pub fn is_released(&self) -> bool {
+        self.is_deleting() && self.metadata.finalizers.is_empty()
+    }
+
     pub(crate) fn has_finalizer(&self) -> bool {
         self.metadata.finalizers.iter().any(|finalizer| finalizer == names::FINALIZER)
     }

@@ -121,7 +121,7 @@ impl Tag {
     }
 }
 
-/// A providerSpec as far as it could be read, and what is amiss with it.
+/// A providerSpec as far as it could be read, and what is wrong with it.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct SpecReading {

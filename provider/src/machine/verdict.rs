@@ -92,7 +92,7 @@ impl Machine {
         shown.or(status.error_message.as_ref().filter(|_| kind == condition::FAILURE)).map(String::as_str)
     }
 
-    /// The type of the condition that best says what the Machine waits for, or else what is amiss with it.
+    /// The type of the condition that best says what the Machine waits for, or else what is wrong with it.
     pub fn waiting_on(&self) -> Option<&'static str> {
         use condition::*;
         let status = &self.status;

@@ -345,11 +345,11 @@ async fn a_csr_counts_though_the_clouds_clock_makes_it_look_older_than_the_vsi()
 async fn a_probe_that_joined_machines_fail_too_condemns_nobody() {
     let mut world = World::with(|options| options.joining = Joining::Probe).and_first_guest(Guest::Stuck).await;
     world.edit_guest_evidence("a", |guest_evidence| {
-        guest_evidence.probe = Some(Probe::WitnessesFailedToo("timed out".into()))
+        guest_evidence.probe = Some(Probe::PeersFailedToo("timed out".into()))
     });
     world.advance(minutes(20)).await;
     world.assert_kept("a", Verdict::EvidenceUnavailable);
-    assert_eq!(world.keep_reason("a"), KeepReason::NoEvidence(NoEvidence::JoinedFailToo("timed out".into())));
+    assert_eq!(world.keep_reason("a"), KeepReason::NoEvidence(NoEvidence::PeersFailToo("timed out".into())));
 
     world.host.memory.edit_guest_evidence(&key("a"), |guest_evidence| guest_evidence.probe = Some(Probe::Passed));
     world.advance(seconds(5)).await;

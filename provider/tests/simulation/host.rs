@@ -78,7 +78,7 @@ impl World {
 
 fn cut_off() -> GuestEvidence {
     let mut guest_evidence = GuestEvidence::default();
-    guest_evidence.probe = Some(Probe::WitnessesFailedToo(INJECTED.into()));
+    guest_evidence.probe = Some(Probe::PeersFailedToo(INJECTED.into()));
     guest_evidence
 }
 

@@ -110,7 +110,7 @@ impl Prober {
             (outcome, failed.is_some())
         };
         match outcome {
-            Ok(Probe::Failed(how)) if is_cut_off => Ok(Probe::WitnessesFailedToo(how)),
+            Ok(Probe::Failed(how)) if is_cut_off => Ok(Probe::PeersFailedToo(how)),
             outcome => outcome,
         }
     }

@@ -43,14 +43,14 @@ impl<'a> Edit<'a> {
         Ok(stored.is_some() && stored == *resource_version)
     }
 
-    /// Stores `machine` under a new resourceVersion, or removes it if it [is released](is_released).
+    /// Stores `machine` under a new resourceVersion, or removes it if it [is released](Machine::is_released).
     pub(crate) fn put_machine(&self, mut machine: Machine) -> Result<Machine, Fault> {
         let bump = "UPDATE facts SET value = value + 1 WHERE name = 'revision' RETURNING value";
         let version = self.connection.prepare_cached(bump)?.query_row([], |row| row.get::<_, i64>(0))?.to_string();
         machine.metadata.resource_version = Some(version.clone());
         self.identify(&mut machine.metadata);
         let Metadata { namespace, name, .. } = &machine.metadata;
-        if is_released(&machine) {
+        if machine.is_released() {
             self.remove_machine(&machine.key())?;
         } else {
             let row = [namespace, name, &version, &serde_json::to_string(&machine)?];
@@ -135,11 +135,6 @@ impl<'a> Edit<'a> {
         metadata.uid.get_or_insert_with(random_uuid);
         metadata.creation_timestamp.get_or_insert(self.now);
     }
-}
-
-/// Whether nothing keeps a deleted Machine any longer.
-pub(crate) fn is_released(machine: &Machine) -> bool {
-    machine.is_deleting() && machine.metadata.finalizers.is_empty()
 }
 
 fn random_uuid() -> String {

@@ -16,7 +16,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
 use super::State;
-use super::edit::{Edit, is_released};
+use super::edit::Edit;
 use super::error::{Fault, StateError};
 use crate::standalone::fleet::Fleet;
 
@@ -163,7 +163,7 @@ impl Writer {
             Effect::Any => self.seen = None,
             Effect::PassWrote(machine) => {
                 let key = machine.key();
-                let after = (!is_released(&machine)).then(|| Arc::<Machine>::from(machine));
+                let after = (!machine.is_released()).then(|| Arc::<Machine>::from(machine));
                 let before = match &after {
                     Some(after) => self.fleet.lock().machines.insert(key.clone(), after.clone()),
                     None => {

@@ -194,7 +194,7 @@ pub enum KeepReason {
 pub enum NoEvidence {
     Host(HostError),
     /// Machines that have joined fail the boot check too, in this way.
-    JoinedFailToo(String),
+    PeersFailToo(String),
     /// The boot check passes, and the VSI was not seen to run.
     PassedBeforeRunning,
 }

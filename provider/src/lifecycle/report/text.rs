@@ -265,7 +265,7 @@ fn overdue(Finding { vsi, state, failed, deadline, notes: seen }: &Finding) -> S
 fn no_evidence(cause: &NoEvidence) -> String {
     match cause {
         NoEvidence::Host(error) => error.to_string(),
-        NoEvidence::JoinedFailToo(how) => format!(
+        NoEvidence::PeersFailToo(how) => format!(
             "machines that have joined fail the boot check too, so the fault may be on this side of the network ({how})"
         ),
         NoEvidence::PassedBeforeRunning => "the boot check passes, although the VSI was not seen to run".into(),

@@ -63,7 +63,7 @@ pub(crate) fn read(
     notes.extend(guest.as_ref().is_ok_and(|guest| guest.requests_forbidden).then_some(Note::CsrsForbidden));
     Ok(match guest.as_ref().map(|guest| guest.probe.clone()) {
         Err(error) => Signs::Unavailable(NoEvidence::Host(error.clone())),
-        Ok(Some(Probe::WitnessesFailedToo(how))) => Signs::Unavailable(NoEvidence::JoinedFailToo(how)),
+        Ok(Some(Probe::PeersFailedToo(how))) => Signs::Unavailable(NoEvidence::PeersFailToo(how)),
         // The VSI may have started since it was read.
         Ok(Some(Probe::Passed)) => Signs::Unavailable(NoEvidence::PassedBeforeRunning),
         Ok(Some(Probe::Failed(how))) => Signs::None([notes, vec![Note::BootCheckFails(how)]].concat()),

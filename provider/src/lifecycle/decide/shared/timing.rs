@@ -20,7 +20,7 @@ pub(crate) const RECENT: Duration = Duration::from_secs(10);
 pub(crate) const QUICK: Duration = Duration::from_secs(2);
 /// Between probes, drain attempts, and looks at a console sample.
 pub(crate) const BRISK: Duration = Duration::from_secs(5);
-/// How long a request without an answer may still take effect, and a new VSI stay out of sight.
+/// How long a request without an answer may still take effect, and a new VSI stay unlisted.
 pub(crate) const IN_DOUBT: Duration = Duration::from_secs(5 * 60);
 /// How long a VSI takes to start or to go, at the most, when nothing is wrong.
 pub(crate) const USUAL_CHANGE: Duration = Duration::from_secs(2 * 60);

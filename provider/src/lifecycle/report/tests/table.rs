@@ -331,7 +331,7 @@ fn reasons_to_keep() {
 fn lacks_of_evidence() {
     check(|cause| Reason::ReplacingUnjudged { vsi: vsi(), cause }, "VSI v1 is kept until it can be judged: ", &[
         (NoEvidence::Host(away()), UNJUDGED, "no answer."),
-        (NoEvidence::JoinedFailToo("timed out".into()), UNJUDGED,
+        (NoEvidence::PeersFailToo("timed out".into()), UNJUDGED,
             "machines that have joined fail the boot check too, so the fault may be on this side of the network \
              (timed out)."),
         (NoEvidence::PassedBeforeRunning, UNJUDGED, "the boot check passes, although the VSI was not seen to run."),
