@@ -68,8 +68,10 @@ pub(crate) fn remember(
             ..Record::default()
         };
     }
-    if let Some(replacement) = record.replacement.as_mut().filter(|replacement| replacement.old_vsi != vsi.id) {
-        replacement.finding = None;
+    match &mut record.replacement {
+        Some(replacement) if replacement.old_vsi == vsi.id => replacement.old_gone_at = None,
+        Some(replacement) => replacement.finding = None,
+        None => {}
     }
     if record.vsi.is_none() && origin == Origin::Created {
         // Nobody else can have tagged a new VSI, which saves asking.

@@ -65,10 +65,13 @@ impl Record {
     /// Starts the replacement of VSI `id`. It counts as a trial, as one of the Go provider's must.
     pub(crate) fn open_replacement(&mut self, id: &str, at: Time) -> &mut Replacement {
         let old_created_at = self.vsi.as_ref().filter(|vsi| vsi.id == id).map(|vsi| vsi.created_at);
-        let (old_vsi, successor_requested_at) = (id.into(), None);
-        let replacement =
-            Replacement { old_vsi, old_created_at, at, successor_requested_at, trial: true, finding: None };
-        self.replacement.insert(replacement)
+        self.replacement.insert(Replacement {
+            old_vsi: id.into(),
+            old_created_at,
+            at,
+            trial: true,
+            ..Default::default()
+        })
     }
 }
 
@@ -202,7 +205,7 @@ pub struct ConsoleNote {
 }
 
 /// A replacement, under way or done.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Replacement {
@@ -211,6 +214,9 @@ pub struct Replacement {
     /// When that VSI was created, if this provider ever saw it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub old_created_at: Option<Time>,
+    /// When that VSI was found gone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub old_gone_at: Option<Time>,
     /// When the replacement was decided.
     pub at: Time,
     /// The successor was not asked for before this. Unlike a VSI's own age, this is by our clock.

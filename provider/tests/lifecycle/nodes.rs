@@ -186,6 +186,29 @@ async fn a_predecessors_node_without_a_provider_id_makes_way_for_the_successor()
 }
 
 #[tokio::test]
+async fn a_node_that_registers_between_the_old_vsi_and_its_successor_is_left_alone() {
+    for is_deleted in [false, true] {
+        let mut world = World::with_first_guest(Guest::Stuck).await;
+        world.guests_join = false;
+        world.cloud.inject(Fault::error(Route::CreateInstance, 400, "over_quota", "No more")).unwrap();
+        world.advance(minutes(17)).await;
+        assert_eq!(world.cloud.instances(), []);
+        world.register("a", world.node("a", None));
+        world.advance(minutes(1)).await;
+
+        if is_deleted {
+            world.delete("a");
+        }
+        world.cloud.clear_faults();
+        world.advance(minutes(10)).await;
+
+        assert_eq!((world.exists("a"), world.vsis("a").len()), (!is_deleted, if is_deleted { 1 } else { 2 }));
+        assert_eq!(world.nodes("a"), ["a"]);
+        assert_eq!(world.host.script.lock().drained, [""; 0]);
+    }
+}
+
+#[tokio::test]
 async fn the_vsi_outlives_its_volumes_detach_for_up_to_two_minutes() {
     for detached in [true, false] {
         let mut world = World::joined().await;

@@ -138,6 +138,9 @@ fn cancel_replacement(input: &Inputs, out: &mut Update, vsi: &Instance, why: Opt
 /// The old VSI is gone.
 fn create_successor<'a>(input: &Inputs<'a>, out: &mut Update, old: &str) -> Result<Found<'a>, Stop> {
     out.record.missing_since = None;
+    if let Some(replacement) = &mut out.record.replacement {
+        replacement.old_gone_at.get_or_insert(input.time.timestamp());
+    }
     show_in_progress(out, old);
     out.clear(condition::INSTANCE_DELETED);
     if input.facts.created.is_none() {

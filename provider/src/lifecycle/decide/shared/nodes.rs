@@ -117,8 +117,10 @@ impl<'a> Owners<'a> {
     }
 
     fn registered_for_predecessor(&self, node: &Node) -> bool {
-        let born = self.record.replacement.as_ref().and_then(|replacement| replacement.old_created_at);
-        born.is_some_and(|born| self.time.earliest(born) <= node.created_at)
+        self.record.replacement.as_ref().is_some_and(|old| {
+            old.old_created_at.is_some_and(|born| self.time.earliest(born) <= node.created_at)
+                && old.old_gone_at.is_none_or(|gone| node.created_at <= gone)
+        })
     }
 
     /// The Machine has never seen its VSI, which went at some time since the backup. Age then says nothing.
@@ -135,7 +137,9 @@ impl<'a> Owners<'a> {
 
     /// Since when the Machine's VSI is gone. A deletion touches no Node by its name while that is in doubt.
     fn gone_since(&self) -> Option<Time> {
-        let missed = self.record.missing_since.filter(|_| self.machine.is_deleting());
+        let is_old = self.record.vsi.as_ref().is_some_and(|vsi| self.record.is_replacing(&vsi.id));
+        let replaced = self.record.replacement.as_ref().and_then(|old| old.old_gone_at).filter(|_| is_old);
+        let missed = replaced.or(self.record.missing_since).filter(|_| self.machine.is_deleting());
         missed.into_iter().chain(failed_for_loss_at(self.machine)).min()
     }
 }
