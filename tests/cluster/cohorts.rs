@@ -39,9 +39,11 @@ async fn trials_and_held(world: &World, names: &[String]) -> (Vec<String>, Vec<S
     split()
 }
 
-async fn all_held(world: &World, names: &[String], mentions: &[&str]) {
+/// Waits for all of `names` to be held, with `data` in their messages. A hold for trials has no end.
+async fn all_held(world: &World, names: &[String], until: Option<Time>, data: &[&str]) {
     for name in names {
-        world.verdict(name, Verdict::ReplacementHeld, mentions).await;
+        let machine = world.verdict(name, Verdict::ReplacementHeld, data).await;
+        assert_eq!(deadline_and_hold(&machine).1, until, "{name}");
     }
 }
 
@@ -54,11 +56,13 @@ async fn an_ignition_outage_costs_three_trials_and_the_rest_go_5_minutes_after_t
 
     let outage = async {
         let (trials, held) = trials_and_held(&world, &fleet).await;
-        all_held(&world, &held, &["https://api-int.test.invalid:22623", &trials[0], &trials[1], &trials[2]]).await;
+        all_held(&world, &held, None, &["https://api-int.test.invalid:22623", &trials[0], &trials[1], &trials[2]])
+            .await;
         (trials, held)
     };
     let (trials, held) = world.run(&[], outage).await;
-    world.run(&[], world.assert_kept(&held[0], Verdict::ReplacementHeld, &["On trial"])).await;
+    let on_trial: Vec<_> = trials.iter().map(String::as_str).collect();
+    world.run(&[], world.assert_kept(&held[0], Verdict::ReplacementHeld, &on_trial)).await;
     assert_eq!((trials.len(), &world.deleted()), (3, &trials));
 
     // The server returns while no controller runs, so the first join is noticed a minute late.
@@ -73,7 +77,7 @@ async fn an_ignition_outage_costs_three_trials_and_the_rest_go_5_minutes_after_t
     let recovery = async {
         world.verdict(&trials[0], Verdict::Joined, &[]).await;
         world.clock.jump(Duration::from_secs(30));
-        all_held(&world, &held, &[&format!("until {}", stamp(release))]).await;
+        all_held(&world, &held, Some(release), &[&stamp(release)]).await;
         for name in by_themselves {
             world.cloud.ignite(name).unwrap();
         }
@@ -115,7 +119,7 @@ async fn a_zone_that_is_cut_off_holds_no_other_and_is_not_released_by_their_join
     overdue(&world, &cut_off).await;
 
     let story = async {
-        let (_, held) = trials_and_held(&world, &cut_off).await;
+        let (trials, held) = trials_and_held(&world, &cut_off).await;
         for name in elsewhere {
             world.cloud.age(name, PAST_THE_DEADLINE).unwrap();
         }
@@ -124,7 +128,9 @@ async fn a_zone_that_is_cut_off_holds_no_other_and_is_not_released_by_their_join
 
         world.clock.jump(Duration::from_mins(6));
         for name in &held {
-            world.assert_kept(name, Verdict::ReplacementHeld, &["zone us-south-1", "On trial"]).await;
+            let data = ["us-south-1", &trials[0], &trials[1], &trials[2]];
+            let machine = world.assert_kept(name, Verdict::ReplacementHeld, &data).await;
+            assert_eq!(deadline_and_hold(&machine).1, None);
         }
     };
     world.run(BRISK, story).await;

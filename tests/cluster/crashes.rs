@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::machine::{Machine, Phase};
+use ibmcloud_provider::machine::Phase;
 use mock_ibmcloud::{Fault, Guest, GuestRule, Route};
 
-use crate::common::assert_two_vsis_came_and_went;
+use crate::common::{assert_two_vsis_came_and_went, awaits_unanswered_create};
 use crate::support::objects::tagged;
 use crate::support::*;
 
@@ -66,8 +66,7 @@ async fn a_machine_deleted_after_a_crash_waits_for_its_unlisted_vsi_and_takes_it
     world.api.delete(MACHINE, "a").await;
 
     let _controller = world.start(&[BRISK]);
-    let in_doubt = |machine: &Machine| machine.waiting_for().is_some_and(|why| why.contains("unless the VSI turns up"));
-    world.machine_where("a", in_doubt).await;
+    world.machine_where("a", awaits_unanswered_create).await;
     world.clock.jump(lag);
 
     world.gone(MACHINE, "a").await;

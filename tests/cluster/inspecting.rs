@@ -20,15 +20,15 @@ use tempfile::TempDir;
 use crate::support::*;
 
 /// Someone with a home directory and a kubeconfig.
-struct User<'a> {
+pub struct User<'a> {
     world: &'a World,
-    home: TempDir,
+    pub home: TempDir,
     kubeconfig: PathBuf,
     api_key: Option<&'a str>,
 }
 
 impl<'a> User<'a> {
-    fn new(world: &'a World, account: &str) -> Self {
+    pub fn new(world: &'a World, account: &str) -> Self {
         Self { world, home: TempDir::new().unwrap(), kubeconfig: world.kubeconfig(account), api_key: None }
     }
 
@@ -58,15 +58,23 @@ impl<'a> User<'a> {
         Running::spawn(command.envs(self.api_key.map(|key| ("IBMCLOUD_API_KEY", key))))
     }
 
-    fn run(&self, line: &str) -> Finished {
+    pub fn run(&self, line: &str) -> Finished {
         let finished = self.start(line).finish();
         println!("$ vsictl {line}\n{}{}", finished.stdout, finished.stderr);
         finished
     }
 
     #[track_caller]
-    fn report(&self, line: &str) -> Value {
+    pub fn report(&self, line: &str) -> Value {
         serde_json::from_str(&self.run(&format!("{line} -o json")).exits(0).stdout).unwrap()
+    }
+
+    /// Whether `plan` is sure of that weakness. None if it does not list it.
+    #[track_caller]
+    pub fn confirms(&self, topic: &str) -> Option<bool> {
+        let plan = self.report("plan");
+        plan["weaknesses"].as_array().unwrap().iter().find(|weakness| weakness["topic"] == topic)?["confirmed"]
+            .as_bool()
     }
 
     #[track_caller]
@@ -82,7 +90,7 @@ impl<'a> User<'a> {
 }
 
 /// A Machine as the Go provider leaves it once its VSI runs. Returns its providerID.
-async fn provisioned_by_go(world: &World, name: &str, guest: Guest, minutes_ago: u64) -> String {
+pub async fn provisioned_by_go(world: &World, name: &str, guest: Guest, minutes_ago: u64) -> String {
     let created = Utc::now() - Duration::from_mins(minutes_ago);
     world.add_machine_with(name, json!({})).await;
     world.backdate(name, created);
@@ -199,7 +207,7 @@ async fn what_our_controller_stored_is_explained_until_the_lease_shows_a_swap_ba
     world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).aged(Duration::from_mins(16)));
     world.add_machine("a").await;
     let mut controller = world.start(&["--poll-interval=1s", "--leader-elect", "--replacement=disabled"]);
-    world.machine_where("a", |machine| machine.record().unwrap().console.is_some()).await;
+    let sampled = world.machine_where("a", |machine| machine.record().unwrap().console.is_some()).await;
     controller.signal("TERM");
     controller.exit().await;
 
@@ -207,7 +215,9 @@ async fn what_our_controller_stored_is_explained_until_the_lease_shows_a_swap_ba
     let explained = user.report("explain a");
     assert_eq!(explained["managedBy"], "controller");
     assert_eq!(explained["verdict"], Verdict::ReplacementDisabled.to_string());
-    user.run("explain a").prints("for want of the Console Administrator role");
+    assert_eq!(explained["evidence"][0]["consoleDenied"], true);
+    user.run("explain a").prints(&sampled.record().unwrap().console.unwrap().summary);
+    assert_eq!(user.confirms("console-role"), Some(true));
     user.run("plan").exits(0).prints("was refused a serial console");
 
     let leases =

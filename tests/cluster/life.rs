@@ -125,7 +125,9 @@ async fn malformed_machines_stop_no_other_and_can_be_deleted() {
 
     world.join("broken-later").await;
     world.machine_in("odd-status", Phase::Provisioned).await;
-    world.machine_where("born-broken", |m| m.waiting_for().is_some_and(|why| why.contains("zone: must be text"))).await;
+    let problems = world.machine("born-broken").await.spec.provider().problems;
+    let in_zone = problems.iter().find(|problem| problem.field == "zone").unwrap().to_string();
+    world.machine_where("born-broken", |m| m.waiting_for().is_some_and(|why| why.contains(&in_zone))).await;
     world.event("no-spec", "FailedValidate").await;
     world.api.patch(MACHINE, "broken-later", broken).await;
 

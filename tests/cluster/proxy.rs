@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ibmcloud_provider::machine::Phase;
+use ibmcloud_provider::machine::names::condition;
 use parking_lot::Mutex;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::NamedTempFile;
@@ -100,7 +101,8 @@ async fn the_cloud_is_reached_through_https_proxy_once_ssl_cert_file_holds_its_c
     let distrustful = network.start(&other_ca, "");
     network.world.add_machine("a").await;
     let refused =
-        network.world.machine_where("a", |m| m.waiting_for().is_some_and(|why| why.contains("add that CA"))).await;
+        network.world.machine_where("a", |m| m.waiting_for().is_some_and(|why| carries(why, "UnknownIssuer"))).await;
+    assert!(refused.status.is(condition::INSTANCE_EXISTS, "Unknown"), "{refused:#?}");
     assert_eq!(network.world.cloud.calls(), []);
     let log = distrustful.log();
     drop(distrustful);

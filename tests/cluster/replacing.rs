@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ibmcloud_provider::Clock as _;
 use ibmcloud_provider::lifecycle::Evidence;
+use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::{Guest, GuestRule, Kind as Stock, Route};
 use serde_json::{Value, json};
@@ -24,9 +25,10 @@ async fn a_stuck_successor_gets_no_third_vsi_after_a_restart_and_fails_its_machi
     let stuck_twice = async {
         world.provision("a", json!({})).await;
         world.clock.jump(PAST_THE_DEADLINE);
-        world.successor("a").await;
+        let successor = world.successor("a").await;
         world.clock.jump(PAST_THE_DEADLINE);
-        world.verdict("a", Verdict::ReplacementExhausted, &["a person must act", "delete the Machine"]).await;
+        let machine = world.verdict("a", Verdict::ReplacementExhausted, &[&successor.id]).await;
+        assert_eq!(machine.status.unmet(condition::NODE_JOINED).unwrap().severity, "Warning");
         assert_eq!(world.event("a", "ReplacementExhausted").await["type"], "Warning");
     };
     world.run(BRISK, stuck_twice).await;
@@ -56,7 +58,8 @@ async fn a_machine_that_joins_at_minute_17_is_kept_under_its_sets_25_minute_dead
 
         world.clock.jump(Duration::from_mins(17));
         world.successor("hasty").await;
-        world.assert_kept("slow", Verdict::Booting, &[&stamp(deadline)]).await;
+        let slow = world.assert_kept("slow", Verdict::Booting, &[&stamp(deadline)]).await;
+        assert_eq!(deadline_and_hold(&slow), (Some(deadline), None));
         world.cloud.ignite("slow").unwrap();
         world.join("slow").await;
 
@@ -88,7 +91,7 @@ async fn no_successor_is_made_whose_deadline_would_fall_after_the_approvers_two_
         world.clock.jump_to(born + Duration::from_secs(105 * 60 + 1));
         world.api.patch(MACHINE, "too-late", setting("hold-until", Value::Null)).await;
         let closes = stamp(born + Duration::from_hours(2));
-        world.assert_kept("too-late", Verdict::ApprovalWindowClosed, &[&closes, "Delete the Machine"]).await;
+        world.assert_kept("too-late", Verdict::ApprovalWindowClosed, &[&closes]).await;
     };
     world.run(BRISK, story).await;
 }

@@ -2,14 +2,21 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::machine::Verdict;
-use ibmcloud_provider::machine::names::annotation;
+use ibmcloud_provider::machine::names::{annotation, condition};
+use ibmcloud_provider::machine::{Machine, Verdict};
 use mock_ibmcloud::{ExistingInstance, Guest, GuestRule};
 use serde_json::json;
 
 use crate::support::*;
 
 const DAY: Duration = Duration::from_hours(24);
+
+/// Both the record and the status must say so, as either restores the other.
+#[track_caller]
+fn assert_adopted(machine: &Machine) {
+    assert!(machine.record().unwrap().vsi.unwrap().adopted, "{machine:#?}");
+    assert_eq!(machine.status.unmet(condition::REPLACEABLE).unwrap().reason, condition::ADOPTED);
+}
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
@@ -19,12 +26,12 @@ async fn an_adopted_vsi_outlasts_the_loss_of_its_record_and_of_its_provider_id()
     world.cloud.age("a", 30 * DAY).unwrap();
     let _controller = world.start(BRISK);
     world.add_machine("a").await;
-    world.verdict("a", Verdict::ReplacementDisabled, &["adopted"]).await;
+    assert_adopted(&world.verdict("a", Verdict::ReplacementDisabled, &[]).await);
 
     for spec in [json!({}), json!({"providerID": null})] {
         let loss = json!({"metadata": {"annotations": {annotation::RECORD: null}}, "spec": spec});
         world.api.patch(MACHINE, "a", loss).await;
-        world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]).await;
+        assert_adopted(&world.assert_kept("a", Verdict::ReplacementDisabled, &[]).await);
     }
 }
 
@@ -40,7 +47,7 @@ async fn a_backup_from_the_boot_keeps_its_vsi_a_day_later() {
     world.restore("a").await;
 
     let _controller = world.start(BRISK);
-    world.assert_kept("a", Verdict::ReplacementDisabled, &["adopted"]).await;
+    assert_adopted(&world.assert_kept("a", Verdict::ReplacementDisabled, &[]).await);
     world.cloud.ignite("a").unwrap();
     world.join("a").await;
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::machine::{Machine, Phase};
+use ibmcloud_provider::machine::{ApiKeyError, Machine, Phase};
 use kube::api::PostParams;
 use kube::core::Request;
 use mock_ibmcloud::{Guest, GuestRule, Route};
@@ -141,6 +141,8 @@ async fn the_key_is_found_in_ibms_download_and_in_ccoctls_file_and_a_broken_one_
     for name in ["download", "from-file", "ccoctl"] {
         world.machine_in(name, Phase::Provisioned).await;
     }
-    let cut = showing(&world, "cut", "key apikey.json of Secret openshift-machine-api/cut is not valid JSON").await;
+    let data = ["apikey.json", "openshift-machine-api/cut", &ApiKeyError::BrokenJson { line: 1 }.to_string()];
+    let refused = |machine: &Machine| machine.waiting_for().is_some_and(|why| data.iter().all(|it| carries(why, it)));
+    let cut = json!(world.machine_where("cut", refused).await).to_string();
     assert!(![cut, controller.log(), json!(world.api.list(EVENT).await).to_string()].concat().contains(key));
 }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::machine::{Phase, Verdict};
+use ibmcloud_provider::machine::names::condition::NODE_JOINED;
+use ibmcloud_provider::machine::{Machine, Note, Phase, Verdict};
 use mock_ibmcloud::{Change, Console, ExistingInstance, Fault, Guest, GuestRule};
 use serde_json::json;
 
 use crate::support::*;
-
-const CSRS_UNSEEN: &str = "Certificate requests could not be seen";
 
 async fn world() -> World {
     let world = World::new().await;
@@ -22,22 +21,22 @@ async fn a_kubelet_that_asks_under_its_fqdn_is_kept_and_node_domain_gives_the_ap
     let world = world().await;
     world.grant_csrs().await;
     let story = async {
-        let vsi = world.provision("a", json!({})).await;
-        world.request_certificate("a.dhcp.test").await;
+        let vsi = world.provision("w1", json!({})).await;
+        world.request_certificate("w1.dhcp.test").await;
         world.clock.jump(PAST_THE_DEADLINE);
 
-        let both_names = ["as a.dhcp.test", "called a,", "node-domain"];
-        let machine = world.assert_kept("a", Verdict::NodeNameMismatch, &both_names).await;
+        let both_names = ["w1.dhcp.test", "w1", "node-domain"];
+        let machine = world.assert_kept("w1", Verdict::NodeNameMismatch, &both_names).await;
         assert!(!json!(machine.status.addresses).to_string().contains("dhcp"), "a CSR teaches no name");
 
-        world.api.patch(MACHINE, "a", setting("node-domain", "dhcp.test")).await;
-        let machine = world.assert_kept("a", Verdict::AwaitingCertificateApproval, &["a.dhcp.test"]).await;
+        world.api.patch(MACHINE, "w1", setting("node-domain", "dhcp.test")).await;
+        let machine = world.assert_kept("w1", Verdict::AwaitingCertificateApproval, &["w1.dhcp.test"]).await;
         let names = machine.status.addresses.iter().filter(|entry| entry.kind == "InternalDNS");
-        assert_eq!(names.map(|entry| &entry.address).collect::<Vec<_>>(), ["a", "a.dhcp.test"]);
+        assert_eq!(names.map(|entry| &entry.address).collect::<Vec<_>>(), ["w1", "w1.dhcp.test"]);
 
-        let node = world.add_node("a.dhcp.test", json!({"spec": {"providerID": machine.spec.provider_id}})).await;
-        world.link("a", &node).await;
-        let machine = world.assert_kept("a", Verdict::Joined, &["a.dhcp.test"]).await;
+        let node = world.add_node("w1.dhcp.test", json!({"spec": {"providerID": machine.spec.provider_id}})).await;
+        world.link("w1", &node).await;
+        let machine = world.assert_kept("w1", Verdict::Joined, &["w1.dhcp.test"]).await;
         assert_eq!(machine.status.provider_status.instance_id, Some(vsi.id));
     };
     world.run(BRISK, story).await;
@@ -87,22 +86,35 @@ async fn a_csr_that_is_older_than_the_vsi_or_not_the_bootstrappers_saves_nothing
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn the_csr_role_is_missed_in_the_verdict_and_takes_effect_without_a_restart() {
     let world = world().await;
+    let message = |machine: &Machine| machine.message(NODE_JOINED).unwrap().to_owned();
+    let finding = |machine: &Machine| machine.record().unwrap().replacement?.finding;
     let story = async {
+        let mut before_the_grant = Vec::new();
         for (name, deadline) in [("unseen", "15m"), ("seen", "30m"), ("silent", "30m")] {
             world.provision(name, setting("boot-deadline", deadline)).await;
-            world.verdict(name, Verdict::Booting, &[CSRS_UNSEEN]).await;
+            world.judged(name).await;
+            before_the_grant.push(message(&world.verdict(name, Verdict::Booting, &[]).await));
         }
         world.request_certificate("unseen").await;
         world.request_certificate("seen").await;
+        // The finding is in the record only until there is a successor.
+        world.cloud.inject(Fault::stay_deleting()).unwrap();
         world.clock.jump(PAST_THE_DEADLINE);
+        let replacing = world.machine_where("unseen", |machine| finding(machine).is_some()).await;
+        assert!(finding(&replacing).unwrap().notes.contains(&Note::CsrsForbidden), "{replacing:#?}");
+        world.cloud.clear_faults();
         world.successor("unseen").await;
-        assert!(world.event("unseen", "Replacing").await["message"].as_str().unwrap().contains(CSRS_UNSEEN));
+        let event = world.event("unseen", "Replacing").await["message"].as_str().unwrap().to_owned();
 
         world.grant_csrs().await;
         world.clock.jump(Duration::from_secs(30));
 
         world.verdict("seen", Verdict::AwaitingCertificateApproval, &[]).await;
-        world.machine_where("silent", |machine| !machine.waiting_for().unwrap().contains(CSRS_UNSEEN)).await;
+        // What the grant takes out of a message is that note, in whatever words.
+        let blind = &before_the_grant[2];
+        let seeing = message(&world.machine_where("silent", |machine| message(machine) != *blind).await);
+        let note = blind.strip_prefix(&seeing).unwrap();
+        assert!(before_the_grant.iter().chain([&event]).all(|said| said.contains(note)), "{note}: {event}");
         world.clock.jump(PAST_THE_DEADLINE);
         world.successor("silent").await;
         world.assert_kept("seen", Verdict::AwaitingCertificateApproval, &[]).await;
@@ -125,7 +137,8 @@ async fn a_node_without_a_node_ref_keeps_its_vsi_from_the_first_pass_and_after_i
     for _ in ["with the Nodes", "without them"] {
         let story = async {
             for (name, node) in [("by-id", "localhost"), ("by-name", "by-name")] {
-                let machine = world.assert_kept(name, Verdict::NodeNotLinked, &[&format!("Node {node} ")]).await;
+                let machine = world.assert_kept(name, Verdict::NodeNotLinked, &[node]).await;
+                assert_eq!(machine.record().unwrap().boot.unwrap().node, node);
                 assert_eq!((machine.status.phase, machine.status.node_ref), (Some(Phase::Provisioned), None));
                 world.api.delete(NODE, node).await;
             }
@@ -149,11 +162,13 @@ async fn a_stale_node_at_a_recycled_address_is_reported_and_is_neither_a_sign_no
         assert_eq!(world.provision("a", json!({})).await.address, former.address);
         world.clock.jump(PAST_THE_DEADLINE);
         assert_eq!(world.successor("a").await.address, former.address);
-        world.verdict("a", Verdict::Booting, &["Node former", &former.id, "stale"]).await;
+        let machine = world.verdict("a", Verdict::Booting, &["former", &former.id]).await;
+        assert_eq!(machine.record().unwrap().boot, None);
 
         // Nodelink falls back on the address.
         world.link("a", &stale).await;
-        world.verdict("a", Verdict::Joined, &["Node former", &former.id]).await;
+        let machine = world.verdict("a", Verdict::Joined, &["former", &former.id]).await;
+        assert_eq!(machine.status.condition(NODE_JOINED).unwrap().severity, "Warning");
         world.api.delete(MACHINE, "a").await;
         world.gone(MACHINE, "a").await;
     };
@@ -185,7 +200,8 @@ async fn a_node_that_registers_as_its_vsi_is_deleted_is_removed_and_does_not_cou
         until("the Node is being deleted", async || node().await["metadata"]["deletionTimestamp"].is_string()).await;
         world.judged("a").await;
         assert_eq!(world.machine("a").await.record().unwrap().boot, None);
-        world.verdict("a", Verdict::Booting, &[&successor.id, &format!("belongs to VSI {}", old.id)]).await;
+        let machine = world.verdict("a", Verdict::Booting, &[&successor.id, &old.id]).await;
+        assert_eq!(machine.record().unwrap().vsi.unwrap().id, successor.id);
     };
     world.run(BRISK, story).await;
 }

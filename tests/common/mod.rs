@@ -4,8 +4,21 @@ mod front;
 mod markers;
 
 pub use front::*;
+use ibmcloud_provider::machine::Machine;
+use ibmcloud_provider::machine::names::{annotation, condition};
 pub use markers::*;
 use mock_ibmcloud::{MockCloud, Route};
+use serde_json::Value;
+
+/// Whether all that keeps a deleted Machine is a create without an answer, whose VSI is absent so far.
+pub fn awaits_unanswered_create(machine: &Machine) -> bool {
+    let Some(waiting) = machine.status.unmet(condition::INSTANCE_DELETED) else { return false };
+    let record: Value = serde_json::from_str(&machine.metadata.annotations[annotation::RECORD]).unwrap();
+    (&*waiting.reason, &*waiting.severity) == ("Deleting", "Info")
+        && record["creating"]["unanswered"].as_u64() > Some(0)
+        && record["creating"]["absentSince"].is_string()
+        && record["vsi"].is_null()
+}
 
 /// The end of a Machine that was replaced once and then deleted: two VSIs, one after the other, and no call twice.
 #[track_caller]

@@ -8,7 +8,7 @@ use mock_ibmcloud::{Fault, Guest, GuestRule, Route};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use crate::common::assert_two_vsis_came_and_went;
+use crate::common::{assert_two_vsis_came_and_went, awaits_unanswered_create};
 use crate::support::{OVERDUE, Running, Site, machine, with};
 
 /// Runs the loop until the cloud has carried out a call to `route`, and kills it before the answer.
@@ -59,7 +59,7 @@ fn a_machine_deleted_after_a_crash_waits_for_its_unlisted_vsi_and_takes_it_along
     site.run("delete machine worker").exits(0);
 
     let mut running = site.start(&format!("--until-settled {}", site.tcp_check()));
-    running.until_says(1, "unless the VSI turns up");
+    running.until(|| awaits_unanswered_create(&site.machine("worker")));
     site.cloud.advance(lag);
 
     running.finish().exits(0);

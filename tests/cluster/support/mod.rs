@@ -24,7 +24,7 @@ use mock_ibmcloud::{Console, MockCloud, Network};
 use serde_json::{Value, json};
 use server::Loan;
 pub use server::Request;
-pub use verdicts::{BRISK, PAST_THE_DEADLINE, setting, stamp};
+pub use verdicts::{BRISK, PAST_THE_DEADLINE, carries, deadline_and_hold, setting, stamp};
 
 pub const NAMESPACE: &str = "openshift-machine-api";
 /// Only a test that is about to fail waits this long.

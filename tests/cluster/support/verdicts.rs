@@ -6,7 +6,7 @@ use chrono::SecondsFormat;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::provider_condition::COMPLETED;
 use ibmcloud_provider::machine::names::{annotation, condition};
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineState, Phase, Verdict};
 use mock_ibmcloud::{Instance, Route};
 use serde_json::{Value, json};
 
@@ -26,6 +26,24 @@ pub fn setting(name: &str, value: impl Into<Value>) -> Value {
     json!({"metadata": {"annotations": {format!("{}{name}", annotation::PREFIX): value.into()}}})
 }
 
+/// Whether `message` carries `datum` whole, and not only as a part of a longer name.
+pub fn carries(message: &str, datum: &str) -> bool {
+    let in_name = |c: char| c.is_alphanumeric() || c == '-';
+    message.match_indices(datum).any(|(at, _)| {
+        let after = &message[at + datum.len()..];
+        !message[..at].ends_with(in_name) && !after.strip_prefix('.').unwrap_or(after).starts_with(in_name)
+    })
+}
+
+/// The deadline of a Machine that is booting, and the end of its hold.
+#[track_caller]
+pub fn deadline_and_hold(machine: &Machine) -> (Option<Time>, Option<Time>) {
+    match machine.state() {
+        MachineState::Booting { deadline, held_until, .. } => (deadline, held_until),
+        other => panic!("{} is {other:?}", machine.name()),
+    }
+}
+
 impl World {
     /// Creates a worker with `changes` merged into it, and waits for its VSI to be published.
     pub async fn provision(&self, name: &str, changes: Value) -> Instance {
@@ -35,11 +53,11 @@ impl World {
         self.cloud.instance(name).unwrap()
     }
 
-    /// Waits for this verdict, with each of `mentions` in its message.
-    pub async fn verdict(&self, name: &str, verdict: Verdict, mentions: &[&str]) -> Machine {
+    /// Waits for this verdict, with each of `data` in its message: ids, names and times, and no wording.
+    pub async fn verdict(&self, name: &str, verdict: Verdict, data: &[&str]) -> Machine {
         self.machine_where(name, |machine| {
-            let says = |text| machine.status.condition(condition::NODE_JOINED).unwrap().message.contains(text);
-            machine.verdict() == Some(verdict) && mentions.iter().copied().all(says)
+            let message = machine.message(condition::NODE_JOINED).unwrap_or_default();
+            machine.verdict() == Some(verdict) && data.iter().all(|datum| carries(message, datum))
         })
         .await
     }
@@ -55,9 +73,9 @@ impl World {
     }
 
     /// Asserts that a Machine, judged anew, comes to this verdict and still has its first VSI.
-    pub async fn assert_kept(&self, name: &str, verdict: Verdict, mentions: &[&str]) -> Machine {
+    pub async fn assert_kept(&self, name: &str, verdict: Verdict, data: &[&str]) -> Machine {
         self.judged(name).await;
-        let machine = self.verdict(name, verdict, mentions).await;
+        let machine = self.verdict(name, verdict, data).await;
         assert_eq!(machine.record().unwrap().replacement, None);
         assert!(!self.deleted().iter().any(|deleted| deleted == name), "the VSI of {name} was deleted");
         machine
