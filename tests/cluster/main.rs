@@ -21,5 +21,6 @@ mod secrets;
 mod sets;
 mod signs;
 mod standalone;
+mod stored;
 mod support;
 mod takeover;

@@ -2,6 +2,7 @@
 
 mod front;
 mod markers;
+mod shift;
 
 pub use front::*;
 use ibmcloud_provider::machine::Machine;
@@ -9,6 +10,7 @@ use ibmcloud_provider::machine::names::{annotation, condition};
 pub use markers::*;
 use mock_ibmcloud::{MockCloud, Route};
 use serde_json::Value;
+pub use shift::Shift;
 
 /// Whether all that keeps a deleted Machine is a create without an answer, whose VSI is absent so far.
 pub fn awaits_unanswered_create(machine: &Machine) -> bool {

@@ -15,4 +15,5 @@ mod lost_state;
 mod secrets;
 mod slips;
 mod state;
+mod stored;
 mod support;
