@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use ibmcloud_provider::lifecycle::{Decision, Engine, HostError};
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineState, Verdict};
+use ibmcloud_provider::machine::{Machine, Verdict};
 
 use super::host::ReadOnlyHost;
 
@@ -52,10 +52,10 @@ impl Assessment {
 fn is_unjudged(Decision { machine, instance, .. }: &Decision) -> bool {
     let answered = instance.is_some() || machine.record().is_ok_and(|record| record.missing_since.is_some());
     let is = |kind, status| machine.status.is(kind, status);
-    match machine.state() {
-        _ if machine.is_deleting() => !answered && is(condition::INSTANCE_DELETED, "False"),
-        MachineState::Failed => false,
-        _ => is(condition::NODE_JOINED, "Unknown") || (!answered && is(condition::INSTANCE_EXISTS, "Unknown")),
+    match machine.is_deleting() {
+        true => !answered && is(condition::INSTANCE_DELETED, "False"),
+        false if machine.has_failed() => false,
+        false => is(condition::NODE_JOINED, "Unknown") || (!answered && is(condition::INSTANCE_EXISTS, "Unknown")),
     }
 }
 

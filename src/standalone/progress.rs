@@ -14,10 +14,7 @@ pub(crate) fn is_settled(machine: &Machine) -> bool {
 
 /// Whether the Machine has failed in a way that the provider cannot fix.
 pub(super) fn is_given_up(machine: &Machine) -> bool {
-    match machine.state() {
-        MachineState::Booting { .. } => machine.verdict() == Some(Verdict::ReplacementExhausted),
-        state => state == MachineState::Failed,
-    }
+    machine.has_failed() || (!machine.is_deleting() && machine.verdict() == Some(Verdict::ReplacementExhausted))
 }
 
 /// One line with the Machine's phase, its verdict and what it waits for.

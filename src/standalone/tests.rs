@@ -339,3 +339,12 @@ fn a_boot_check_is_shown_without_what_may_be_secret() {
 
     assert_eq!(check.to_string(), "http://{ip}:8080/ready");
 }
+
+#[test]
+fn a_machine_stays_given_up_when_its_record_is_damaged() {
+    for status in [json!({ "phase": "Failed" }), verdict("ReplacementExhausted")] {
+        let mut machine = member("a", 0, status);
+        machine.metadata.annotations.insert(annotation::RECORD.into(), "{x".into());
+        assert!(progress::is_given_up(&machine));
+    }
+}

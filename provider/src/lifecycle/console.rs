@@ -58,8 +58,8 @@ impl Consoles {
         samples.lock().retain(|_, (started, _)| now.since(*started) < UNCOLLECTED);
         samples.lock().insert(id.clone(), (now, Sampling::Listening));
         listeners.spawn(async move {
-            let heard = cloud.console(&id, listen).await;
-            let sample = heard.map(|bytes| Transcript::read(&bytes).without(user_data.expose_secret()));
+            let printed = cloud.console(&id, listen).await;
+            let sample = printed.map(|bytes| Transcript::read(&bytes).without(user_data.expose_secret()));
             if let Err(error) = &sample
                 && error.kind == ErrorKind::Denied
                 && !refusal_logged.swap(true, Ordering::Relaxed)

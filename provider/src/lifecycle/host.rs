@@ -87,17 +87,17 @@ pub trait Host: Send + Sync {
     /// The API key for a providerSpec whose `credentialsSecret` is `name`: that in the first of its [`API_KEY_ENTRIES`].
     async fn api_key(&self, namespace: &str, name: Option<&str>) -> Result<SecretString, HostError> {
         let name = name.ok_or_else(HostError::no_credentials)?;
-        let mut first_lack = None;
+        let mut first_error = None;
         for entry in API_KEY_ENTRIES {
             match self.secret(namespace, name, entry).await {
-                Err(lack @ HostError::Missing(_)) => first_lack = first_lack.or(Some(lack)),
+                Err(error @ HostError::Missing(_)) => first_error = first_error.or(Some(error)),
                 text => {
                     let key = read_api_key(text?.expose_secret());
                     return key.map_err(|fault| HostError::bad_secret_value(namespace, name, entry, fault));
                 }
             }
         }
-        Err(first_lack.unwrap_or_else(|| HostError::no_secret_key(namespace, name, secret_key::API_KEY)))
+        Err(first_error.unwrap_or_else(|| HostError::no_secret_key(namespace, name, secret_key::API_KEY)))
     }
 
     /// The endpoint overrides. A host that cannot tell must fail, not fall back to IBM's public endpoints.

@@ -63,7 +63,7 @@ pub(super) struct Ignored {
 pub(super) enum Cause {
     /// The same key in this other letter case was read in its place.
     Outranked(String),
-    /// It is likely a slip for this key of the same object.
+    /// It is likely a typo for this key of the same object.
     Near(&'static str),
     Unknown,
 }
@@ -107,7 +107,7 @@ impl<'a> Fields<'a> {
         self.asked.push(key);
     }
 
-    /// A mapping that is allowed and means nothing to us. It is looked into, as a slip in indentation can put a field there.
+    /// A mapping that is allowed and means nothing to us. It is looked into, as wrong indentation can put a field there.
     pub(super) fn skip_object(&mut self, key: &'static str, allowed: &[&'static str]) {
         let (value, path) = (self.get(key), self.path_to(key));
         if value.is_object() {

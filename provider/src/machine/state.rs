@@ -42,7 +42,7 @@ pub enum MachineState {
     },
 }
 
-/// What a Machine lacks.
+/// What is missing from a Machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Invalid {
@@ -87,7 +87,7 @@ impl MachineState {
             _ if machine.is_deleting() => Self::Deleting(TeardownStage::of(machine)),
             _ if machine.metadata.label(label::CLUSTER).is_none() => Self::Invalid(Invalid::NoClusterLabel),
             _ if machine.spec.provider_spec.value.is_null() => Self::Invalid(Invalid::NoProviderSpec),
-            _ if machine.status.phase == Some(Phase::Failed) => Self::Failed,
+            _ if machine.has_failed() => Self::Failed,
             None => Self::Provisioning,
             Some(old) if record.is_replacing(&old.id) => Self::Replacing { old, stage: machine.replace_stage() },
             Some(vsi) if machine.has_joined_by(&record) => Self::Joined { vsi },
@@ -112,6 +112,11 @@ impl Machine {
     /// The state that is stored.
     pub fn state(&self) -> MachineState {
         MachineState::derive(self, self.record(), self.status.is(condition::PAUSED, "True"))
+    }
+
+    /// Whether it has been given up, even if it has since become invalid or its record damaged.
+    pub fn has_failed(&self) -> bool {
+        self.status.phase == Some(Phase::Failed) && !self.is_deleting()
     }
 
     /// Whether its guest has joined, whatever has become of the Machine since.

@@ -37,14 +37,16 @@ impl Situation {
         match machine.state() {
             Paused => Self::Paused,
             Deleting(_) => Self::Deleting,
-            DamagedRecord(_) if machine.is_deleting() => Self::Deleting,
-            DamagedRecord(_) => Self::Unreadable,
             Failed => Self::Failed,
+            DamagedRecord(_) if machine.is_deleting() => Self::Deleting,
+            DamagedRecord(_) | Invalid(_) if machine.has_failed() => Self::Failed,
             _ if machine.status.is(condition::INSTANCE_EXISTS, "Unknown") => Self::Unreadable,
             Provisioning => Self::NoVsi,
             _ if vsi.creation_is_failing() || vsi.instance_id.is_none() => Self::NoVsi,
-            Joined { .. } => Self::Judged(machine.verdict().unwrap_or(Verdict::Joined)),
-            Invalid(_) | Booting { .. } | Replacing { .. } => machine.verdict().map_or(Self::Unjudged, Self::Judged),
+            DamagedRecord(_) | Invalid(_) | Booting { .. } | Replacing { .. } | Joined { .. } => {
+                let joined = machine.has_joined().then_some(Verdict::Joined);
+                machine.verdict().or(joined).map_or(Self::Unjudged, Self::Judged)
+            }
         }
     }
 
@@ -206,5 +208,32 @@ impl Commands {
         // Waiting is no advice while nothing runs.
         let first = (start.is_none() || !matches!(situation, Judged(Booting | Replacing))).then_some(first);
         [start, first, then].into_iter().flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ibmcloud_provider::machine::names::annotation;
+    use ibmcloud_provider::machine::{NodeRef, Phase};
+    use ibmcloud_provider::testkit;
+
+    use super::*;
+
+    #[test]
+    fn a_join_or_a_failure_still_shows_on_a_machine_that_no_pass_can_work_on() {
+        let breakages: [fn(&mut Machine); 2] = [
+            |machine| machine.metadata.labels.clear(),
+            |machine| _ = machine.metadata.annotations.insert(annotation::RECORD.into(), "{x".into()),
+        ];
+        for breakage in breakages {
+            let mut machine = testkit::machine("a");
+            machine.status.provider_status.instance_id = Some("id".into());
+            machine.status.node_ref = Some(NodeRef::new("a"));
+            breakage(&mut machine);
+            assert_eq!(Situation::of(&machine), Situation::Judged(Verdict::Joined));
+
+            machine.status.phase = Some(Phase::Failed);
+            assert_eq!(Situation::of(&machine), Situation::Failed);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ibmcloud_provider::lifecycle::Action;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineState, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, Verdict};
 use serde::Serialize;
 
 use crate::diagnose::assessment::Assessment;
@@ -62,7 +62,6 @@ impl Step {
     pub(super) fn of(before: &Machine, assessment: &Assessment, edit: Option<&Why>) -> Option<Self> {
         let (after, verdict) = (&assessment.machine, assessment.machine.verdict());
         let found = assessment.instance.as_ref().filter(|_| vsi_id(before).is_none());
-        let is_failed = |machine: &Machine| machine.state() == MachineState::Failed;
         let doing = || format!("It would {}.", assessment.would());
         let (action, why) = match assessment.action() {
             _ if assessment.inconclusive.is_some() && !after.is_deleting() => (Verb::Unknown, assessment.finding()),
@@ -74,7 +73,7 @@ impl Step {
             }
             Some(Action::Delete { .. }) => (Verb::Replace, assessment.finding()),
             Some(_) => (Verb::Update, doing()),
-            None if is_failed(after) && !is_failed(before) => (Verb::Fail, assessment.finding()),
+            None if after.has_failed() && !before.has_failed() => (Verb::Fail, assessment.finding()),
             None if assessment.is_blocked() => (Verb::Blocked, assessment.finding()),
             None if let Some(vsi) = found => (Verb::Adopt, format!("VSI {} has its name, and is taken over.", vsi.id)),
             None if edit.is_some() && assessment.instance.is_some() => {

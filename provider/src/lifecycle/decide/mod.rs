@@ -50,7 +50,7 @@ fn step<'a>(input: &Inputs<'a>, out: &mut Update<'a>, state: &MachineState) -> R
             show_hooks(out);
             return teardown::step(input, out, *stage);
         }
-        MachineState::Invalid(lack) => out.report(Reason::Invalid(*lack)),
+        MachineState::Invalid(part) => out.report(Reason::Invalid(*part)),
         MachineState::Failed => take_charge(out),
         MachineState::Provisioning => return live(input, out, |out, _| provision::step(input, out)),
         MachineState::Replacing { old, stage } => {

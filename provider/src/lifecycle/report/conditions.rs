@@ -116,7 +116,7 @@ pub(crate) fn show(reason: &Reason, status: &mut MachineStatus, stored: &Machine
         _ => {
             let unchanged = stored.condition(kind).filter(|old| {
                 (&old.status, &old.reason, &old.severity) == (&new.status, &new.reason, &new.severity)
-                    && same_message(&old.message, &new.message)
+                    && (same_message(&old.message, &new.message) || has_lost_finding(reason, old))
             });
             status.conditions.retain(|condition| condition.kind != kind);
             status.conditions.push(unchanged.cloned().unwrap_or(new));
@@ -124,6 +124,11 @@ pub(crate) fn show(reason: &Reason, status: &mut MachineStatus, stored: &Machine
         }
     }
     kind
+}
+
+/// Whether `old` is all that is left of why a replacement began: an older release recorded no finding, or the record is lost.
+fn has_lost_finding(reason: &Reason, old: &Condition) -> bool {
+    matches!(reason, Reason::Replacing { finding: None, .. }) && old.message.ends_with("which happens only once.")
 }
 
 fn same_message(a: &str, b: &str) -> bool {

@@ -5,7 +5,7 @@ use super::text::{Mood, message};
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::action::{Action, Next};
 use crate::machine::names::condition;
-use crate::machine::{Machine, MachineState, Verdict};
+use crate::machine::{Machine, Verdict};
 
 /// What to store on a Machine, why, and what follows.
 #[derive(Debug, Clone)]
@@ -37,7 +37,8 @@ impl Decision {
     pub fn is_blocked(&self) -> bool {
         let machine = &self.machine;
         let lacks_vsi = machine.status.with_reason(condition::INSTANCE_EXISTS, condition::NOT_CREATED).is_some()
-            && !matches!(machine.state(), MachineState::Deleting(_) | MachineState::Failed);
+            && !machine.is_deleting()
+            && !machine.has_failed();
         self.action().is_none() && (lacks_vsi || machine.verdict() == Some(Verdict::ReplacementBlocked))
     }
 
@@ -65,7 +66,7 @@ impl Decision {
             Some(Action::DeleteNode(node)) => format!("delete Node {}, whose VSI is gone", node.name),
             Some(Action::Listen { .. } | Action::KeepEvidence(_)) => "sample the console".into(),
             Some(Action::Release) => "let the Machine go, as it has no VSI".into(),
-            None if self.machine.state() == MachineState::Failed => "leave the Machine as Failed".into(),
+            None if self.machine.has_failed() => "leave the Machine as Failed".into(),
             None if self.keeps_vsi() => "keep the VSI".into(),
             None => "wait".into(),
         }

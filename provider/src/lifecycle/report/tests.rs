@@ -135,3 +135,13 @@ fn a_message_is_one_line_that_cannot_steer_a_terminal() {
         assert_eq!(message(&reason, mood), "could not drain machine: a [2J b c d");
     }
 }
+
+#[test]
+fn a_finding_that_only_the_stored_message_still_has_is_kept() {
+    let unrecorded = Reason::Replacing { vsi: vsi(), finding: None };
+    let found = shown(&Reason::Replacing { vsi: vsi(), finding: Some(finding(vec![])) }, &MachineStatus::default(), 1);
+    assert_eq!(shown(&unrecorded, &found, 2), found);
+
+    let cancelling = shown(&Reason::Cancelling { vsi: vsi(), at: minute(9), why: None }, &found, 2);
+    assert_eq!(shown(&unrecorded, &cancelling, 3), shown(&unrecorded, &MachineStatus::default(), 3));
+}

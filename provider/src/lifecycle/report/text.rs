@@ -20,20 +20,13 @@ pub(super) enum Mood {
     Would,
 }
 
-impl Mood {
-    fn kept(self) -> &'static str {
-        if self == Self::Does { "is kept" } else { "would be kept" }
-    }
-
-    fn replaced(self) -> &'static str {
-        if self == Self::Does { "is being replaced" } else { "is due to be replaced" }
-    }
-}
-
 /// One printable line.
 pub(super) fn message(reason: &Reason, mood: Mood) -> String {
     use Reason::*;
-    let (kept, replaced) = (mood.kept(), mood.replaced());
+    let (be, kept, replaced) = match mood {
+        Mood::Does => ("is", "is kept", "is being replaced"),
+        Mood::Would => ("would be", "would be kept", "is due to be replaced"),
+    };
     let text = match reason {
         // These are the Go provider's words.
         Authority(api) => format!("The AuthoritativeAPI status is set to '{api}'"),
@@ -49,7 +42,7 @@ pub(super) fn message(reason: &Reason, mood: Mood) -> String {
         DrainFailed(cause) => format!("could not drain machine: {cause}"),
         FailedMissing => "can't find created instance".into(),
 
-        Invalid(lack) => format!("machine validation failed: {} is missing", lacking(*lack)),
+        Invalid(part) => format!("machine validation failed: {} is missing", missing_part(*part)),
         InvalidSpec(problems) => {
             format!("The VSI {kept} as it is, but the providerSpec is invalid: {}.", Problem::join(problems))
         }
@@ -90,11 +83,11 @@ pub(super) fn message(reason: &Reason, mood: Mood) -> String {
         ReplacingUnread { vsi, error } => format!("VSI {vsi} {replaced}, and cannot be read: {}", with_advice(error)),
         ReplacingUnjudged { vsi, cause } => format!("VSI {vsi} {kept} until it can be judged: {}.", no_evidence(cause)),
         Cancelling { vsi, at, why } => format!(
-            "The replacement of VSI {vsi} is called off at {}, unless a delete that was already sent takes effect: {}",
+            "The replacement of VSI {vsi} {be} called off at {}, unless a delete that was already sent takes effect: {}",
             stamp(*at),
             why.as_ref().map_or("it has shown a sign of boot".into(), |why| keep(why, kept))
         ),
-        Cancelled { vsi, why } => format!("The replacement of VSI {vsi} is called off. {}", keep(why, kept)),
+        Cancelled { vsi, why } => format!("The replacement of VSI {vsi} {be} called off. {}", keep(why, kept)),
         FailedToJoin(finding) => format!("Neither the first VSI nor its successor joined. {}", overdue(finding)),
 
         NoHistory => "The Machine came without a status or a record, so a VSI that it already has is adopted.".into(),
@@ -145,8 +138,8 @@ fn blocked_by(operation: &str, hooks: &[Hook]) -> String {
     if hooks.is_empty() { String::new() } else { message }
 }
 
-fn lacking(lack: Invalid) -> String {
-    match lack {
+fn missing_part(part: Invalid) -> String {
+    match part {
         Invalid::NoClusterLabel => format!("the label {}", label::CLUSTER),
         Invalid::NoProviderSpec => "spec.providerSpec.value".into(),
     }

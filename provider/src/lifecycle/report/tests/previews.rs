@@ -127,7 +127,7 @@ fn a_decision_says_what_it_found_and_what_it_would_do() {
         (decision(&[replacing(), Reason::NotCreated, refused], None, None), "Busy. This is tried again.", "wait"),
         (
             decision(&[Reason::Cancelling { vsi: vsi(), at: minute(20), why: None }], Some(Running), None),
-            "The replacement of VSI v1 is called off at 2030-01-01T00:20:00Z, unless a delete that was already sent takes \
+            "The replacement of VSI v1 would be called off at 2030-01-01T00:20:00Z, unless a delete that was already sent takes \
              effect: it has shown a sign of boot",
             "wait",
         ),
