@@ -27,7 +27,7 @@ pub(crate) struct Inspector {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct VpcLocation {
     namespace: String,
-    /// Only the fields that lead to the VPC, so that Machines which share it have equal places.
+    /// Only the fields that lead to the VPC, so that Machines which share it have equal locations.
     spec: ProviderSpec,
     vpc_id: Option<String>,
 }

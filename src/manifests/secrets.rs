@@ -1,6 +1,6 @@
 //! Secrets, and the rule by which the environment stands in for the credentials.
 //!
-//! A slip in indentation can turn a value into a key, so no diagnostic quotes a Secret's own keys either.
+//! Wrong indentation can turn a value into a key, so no diagnostic quotes a Secret's own keys either.
 
 use std::collections::BTreeMap;
 

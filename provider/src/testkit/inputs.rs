@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 
+use futures::FutureExt as _;
 use mock_ibmcloud::Network;
 use serde_json::json;
 
@@ -38,7 +39,8 @@ pub fn user_data() -> String {
 
 /// # Machines of your own
 impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
-    /// Stocks the resources that a Machine's providerSpec names, and sets its Secrets to the mock's key and [`user_data`].
+    /// Stocks the resources that a Machine's providerSpec names, and supplies the Secrets that are not set:
+    /// the mock's key and [`user_data`].
     pub fn stock_for(&self, machine: &Machine) -> Result<(), Error> {
         stock(&self.cloud, &machine.spec.provider().spec)?;
         self.set_secrets_for(machine);
@@ -47,11 +49,16 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
 
     pub(super) fn set_secrets_for(&self, machine: &Machine) {
         let (namespace, spec) = (&machine.metadata.namespace, machine.spec.provider().spec);
-        if let Some(name) = &spec.credentials_secret {
-            self.memory().set_secret(namespace, name, secret_key::API_KEY, self.cloud.api_key());
-        }
-        if let Some(name) = &spec.user_data_secret {
-            self.memory().set_secret(namespace, name, secret_key::USER_DATA, user_data());
+        for (name, key, value) in [
+            (&spec.credentials_secret, secret_key::API_KEY, self.cloud.api_key().to_owned()),
+            (&spec.user_data_secret, secret_key::USER_DATA, user_data()),
+        ] {
+            // A `MemoryHost` answers at once.
+            let is_unset =
+                |name: &&String| matches!(self.memory().secret(namespace, name, key).now_or_never(), Some(Err(_)));
+            if let Some(name) = name.as_ref().filter(is_unset) {
+                self.memory().set_secret(namespace, name, key, value);
+            }
         }
     }
 }

@@ -1,7 +1,10 @@
 //! The test kit, used as an outside test would use it.
 
-use ibmcloud_provider::lifecycle::{Joining, Options};
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use std::time::Duration;
+
+use ibmcloud_provider::lifecycle::{Joining, KeepReason, Options, Reason};
+use ibmcloud_provider::machine::names::condition;
+use ibmcloud_provider::machine::{Machine, MachineState, Phase, Verdict};
 use ibmcloud_provider::testkit::{self, Change, Error, Fault, Guest, GuestRule, Route, TestKit, json};
 
 use crate::world::{assert_mentions, minutes, seconds};
@@ -117,4 +120,34 @@ async fn a_machine_that_does_not_settle_is_named_with_what_it_waits_for() {
 #[should_panic(expected = "no Machine called \"b\": none was added")]
 fn a_wrong_name_fails_the_test() {
     with_first_guest(TestKit::new().unwrap(), Guest::Healthy).verdict("b");
+}
+
+#[tokio::test]
+async fn a_vsi_is_kept_while_no_successor_could_be_built() -> Result<(), Error> {
+    let mut kit = TestKit::new()?;
+    kit.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    kit.add("worker");
+    kit.advance(Duration::from_secs(60)).await;
+
+    kit.cloud.inject(Fault::error(Route::ListImages, 403, "not_authorized", "No"))?;
+    kit.advance(Duration::from_secs(15 * 60)).await;
+
+    assert!(matches!(kit.machine("worker").state(), MachineState::Booting { .. }));
+    let reason = kit.reason("worker", condition::NODE_JOINED);
+    assert!(matches!(reason, Some(Reason::Kept { why: KeepReason::Blocked(_), .. })));
+    Ok(())
+}
+
+#[tokio::test]
+async fn stocking_leaves_a_secret_that_the_test_has_set() -> Result<(), Error> {
+    let mut kit = TestKit::new()?;
+    kit.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
+    kit.host.set_secret(testkit::NAMESPACE, "user-data", "userData", "#!/bin/sh");
+    kit.stock_for(&testkit::machine("a"))?;
+    kit.add("a");
+
+    kit.settle().await?;
+
+    assert_eq!((kit.verdict("a"), kit.vsis("a").len()), (Some(Verdict::ReplacementDisabled), 1));
+    Ok(())
 }

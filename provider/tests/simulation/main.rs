@@ -27,7 +27,7 @@ use crate::plan::Plan;
 use crate::reach::{Reach, Seen};
 use crate::run::{check, run};
 
-const LIVES: u64 = 600;
+const LIVES: u64 = 800;
 const PROGRESS_EVERY: u64 = 10_000;
 
 /// The seeds that broke each check.

@@ -111,7 +111,7 @@ async fn console_role(source: &ClusterSource) -> Option<Weakness> {
     let message = match last {
         Some(sample) if !sample.console.is_empty() => return None,
         Some(refusal) => format!(
-            "The controller's API key was refused a serial console at {}, for want of the Console Administrator role. \
+            "The controller's API key was refused a serial console at {}, as it lacks the Console Administrator role. \
              Without it, a machine that has ignited and cannot register looks stuck, and no console is kept.",
             stamp(refusal.taken_at)
         ),

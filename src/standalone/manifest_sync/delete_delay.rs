@@ -73,7 +73,7 @@ impl Losses {
         Self { unprotected: unprotected(edit, fleet, base), ..Self::deleting(new.map(|(key, _)| key), fleet) }
     }
 
-    /// What `plan` deletes beyond the `known_deletions` ones. A scale-down picks again each round, and the fleet may have changed.
+    /// What `plan` deletes beyond `known_deletions`. A scale-down picks again each round, and the fleet may have changed.
     pub(crate) fn beyond(known_deletions: &BTreeSet<MachineKey>, plan: &Plan, fleet: &Fleet) -> Self {
         let new =
             deletions(plan).into_iter().filter(|(key, when)| *when == When::Now && !known_deletions.contains(key));

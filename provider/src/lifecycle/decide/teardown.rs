@@ -130,7 +130,7 @@ fn take_for_deletion<'a>(input: &Inputs, out: &mut Update, found: Found<'a>) -> 
     Remains::Vsi(found)
 }
 
-/// A namesake that we neither created nor adopted.
+/// A VSI of the Machine's name that we neither created nor adopted.
 fn is_foreign(input: &Inputs, record: &Record, vsi: &Instance) -> bool {
     vsi.status == InstanceStatus::Deleting
         || (record.from_birth

@@ -78,7 +78,7 @@ fn a_console_sample_is_summed_up_or_its_absence_explained() {
         (read("Booting"), "The console showed neither an error nor a success of Ignition."),
         (read("ignition[1]: files passed"), "The console shows that Ignition ran."),
         (read("ignition[1]: GET error: no route"), "Ignition's last error on the console: GET error: no route."),
-        (failed(ErrorKind::Denied), "The console could not be seen, for want of the Console Administrator role."),
+        (failed(ErrorKind::Denied), "The console could not be seen: the API key lacks the Console Administrator role."),
         (failed(ErrorKind::Conflict), "The console could not be seen, as someone was using it."),
         (failed(ErrorKind::NeedsPerson), "The console could not be seen: Not here."),
     ] {

@@ -240,7 +240,7 @@ fn notes(notes: &[Note]) -> String {
             "Node {name} has this VSI's name or address but belongs to {}: delete it if it is stale.",
             owner(provider_id.as_deref())
         ),
-        Note::CsrsForbidden => "Certificate requests could not be seen, for want of permission.".into(),
+        Note::CsrsForbidden => "Certificate requests could not be seen: listing them is forbidden.".into(),
         Note::BootCheckFails(how) => format!("The boot check fails: {}.", how.trim_end_matches('.')),
         Note::Console(summary) => summary.clone(),
         Note::Other(_) => String::new(),
@@ -362,7 +362,9 @@ pub(crate) fn console_summary(sample: Option<&Result<Transcript, CloudError>>, u
         None => "The console was not sampled.".into(),
         Some(Ok(transcript)) => transcript.summary(),
         Some(Err(error)) => match error.kind {
-            ErrorKind::Denied => "The console could not be seen, for want of the Console Administrator role.".into(),
+            ErrorKind::Denied => {
+                "The console could not be seen: the API key lacks the Console Administrator role.".into()
+            }
             ErrorKind::Conflict => "The console could not be seen, as someone was using it.".into(),
             _ => format!("The console could not be seen: {error}."),
         },

@@ -169,7 +169,7 @@ fn reasons() {
             "VSI v1 is running and showed no sign of boot by 2030-01-01T00:15:00Z. \
              It is being replaced, which happens only once."),
         (Replacing { vsi: vsi(), finding: Some(failed) }, REPLACING,
-            "VSI v1 has failed (no room). Certificate requests could not be seen, for want of permission. \
+            "VSI v1 has failed (no room). Certificate requests could not be seen: listing them is forbidden. \
              It is being replaced, which happens only once."),
         (Replacing { vsi: vsi(), finding: None }, REPLACING, "VSI v1 is being replaced, which happens only once."),
         (ReplacingUnread { vsi: vsi(), error: busy() }, REPLACING,
@@ -282,7 +282,7 @@ fn notes() {
         (stale(Some("aws:///i-1")), BOOTING,
             "Node n1 has this VSI's name or address but belongs to a machine of another platform: \
              delete it if it is stale."),
-        (Note::CsrsForbidden, BOOTING, "Certificate requests could not be seen, for want of permission."),
+        (Note::CsrsForbidden, BOOTING, "Certificate requests could not be seen: listing them is forbidden."),
         (Note::BootCheckFails("refused.".into()), BOOTING, "The boot check fails: refused."),
         (Note::Console("It was silent.".into()), BOOTING, "It was silent."),
         (Note::Other("zoneIsDown".into()), BOOTING, ""),
