@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context as _, ensure};
 use chrono::{SubsecRound as _, Utc};
 use ibmcloud_provider::Time;
-use ibmcloud_provider::machine::names::{annotation, provider_condition};
-use ibmcloud_provider::machine::{Machine, MachineKey, parse_duration};
+use ibmcloud_provider::machine::names::annotation;
+use ibmcloud_provider::machine::{Machine, MachineKey, ReplaceStage, parse_duration};
 
 use super::args::{Cluster, Namespace, StateDir};
 use super::lookup;
@@ -54,10 +54,10 @@ impl Args {
             Some(until) => format!("machine/{name} is held until {until:?}"),
             None => format!("machine/{name} is no longer held"),
         }))?;
-        let replacement = machine.status.provider_status.condition(provider_condition::REPLACEMENT);
+        let is_replacing = !matches!(machine.replace_stage(), ReplaceStage::Unrequested | ReplaceStage::Completed);
         if until.is_some() && machine.is_deleting() {
             output::warning("the Machine is being deleted, which a hold does not stop");
-        } else if until.is_some() && replacement.is_some_and(|found| found.reason != provider_condition::COMPLETED) {
+        } else if until.is_some() && is_replacing {
             output::warning("its replacement has begun already, so the hold may come too late for the old VSI");
         }
         Ok(ExitCode::SUCCESS)

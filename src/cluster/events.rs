@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use chrono::SecondsFormat;
 use futures::{StreamExt as _, stream};
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::names::API_VERSION;
 use ibmcloud_provider::machine::{MachineKey, Metadata};
 use ibmcloud_provider::text::printable;
-use ibmcloud_provider::{Clock, Time};
+use ibmcloud_provider::{Clock, Time, stamp};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
@@ -82,7 +81,7 @@ impl Pending {
     async fn send(self, cluster: &Cluster) {
         let Self { kind, namespace, name, uid, serial, event } = self;
         let prefix: String = name.chars().take(230).collect();
-        let at = event.at.to_rfc3339_opts(SecondsFormat::Secs, true);
+        let at = stamp(event.at);
         let object = json!({
             "metadata": {"name": format!("{}.{serial:x}", prefix.trim_end_matches(['.', '-']))},
             "involvedObject": {"apiVersion": API_VERSION, "kind": kind, "namespace": namespace, "name": name, "uid": uid},

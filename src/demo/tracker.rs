@@ -96,8 +96,7 @@ impl Tracker {
         let Some(tracked) = self.machines.iter_mut().find(|tracked| tracked.is(machine)) else { return };
         tracked.machine.clone_from(machine);
         tracked.removed_at = removed.then_some(at);
-        tracked.deletion_was_overdue |=
-            machine.status.condition(INSTANCE_DELETED).is_some_and(|deleted| deleted.reason == DELETION_OVERDUE);
+        tracked.deletion_was_overdue |= machine.status.with_reason(INSTANCE_DELETED, DELETION_OVERDUE).is_some();
         let Some((state, message)) = wording::status(machine, removed) else { return };
         let message = tracked.creation().unwrap_or(message);
         // A delete that fails again and again goes round the same few messages.

@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use chrono::SecondsFormat;
-use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
+use ibmcloud_provider::{Time, stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::manifests::Kind;
@@ -131,7 +130,7 @@ pub(super) fn has_no_vsi(machine: &Machine) -> bool {
 pub(super) fn set_hold(metadata: &mut Metadata, until: Option<Time>) {
     let key = annotation::HOLD_UNTIL;
     match until {
-        Some(until) => metadata.annotations.insert(key.into(), until.to_rfc3339_opts(SecondsFormat::Secs, true)),
+        Some(until) => metadata.annotations.insert(key.into(), stamp(until)),
         None => metadata.annotations.remove(key),
     };
 }

@@ -52,8 +52,7 @@ impl Engine {
         on_write: OnWrite<'_>,
         reasons: &mut Reasons,
     ) -> Outcome {
-        let mut pass = Pass::new(&self.0, host, machine);
-        pass.on_write = on_write;
+        let mut pass = Pass::new(&self.0, host, machine, on_write);
         let result = async {
             loop {
                 let mut decision = pass.decide().await?;
@@ -87,7 +86,7 @@ impl Engine {
     /// With [`Options::sample_consoles`] it does sample a console, and hands the host the evidence. It counts the trials
     /// that earlier previews of the last few minutes would have started.
     pub async fn preview(&self, host: &dyn Host, machine: &Machine) -> Decision {
-        let (mut pass, mut reasons) = (Pass::new(&self.0, host, machine), Reasons::new());
+        let (mut pass, mut reasons) = (Pass::new(&self.0, host, machine, &|_, _, _| {}), Reasons::new());
         let next = loop {
             let mut decision = match pass.decide().await {
                 Ok(decision) => decision,
@@ -117,7 +116,7 @@ impl Engine {
         namespace: &str,
         spec: &ProviderSpec,
     ) -> Result<Arc<dyn Cloud>, CloudError> {
-        self.0.connect(host, namespace, &spec.region, spec.credentials_secret.as_deref()).await
+        self.0.cloud(host, namespace, spec).await
     }
 
     fn retry_at(&self, machine: &Machine, error: &HostError) -> Time {

@@ -21,7 +21,7 @@ use crate::boot::UserData;
 use crate::clock::Reading;
 use crate::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
-use crate::machine::{Location, Machine, SpecReading};
+use crate::machine::{Location, Machine, ProviderSpec, SpecReading};
 
 /// A normal pass takes up to about 30 steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 100;
@@ -39,7 +39,16 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub(super) async fn connect(
+    pub(super) async fn cloud(
+        &self,
+        host: &dyn Host,
+        namespace: &str,
+        spec: &ProviderSpec,
+    ) -> Result<Arc<dyn Cloud>, CloudError> {
+        self.connect(host, namespace, &spec.region, spec.credentials_secret.as_deref()).await
+    }
+
+    async fn connect(
         &self,
         host: &dyn Host,
         namespace: &str,
@@ -55,7 +64,7 @@ impl Context {
 pub(super) struct Pass<'a> {
     engine: &'a Context,
     host: &'a dyn Host,
-    pub on_write: OnWrite<'a>,
+    on_write: OnWrite<'a>,
     /// As it is stored, for all we know.
     pub machine: Machine,
     reading: SpecReading,
@@ -66,18 +75,9 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(super) fn new(engine: &'a Context, host: &'a dyn Host, machine: &Machine) -> Self {
+    pub(super) fn new(engine: &'a Context, host: &'a dyn Host, machine: &Machine, on_write: OnWrite<'a>) -> Self {
         let (reading, facts) = (machine.spec.provider(), Facts::default());
-        Self {
-            engine,
-            host,
-            on_write: &|_, _, _| {},
-            machine: machine.clone(),
-            reading,
-            facts,
-            user_data: None,
-            steps: 0,
-        }
+        Self { engine, host, on_write, machine: machine.clone(), reading, facts, user_data: None, steps: 0 }
     }
 
     /// Finds things out until there is a decision.
@@ -138,8 +138,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn spec_cloud(&self) -> Result<Arc<dyn Cloud>, CloudError> {
-        let (namespace, spec) = (&self.machine.metadata.namespace, &self.reading.spec);
-        self.engine.connect(self.host, namespace, &spec.region, spec.credentials_secret.as_deref()).await
+        self.engine.cloud(self.host, &self.machine.metadata.namespace, &self.reading.spec).await
     }
 
     async fn find(&mut self, need: Need) {

@@ -192,3 +192,14 @@ async fn a_read_only_client_refuses_each_change_before_any_request() {
     assert_eq!(cloud.retag("crn", &tags, &tags).await.unwrap_err().kind, Denied);
     assert_eq!(world.mock.calls(), []);
 }
+
+#[tokio::test]
+async fn a_client_that_is_read_only_already_keeps_its_token() {
+    let world = World::new().with(IbmCloud::read_only);
+    world.cloud().account().await.unwrap();
+
+    let world = world.with(IbmCloud::read_only);
+    world.cloud().account().await.unwrap();
+
+    assert_eq!(world.calls(), 1);
+}

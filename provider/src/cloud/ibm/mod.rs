@@ -100,7 +100,8 @@ impl IbmCloud {
     /// Makes its clients refuse to create, delete or tag, before any request.
     #[must_use]
     pub fn read_only(self) -> Self {
-        self.with(|transport| transport.read_only = true)
+        // Changing a setting drops the tokens and caches.
+        if self.transport.read_only { self } else { self.with(|transport| transport.read_only = true) }
     }
 
     /// Whether one of its clients is reading a serial console, which goes on outside any pass.

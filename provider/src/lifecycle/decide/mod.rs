@@ -33,7 +33,7 @@ pub(super) fn decide(input: &Inputs) -> Result<Decision, Need> {
     if !matches!(state, MachineState::Paused | MachineState::DamagedRecord(_)) {
         protection::show(&mut out);
     }
-    Ok(out.finish(record.ok(), next, input.facts.instance().cloned()))
+    Ok(out.finish(record.ok(), next))
 }
 
 fn step<'a>(input: &Inputs<'a>, out: &mut Update<'a>, state: &MachineState) -> Result<Next, Stop> {

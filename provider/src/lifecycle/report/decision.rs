@@ -17,7 +17,7 @@ pub struct Decision {
     pub reasons: Reasons,
     /// What follows once it is stored.
     pub next: Next,
-    /// The VSI, if one was read.
+    /// The VSI, if one was read. Only a preview fills this in.
     pub instance: Option<Instance>,
 }
 

@@ -2,7 +2,6 @@
 
 use super::Inputs;
 use crate::Time;
-use crate::cloud::Instance;
 use crate::lifecycle::report::{self, Decision, Reason, Reasons};
 use crate::lifecycle::{Action, Need, Next};
 use crate::machine::names::{annotation, condition};
@@ -98,7 +97,7 @@ impl<'a> Update<'a> {
     }
 
     /// `stored` is the record as it was read. One that could not be read is left as it is.
-    pub(crate) fn finish(mut self, stored: Option<Record>, next: Next, instance: Option<Instance>) -> Decision {
+    pub(crate) fn finish(mut self, stored: Option<Record>, next: Next) -> Decision {
         if let (Some(vsi), Some(verdict)) = (&mut self.record.vsi, self.reasons.get(condition::NODE_JOINED)) {
             vsi.held_until = match verdict {
                 Reason::Kept { why, .. } | Reason::Cancelled { why, .. } => why.ends_at(),
@@ -109,6 +108,6 @@ impl<'a> Update<'a> {
             self.machine.set_record(&self.record);
         }
         report::touch_last_updated(&mut self.machine.status, &self.stored.status, self.now);
-        Decision { machine: self.machine, reasons: self.reasons, next, instance }
+        Decision { machine: self.machine, reasons: self.reasons, next, instance: None }
     }
 }
