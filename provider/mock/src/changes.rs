@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Guest, Instance, Kind, Reason, Result,
     clock::seconds,
-    instance::{Build, Ending, Phase, Timeline, Vsi},
+    instance::{Build, Ending, GivenText, Phase, Timeline, Vsi},
     inventory::{crn, uuid},
     state::{State, missing},
 };
@@ -86,6 +86,10 @@ pub enum Change {
     Untag(String),
     /// Its console prints this text in place of the guest's.
     ConsoleText(String),
+    /// A person takes its console by force. The client is dropped, and later ones are refused unless they force.
+    TakeConsole,
+    /// That person leaves its console.
+    ReleaseConsole,
 }
 
 impl State {
@@ -94,6 +98,7 @@ impl State {
         self.invalidate();
         let vsi = self.fleet.live.iter_mut().find(|vsi| vsi.id == id)?;
         vsi.rendered = None;
+        vsi.console.wake();
         Some(vsi)
     }
 
@@ -187,7 +192,12 @@ impl State {
             Change::StatusBecause(status, reason) => vsi.timeline.enter(Phase::new(&status, Some(reason)), now),
             Change::Tag(tag) => drop(vsi.tags.insert(tag.to_lowercase())),
             Change::Untag(tag) => drop(vsi.tags.remove(&tag.to_lowercase())),
-            Change::ConsoleText(text) => vsi.console.text = Some(text),
+            Change::ConsoleText(text) => {
+                let number = vsi.console.text.as_ref().map_or(0, |given| given.number + 1);
+                vsi.console.text = Some(GivenText { number, at: now, text });
+            }
+            Change::TakeConsole => vsi.console.hand_to(None),
+            Change::ReleaseConsole => vsi.console.person = false,
         }
         Ok(())
     }

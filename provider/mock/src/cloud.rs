@@ -5,18 +5,12 @@ use std::{fmt, sync::Arc, thread::JoinHandle, time::Duration};
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::{
-    runtime::Handle,
-    sync::{Notify, broadcast, mpsc, oneshot},
-};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot};
 
 use crate::{
     Call, Change, Clock, Counts, Error, ExistingInstance, Fault, FaultId, GuestRule, Instance, Kind, Profile, Resource,
     Result, Route, Settings, Stocked, state::State,
 };
-
-/// How often, in real time, guest ports catch up with a clock that moves by itself.
-const TICK: Duration = Duration::from_millis(4);
 
 /// A running mock cloud. Clones are cheap and share it; it stops when the last is dropped.
 ///
@@ -33,7 +27,6 @@ pub(crate) struct Shared {
     pub(crate) state: Mutex<State>,
     pub(crate) faults_changed: Notify,
     pub(crate) flushes: broadcast::Sender<Flush>,
-    pub(crate) runtime: Handle,
 }
 
 /// A request to flush, which a console drops once its client has read everything.
@@ -62,6 +55,8 @@ pub struct Info {
     pub endpoints: Endpoints,
     /// The URL below which the control routes are. It ends in `/mock`.
     pub control: String,
+    /// The port on which guests greet like sshd, each at its own address.
+    pub ssh_port: u16,
 }
 
 /// The base URL of each service, under the name that an `Infrastructure` override gives it.
@@ -116,6 +111,11 @@ impl MockCloud {
         &self.info().api_key
     }
 
+    /// The port on which each guest that [greets](Instance::greets) does so, at its own address.
+    pub fn ssh_port(&self) -> u16 {
+        self.info().ssh_port
+    }
+
     /// Runs `act` on the state, which is brought up to the clock before and after.
     pub(crate) fn with<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.shared.state.lock();
@@ -145,7 +145,7 @@ impl MockCloud {
         self.shared.clock.now()
     }
 
-    /// Moves the clock on. Guest ports have followed when this returns.
+    /// Moves the clock on. The guests' ports have followed when this returns.
     pub fn advance(&self, by: Duration) {
         self.shared.clock.advance(by);
         self.sync();
@@ -162,7 +162,7 @@ impl MockCloud {
         self.shared.clock.set_speed(speed);
     }
 
-    /// Makes guest ports follow an external clock now, and not a few milliseconds from now.
+    /// Makes the guests' ports follow an external clock now, and not a few milliseconds from now.
     pub fn sync(&self) {
         self.with(|_| ());
     }
@@ -178,6 +178,7 @@ impl MockCloud {
         change(&mut settings);
         self.with(|state| {
             state.settings = settings;
+            state.fleet.live.iter().for_each(|vsi| vsi.console.wake());
             state.invalidate();
         });
     }
@@ -293,34 +294,29 @@ impl MockCloud {
     /// 0 picks a port. Mocks never collide, even on the same port, if this is called before the first VSI exists.
     /// Each ready guest takes a file descriptor, and the system must route all of `127.0.0.0/8`, as Linux does.
     pub fn open_guest_port(&self, port: u16) -> Result<u16> {
-        self.with(|state| match state.ports.port() {
+        self.with(|state| match state.ports.guest_port() {
             Some(open) if port == 0 || port == open => Ok(open),
             Some(open) => Err(Error::Invalid(format!("the guest port is already {open}"))),
             None => {
-                let port = state.ports.claim(port, &self.shared.runtime)?;
                 state.invalidate();
-                let cloud = Self { shared: self.shared.clone(), _running: None };
-                self.shared.runtime.spawn(async move {
-                    loop {
-                        tokio::time::sleep(TICK).await;
-                        cloud.sync();
-                    }
-                });
-                Ok(port)
+                state.ports.claim_guest_port(port)
             }
         })
     }
 
-    /// The guest port, if it is open. An error if a guest could not listen on it, as when descriptors run out.
+    /// The guest port, if it is open. An error if a guest could not listen on it or on the SSH port.
     pub fn guest_port(&self) -> Result<Option<u16>> {
         self.with(|state| match state.ports.failure {
             Some((address, kind)) => Err(Error::Listen { address, cause: kind.into() }),
-            None => Ok(state.ports.port()),
+            None => Ok(state.ports.guest_port()),
         })
     }
 
-    /// Waits until each open console has printed where its guest stands, and its client has read that or has gone.
+    /// Waits until each open console has sent what is due by now, and its client has read that or has gone.
+    ///
+    /// It also does what [`MockCloud::sync`] does.
     pub async fn flush_consoles(&self) {
+        self.sync();
         let (flush, mut done) = mpsc::channel(1);
         drop(self.shared.flushes.send(flush));
         done.recv().await;

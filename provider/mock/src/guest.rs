@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::seconds;
+use crate::{Scene, clock::seconds};
 
 /// Why a VSI has its status, in IBM's words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,11 +32,13 @@ pub enum Guest {
     /// It runs, and ignites after [`Settings::boot`](crate::Settings::boot).
     #[default]
     Healthy,
-    /// It runs, and ignites this long afterwards.
+    /// It runs, and ignites this long afterwards. Past the usual boot time, it has no network until then.
     IgnitesAfter(#[serde(with = "seconds")] Duration),
-    /// It runs and never ignites, unless it is [told to](crate::MockCloud::ignite).
+    /// It runs and never ignites, unless it is [told to](crate::MockCloud::ignite). It plays [`Scene::NoNetwork`].
     Stuck,
-    /// It ignites, as its console shows, but never opens the guest port and is never [`ready`](crate::Instance::ready).
+    /// It runs, and its boot goes wrong in this way.
+    Plays(Scene),
+    /// It ignites, as its console shows, and runs sshd, but never opens the guest port and is never [`ready`](crate::Instance::ready).
     NeverJoins,
     /// It turns `failed` with `cannot_start_capacity` instead of running.
     NoCapacity,

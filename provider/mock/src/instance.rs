@@ -5,9 +5,11 @@ use std::{collections::BTreeSet, net::Ipv4Addr, sync::Arc, time::Duration};
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use crate::{
-    FaultId, Guest, Profile, Reason, Settings, Stocked,
+    FaultId, Guest, Profile, Reason, Scene, Settings, Stocked,
+    boot::Boot,
     clock::{Time, earlier, later},
 };
 
@@ -16,6 +18,8 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ConsoleUse {
+    /// Whether a client is connected now.
+    pub open: bool,
     /// How often it was opened.
     pub opened: usize,
     /// Whether a token was asked for with `force`.
@@ -49,6 +53,8 @@ pub struct Instance {
     pub ignited: bool,
     /// Whether it runs with an ignited guest that can join. A test that plays the kubelet goes by this.
     pub ready: bool,
+    /// Whether it runs with its real root up, and so with sshd. Settings can still keep the greeting from a client.
+    pub greets: bool,
     /// When its guest ignited.
     pub ignited_at: Option<DateTime<Utc>>,
     /// `created_at` as the cloud reports it: in whole seconds, and moved back by ageing.
@@ -128,11 +134,32 @@ pub(crate) struct ConsoleState {
     pub(crate) used: ConsoleUse,
     /// The one valid token, its expiry, and whether it forces.
     pub(crate) token: Option<(String, Time, bool)>,
-    /// The number of the connection that holds the console.
-    pub(crate) holder: Option<usize>,
+    /// Wakes the session that holds the console.
+    pub(crate) holder: Option<Arc<Notify>>,
+    /// Whether a person holds it instead.
+    pub(crate) person: bool,
     /// The fault that last held a reply about it.
     pub(crate) held_by: Option<FaultId>,
-    pub(crate) text: Option<String>,
+    pub(crate) text: Option<GivenText>,
+}
+
+/// Text that a console prints in place of the guest's.
+pub(crate) struct GivenText {
+    pub(crate) number: usize,
+    pub(crate) at: Time,
+    pub(crate) text: String,
+}
+
+impl ConsoleState {
+    pub(crate) fn wake(&self) {
+        self.holder.iter().for_each(|holder| holder.notify_one());
+    }
+
+    /// Throws off whoever is connected, in favour of a session or else of a person.
+    pub(crate) fn hand_to(&mut self, session: Option<Arc<Notify>>) {
+        self.wake();
+        (self.person, self.holder) = (session.is_none(), session);
+    }
 }
 
 #[derive(Default)]
@@ -144,7 +171,10 @@ pub(crate) struct Timeline {
     first: Phase,
     /// In order of time.
     changes: Vec<(Time, Phase)>,
-    ignites_at: Option<Time>,
+    /// When its real root first comes up.
+    root_at: Option<Time>,
+    /// In order of time.
+    pub(crate) boots: Vec<Boot>,
     gone_at: Option<Time>,
     deleted: Option<Deleted>,
 }
@@ -173,12 +203,25 @@ impl Timeline {
         self.changes.iter().any(|(at, phase)| *at <= now && matches!(phase.status.as_str(), "starting" | "running"))
     }
 
+    fn ignited_at(&self, now: Time) -> Option<Time> {
+        let ignites = !matches!(self.guest, Guest::Plays(scene) if !scene.ignites());
+        self.root_at.filter(|at| ignites && *at <= now)
+    }
+
     pub(crate) fn has_ignited(&self, now: Time) -> bool {
-        self.ignites_at.is_some_and(|at| at <= now)
+        self.ignited_at(now).is_some()
+    }
+
+    pub(crate) fn is_running(&self, now: Time) -> bool {
+        self.phase(now).status == "running"
+    }
+
+    pub(crate) fn greets(&self, now: Time) -> bool {
+        self.root_at.is_some_and(|at| at <= now) && self.is_running(now)
     }
 
     pub(crate) fn is_ready(&self, now: Time) -> bool {
-        self.has_ignited(now) && self.guest != Guest::NeverJoins && self.phase(now).status == "running"
+        self.greets(now) && !matches!(self.guest, Guest::NeverJoins | Guest::Plays(_))
     }
 
     pub(crate) fn is_gone(&self, now: Time) -> bool {
@@ -186,7 +229,7 @@ impl Timeline {
     }
 
     pub(crate) fn next_change(&self, now: Time) -> Option<Time> {
-        let times = self.changes.iter().map(|(at, _)| *at).chain(self.ignites_at).chain(self.gone_at);
+        let times = self.changes.iter().map(|(at, _)| *at).chain(self.root_at).chain(self.gone_at);
         times.filter(|at| *at > now).min()
     }
 
@@ -194,7 +237,9 @@ impl Timeline {
     pub(crate) fn enter(&mut self, phase: Phase, at: Time) {
         self.changes.retain(|(time, _)| *time <= at);
         if phase.status != "running" {
-            self.ignites_at.take_if(|time| *time > at);
+            self.root_at.take_if(|time| *time > at);
+            self.boots.retain(|boot| boot.up <= at);
+            self.boots.iter_mut().for_each(|boot| boot.end(at));
         }
         (self.gone_at, self.held_by) = (None, None);
         self.changes.push((at, phase));
@@ -203,19 +248,38 @@ impl Timeline {
     /// Starts at `at`, and continues as its guest is set to.
     pub(crate) fn start(&mut self, at: Time, starting: Duration, boot: Duration) {
         let up = later(at, starting);
-        let (failure, boot) = match &self.guest {
+        let failure = match &self.guest {
             Guest::StaysPending => return self.enter(Phase::new("pending", None), at),
-            Guest::Healthy | Guest::NeverJoins => (None, Some(boot)),
-            Guest::IgnitesAfter(delay) => (None, Some(*delay)),
-            Guest::Stuck => (None, None),
-            Guest::Fails(reason) => (Some(reason.clone()), None),
+            Guest::Fails(reason) => Some(reason.clone()),
             Guest::NoCapacity => {
-                (Some(Reason::new("cannot_start_capacity", "The zone has no capacity for this profile.")), None)
+                Some(Reason::new("cannot_start_capacity", "The zone has no capacity for this profile."))
             }
+            Guest::Healthy | Guest::NeverJoins | Guest::IgnitesAfter(_) | Guest::Stuck | Guest::Plays(_) => None,
         };
         self.enter(Phase::new("starting", None), at);
-        self.enter(Phase::new(if failure.is_some() { "failed" } else { "running" }, failure), up);
-        self.ignites_at = self.ignites_at.or(boot.map(|boot| later(up, boot)));
+        if failure.is_some() {
+            return self.enter(Phase::new("failed", failure), up);
+        }
+        self.enter(Phase::new("running", None), up);
+        self.boot(up, boot);
+    }
+
+    fn boot(&mut self, up: Time, usual: Duration) {
+        let before = self.ignited_at(up);
+        let plays = |scene| Boot::new(Some(scene), up, usual, before);
+        let (boot, root_after) = match self.guest {
+            Guest::Stuck => (plays(Scene::NoNetwork), None),
+            Guest::Plays(scene) => (plays(scene), scene.reaches_real_root().then_some(usual)),
+            Guest::IgnitesAfter(delay) if delay > usual && before.is_none() => {
+                let mut boot = plays(Scene::NoNetwork);
+                boot.release(later(up, delay));
+                (boot, Some(delay))
+            }
+            Guest::IgnitesAfter(delay) => (Boot::new(None, up, delay.min(usual), before), Some(delay)),
+            _ => (Boot::new(None, up, usual, before), Some(usual)),
+        };
+        self.boots.push(boot);
+        self.root_at = self.root_at.or(root_after.map(|after| later(up, after)));
     }
 
     pub(crate) fn restart(&mut self, now: Time, settings: &Settings) {
@@ -224,17 +288,23 @@ impl Timeline {
 
     /// Runs, with an ignited guest, from `now` on.
     pub(crate) fn ignite(&mut self, now: Time) {
-        self.guest = Guest::Healthy;
+        let before = self.ignited_at(now);
+        (self.guest, self.root_at) = (Guest::Healthy, before.or(Some(now)));
         self.enter(Phase::new("running", None), now);
-        self.ignites_at = Some(self.ignites_at.map_or(now, |at| at.min(now)));
+        self.boots.retain(|boot| boot.up <= now);
+        if !self.boots.last_mut().is_some_and(|boot| boot.release(now)) {
+            self.boots.iter_mut().for_each(|boot| boot.end(now));
+            self.boots.push(Boot::new(None, now, Duration::ZERO, before));
+        }
     }
 
     /// Moves its creation and start-up back. A delete keeps its times.
     pub(crate) fn age(&mut self, by: Duration) {
         self.created_at = earlier(self.created_at, by);
         if self.deleted.is_none() {
-            let times = self.changes.iter_mut().map(|(at, _)| at).chain(&mut self.ignites_at);
+            let times = self.changes.iter_mut().map(|(at, _)| at).chain(&mut self.root_at);
             times.for_each(|at| *at = earlier(*at, by));
+            self.boots.iter_mut().for_each(|boot| boot.age(by));
         }
     }
 
@@ -268,7 +338,8 @@ impl Vsi {
             address: self.shown_address(now),
             ignited: timeline.has_ignited(now),
             ready: timeline.is_ready(now),
-            ignited_at: timeline.ignites_at.filter(|at| *at <= now),
+            greets: timeline.greets(now),
+            ignited_at: timeline.ignited_at(now),
             created_at: timeline.created_at(),
             appeared_at: timeline.appeared_at,
             delete_accepted_at: timeline.deleted.as_ref().map(|deleted| deleted.at),
@@ -277,7 +348,7 @@ impl Vsi {
             gone_at: timeline.gone_at.filter(|at| *at <= now),
             tags: self.tags.clone(),
             request: self.build.request.clone(),
-            console: self.console.used,
+            console: ConsoleUse { open: self.console.holder.is_some() && !timeline.is_gone(now), ..self.console.used },
         }
     }
 }

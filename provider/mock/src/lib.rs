@@ -41,6 +41,7 @@ macro_rules! setters {
 }
 
 mod api;
+mod boot;
 mod calls;
 mod changes;
 mod clock;
@@ -50,14 +51,17 @@ mod fault;
 mod guest;
 mod instance;
 mod inventory;
+mod listener;
 mod ports;
 mod profile;
 mod resource;
 mod route;
 mod server;
+mod session;
 mod settings;
 mod state;
 
+pub use boot::Scene;
 pub use calls::{Call, Counts};
 pub use changes::{Change, ExistingInstance};
 pub use clock::{Clock, TimeSource};

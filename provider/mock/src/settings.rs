@@ -40,10 +40,20 @@ pub struct Settings {
     pub rate_limit: Option<u32>,
     /// How the serial console behaves.
     pub console: Console,
+    /// How long a console stays open without output. Default: 10 min.
+    #[serde(with = "seconds")]
+    pub console_idle: Duration,
+    /// How long a console stays open in all. Default: 60 min.
+    #[serde(with = "seconds")]
+    pub console_session: Duration,
+    /// Whether a console that is in use is refused at the token call, and not only at the upgrade. Default: no.
+    pub busy_at_token: bool,
     /// Whether a new VSI gets the address that was freed last. Default: no.
     pub reuse_addresses: bool,
-    /// Whether any guest answers on the guest port. Default: yes.
+    /// Whether any guest answers on the SSH port and the guest port. Default: yes.
     pub guests_reachable: bool,
+    /// Whether every running guest accepts on the SSH port and says nothing, as a sidecar proxy does. Default: no.
+    pub guests_silent: bool,
     /// Whether a VSI that is `pending`, `starting`, `stopping` or `restarting` refuses deletion. Default: no.
     pub strict_delete: bool,
     /// Whether the credential may read and change tags. If not, Global Tagging answers 401. Default: yes.
@@ -72,8 +82,12 @@ impl Default for Settings {
             page_size: 100,
             rate_limit: None,
             console: Console::Open,
+            console_idle: Duration::from_secs(600),
+            console_session: Duration::from_secs(3600),
+            busy_at_token: false,
             reuse_addresses: false,
             guests_reachable: true,
+            guests_silent: false,
             strict_delete: false,
             tagging_allowed: true,
             account: "0123456789abcdef0123456789abcdef".into(),
@@ -86,13 +100,15 @@ impl Default for Settings {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Console {
-    /// It prints where the guest stands, stays open, and follows the guest.
+    /// It sends only what the guest prints while it is open.
     Open,
-    /// It prints where the guest stands and hangs up, so that a reader need not wait.
+    /// It sends what the guest has printed so far, and then follows it.
+    Replay,
+    /// It sends what the guest has printed so far and hangs up, so that a reader need not wait.
     Brief,
     /// The credential lacks the role: the token request gets 403.
     Forbidden,
-    /// Someone else is connected: without `force`, the WebSocket handshake gets 409.
+    /// Someone else is connected: without `force`, the upgrade gets 409. See [`Settings::busy_at_token`].
     Busy,
     /// It opens and prints nothing.
     Silent,

@@ -14,6 +14,7 @@ use crate::{
     instance::{Ending, Vsi},
     inventory::Inventory,
     ports::Ports,
+    session::Alarms,
 };
 
 #[derive(Default)]
@@ -33,18 +34,26 @@ pub(crate) struct State {
     pub(crate) faults: Faults,
     pub(crate) calls: Calls,
     pub(crate) ports: Ports,
+    pub(crate) alarms: Alarms,
     /// The span in which no VSI changes by itself, so that most calls need not look at the whole fleet.
     quiet: Range<Time>,
 }
 
 impl State {
-    pub(crate) fn new(base: &str, api_key: &str) -> Self {
-        Self { base: base.into(), api_keys: [api_key.into()].into(), profiles: Profile::built_in(), ..Self::default() }
+    pub(crate) fn new(base: &str, api_key: &str, ports: Ports) -> Self {
+        Self {
+            base: base.into(),
+            api_keys: [api_key.into()].into(),
+            profiles: Profile::built_in(),
+            ports,
+            ..Self::default()
+        }
     }
 
-    /// Catches up with the clock: moves the VSIs that are gone to the history, and opens and closes guest ports.
+    /// Catches up with the clock: wakes consoles, moves gone VSIs to the history, and opens and closes guests' ports.
     pub(crate) fn catch_up(&mut self, now: Time) {
         self.now = now;
+        self.alarms.ring(now);
         if self.quiet.contains(&now) {
             return;
         }
@@ -52,10 +61,8 @@ impl State {
             self.ports.release(vsi.address);
             self.fleet.gone.insert(vsi.serial, vsi.snapshot(now));
         }
-        if self.ports.port().is_some() {
-            for vsi in &self.fleet.live {
-                self.ports.set_open(vsi.address, self.settings.guests_reachable && vsi.timeline.is_ready(now));
-            }
+        for vsi in &self.fleet.live {
+            self.ports.follow(vsi, &self.settings, now);
         }
         let next = self.fleet.live.iter().filter_map(|vsi| vsi.timeline.next_change(now)).min();
         self.quiet = now..next.unwrap_or(Time::MAX_UTC);
@@ -66,7 +73,8 @@ impl State {
     }
 
     pub(crate) fn admit(&mut self, new: Vsi) {
-        if new.timeline.is_ready(self.now) || new.timeline.is_gone(self.now) {
+        self.ports.follow(&new, &self.settings, self.now);
+        if new.timeline.is_gone(self.now) {
             self.invalidate();
         } else if let Some(next) = new.timeline.next_change(self.now) {
             self.quiet.end = self.quiet.end.min(next);
@@ -102,6 +110,17 @@ pub(crate) struct Fleet {
 impl Fleet {
     pub(crate) fn get(&self, id: &str) -> Option<&Vsi> {
         self.live.iter().find(|vsi| vsi.id == id)
+    }
+
+    /// For changes to a console alone. Any other goes through [`State::vsi_mut`].
+    pub(crate) fn get_mut(&mut self, id: &str) -> Option<&mut Vsi> {
+        self.live.iter_mut().find(|vsi| vsi.id == id)
+    }
+
+    /// Like [`Fleet::get_mut`], but fast enough for each line of each console.
+    pub(crate) fn by_serial(&mut self, serial: u64) -> Option<&mut Vsi> {
+        let index = self.live.binary_search_by_key(&serial, |vsi| vsi.serial).ok()?;
+        self.live.get_mut(index)
     }
 
     pub(crate) fn named(&self, name: &str) -> Option<&Vsi> {

@@ -257,10 +257,7 @@ fn respond(reply: Reply, cloud: MockCloud, request: &Request, upgrade: Option<We
         (Reply::Json(_, body), _) => (status, [(header::CONTENT_TYPE, "application/json")], body).into_response(),
         (Reply::Html(_, body), _) => (status, Html(body)).into_response(),
         (Reply::NoContent, _) => status.into_response(),
-        (Reply::Console, Some(upgrade)) => {
-            let (id, flushes) = (request.id.clone(), cloud.shared.flushes.subscribe());
-            upgrade.on_upgrade(|socket| console::stream(cloud, id, socket, flushes))
-        }
+        (Reply::Console, Some(upgrade)) => console::connect(cloud, request.id.clone(), upgrade),
         (Reply::Console | Reply::Nothing, _) => broken_connection(),
     }
 }
