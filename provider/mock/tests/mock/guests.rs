@@ -1,9 +1,14 @@
 //! Guests, their rules and their port, and the clocks that drive them.
 
-use std::{net::TcpStream, sync::Arc, time::Duration};
+use std::{
+    io::{Read, Write},
+    net::{Ipv4Addr, TcpStream},
+    sync::Arc,
+    time::Duration,
+};
 
 use chrono::{TimeDelta, Utc};
-use mock_ibmcloud::{Change, Clock, ExistingInstance, Guest, GuestRule, Settings};
+use mock_ibmcloud::{Change, Clock, ExistingInstance, Guest, GuestRule, MockCloud, Scene, Settings};
 use parking_lot::Mutex;
 
 use crate::fixture::{Reply, World, eventually, secs};
@@ -85,6 +90,72 @@ async fn a_guest_answers_only_while_it_is_ready() {
     eventually(async || TcpStream::connect((address, port)).is_ok()).await;
     world.delete(&id).await;
     eventually(async || TcpStream::connect((address, port)).is_err()).await;
+}
+
+/// What a guest answers to `input`. `None` if it refuses the connection.
+fn answer(address: Ipv4Addr, port: u16, input: &[u8]) -> Option<String> {
+    let (mut stream, mut text) = (TcpStream::connect((address, port)).ok()?, String::new());
+    stream.set_read_timeout(Some(secs(60))).unwrap();
+    stream.write_all(input).unwrap();
+    stream.read_to_string(&mut text).unwrap();
+    Some(text)
+}
+
+#[tokio::test]
+async fn a_guest_greets_once_its_real_root_is_up() {
+    let world = World::new().await;
+    let guests = [
+        (Guest::Healthy, true),
+        (Guest::NeverJoins, true),
+        (Guest::Plays(Scene::NoConfig), true),
+        (Guest::Plays(Scene::Emergency), false),
+        (Guest::Stuck, false),
+    ];
+    for (index, (guest, greets)) in guests.into_iter().enumerate() {
+        world.cloud.add_guest_rule(GuestRule::new(guest).times(1));
+        let id = world.create(&format!("vsi-{index}")).await;
+        world.cloud.advance(secs(7));
+        let (address, port) = (world.cloud.instance(&id).unwrap().address, world.cloud.ssh_port());
+        assert_eq!(answer(address, port, b""), None);
+        world.cloud.advance(secs(1));
+        assert_eq!(answer(address, port, b"").map(|text| text.starts_with("SSH-2.0-")), greets.then_some(true));
+    }
+}
+
+#[tokio::test]
+async fn the_guest_port_greets_a_client_that_does_not_speak_http() {
+    let world = World::new().await;
+    let port = world.cloud.open_guest_port(0).unwrap();
+    let address = world.cloud.add_instance(ExistingInstance::new("a")).unwrap().address;
+    for input in [&b""[..], b"SSH-2.0-client\r\n", b"\x16\x03\x01"] {
+        assert!(answer(address, port, input).unwrap().starts_with("SSH-2.0-"));
+    }
+}
+
+#[tokio::test]
+async fn guests_can_be_silent_or_unreachable() {
+    let (world, guests) = (World::new().await, [("a", Guest::Healthy), ("b", Guest::Stuck)]);
+    let vsis = guests.map(|(name, guest)| world.cloud.add_instance(ExistingInstance::new(name).guest(guest)).unwrap());
+    let addresses = vsis.map(|vsi| (vsi.address, world.cloud.ssh_port()));
+    world.cloud.configure(|settings| settings.guests_silent = true);
+    for address in addresses {
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        assert_eq!(stream.read(&mut [0]).unwrap(), 0);
+    }
+    world.cloud.configure(|settings| settings.guests_reachable = false);
+    eventually(async || addresses.iter().all(|address| TcpStream::connect(address).is_err())).await;
+}
+
+#[tokio::test]
+async fn two_mocks_on_one_ssh_port_do_not_share_addresses() {
+    let one = World::new().await.cloud;
+    let two = MockCloud::builder().ssh_port(one.ssh_port()).start().unwrap();
+    two.stock(mock_ibmcloud::Network::new("rg", "net").subnet("sub", "us-south-1")).unwrap();
+    let address = |cloud: &MockCloud| cloud.add_instance(ExistingInstance::new("a")).unwrap().address;
+    assert_eq!(two.info().ssh_port, one.ssh_port());
+    assert_ne!(address(&one), address(&two));
+    assert!(one.open_guest_port(one.ssh_port()).is_err());
 }
 
 #[tokio::test]
