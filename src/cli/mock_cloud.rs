@@ -14,10 +14,10 @@ use crate::output::{self, spooled};
 
 const EXAMPLES: &str = "\
 Examples:
-  vsictl mock-cloud -f fleet.yaml --write mock.yaml
-  vsictl reconcile -f fleet.yaml -f mock.yaml --state mock-state    # in another terminal";
+  vsictl mock-cloud -f fleet.yaml --write mock.yaml --ssh-port 2222
+  vsictl reconcile -f fleet.yaml -f mock.yaml --state mock-state --probe-ports 2222    # in another terminal";
 
-/// Serve a mock of IBM Cloud until interrupted, and print its endpoints and API key as JSON
+/// Serve a mock of IBM Cloud until interrupted, and print its endpoints, API key and SSH port as JSON
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -36,6 +36,9 @@ pub(super) struct Args {
     /// Let each guest that has booted answer HTTP at this port, for a --boot-check
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     guest_port: Option<u16>,
+    /// Let guests greet like sshd at this port, for --probe-ports [default: a free one]
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    ssh_port: Option<u16>,
 }
 
 impl Args {
@@ -45,7 +48,7 @@ impl Args {
         // Before the JSON is printed, because its reader may signal at once.
         let stop = spooled::interruption()?;
 
-        let cloud = MockCloud::builder().listen(self.listen).start()?;
+        let cloud = MockCloud::builder().listen(self.listen).ssh_port(self.ssh_port.unwrap_or(0)).start()?;
         mock_setup::stock(&cloud, &manifests)?;
         self.guest_port.map(|port| cloud.open_guest_port(port)).transpose()?;
         if let Some(path) = &self.write {
@@ -55,6 +58,8 @@ impl Args {
         if !self.listen.ip().is_loopback() {
             output::warning("anyone who can reach this address can control the mock and read the VSIs' user data");
         }
+        let port = cloud.ssh_port();
+        output::note(format!("guests greet like sshd on port {port}; pass `--probe-ports {port}` to probe them there"));
         output::line(serde_json::to_string(cloud.info())?)?;
 
         stop.await;
