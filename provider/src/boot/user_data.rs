@@ -1,5 +1,6 @@
 //! What a VSI's user data will make Ignition do.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
@@ -20,6 +21,10 @@ pub struct UserData {
     pub source: Option<String>,
     /// Why a VSI could never boot from it.
     pub problem: Option<String>,
+    /// It is meant for Ignition, whether or not Ignition could use it.
+    pub is_ignition: bool,
+    /// The first 3 bytes of its SHA-256, in hex: enough to notice a change, and too little to give the data away.
+    pub fingerprint: String,
 }
 
 impl UserData {
@@ -51,8 +56,12 @@ impl UserData {
         } else {
             None
         };
-        Self { source, problem }
+        Self { source, problem, is_ignition, fingerprint: fingerprint(text) }
     }
+}
+
+fn fingerprint(text: &str) -> String {
+    digest(&SHA256, text.as_bytes()).as_ref().iter().take(3).map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn remote_source(config: &Value) -> Option<String> {
@@ -122,7 +131,7 @@ mod tests {
     #[test]
     fn scripts_and_inline_configs_fetch_nothing() {
         for text in ["#cloud-config\nruncmd: []", "{runcmd: []}", &stub("data:,%7B%7D", &[])] {
-            assert_eq!(read(text), UserData::default(), "{text}");
+            assert_eq!((read(text).source, read(text).problem), (None, None), "{text}");
         }
     }
 
