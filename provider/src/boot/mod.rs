@@ -1,7 +1,9 @@
 //! What a guest shows of its boot, and what its user data will make it do. Nothing here does I/O.
 
+pub(crate) mod console;
 pub(crate) mod evidence;
 pub(crate) mod transcript;
 mod user_data;
 
+pub use console::{Cause, ConsoleLog, Diagnosis, Stage};
 pub use user_data::UserData;
