@@ -31,6 +31,7 @@
 //! - [`Actuator`] creates, finds, updates and deletes the virtual server instance (VSI) of one Machine.
 //! - [`lifecycle::Engine`] carries Machines through their whole lives, and replaces a VSI that is stuck before Ignition,
 //!   once. It keeps them in a [`lifecycle::Host`]: the [`lifecycle::MemoryHost`], or one of yours.
+//! - [`probe::NetworkProbe`] finds out whether a guest has booted, and [`boot::ConsoleLog`] why it has not.
 //! - [`cloud::IbmCloud`] is the client for IBM Cloud, and [`machine`] has the Machine API's types.
 //! - `testkit` holds the engine, the mock cloud and a clock in one value. `cargo doc --features testkit` shows it.
 #![warn(missing_docs)]
@@ -41,6 +42,7 @@ mod clock;
 pub mod cloud;
 pub mod lifecycle;
 pub mod machine;
+pub mod probe;
 mod redact;
 #[cfg(feature = "testkit")]
 pub mod testkit;

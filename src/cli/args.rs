@@ -169,6 +169,12 @@ pub(super) struct SettingFlags {
     /// Also publish MACHINE.DOMAIN as an InternalDNS address
     #[arg(long, value_name = "DOMAIN", value_parser = setting("node-domain"))]
     node_domain: Option<Setting>,
+    /// The ports on which a guest is probed for sshd or a kubelet [default: 22,10250]
+    #[arg(long, value_name = "PORTS|none", value_parser = setting("probe-ports"))]
+    probe_ports: Option<Setting>,
+    /// Whether a booting guest's serial console is listened to [default: on]
+    #[arg(long, value_name = "on|off", value_parser = setting("console"))]
+    console: Option<Setting>,
 }
 
 /// A setting's name, and a value that it accepts.
@@ -186,8 +192,18 @@ fn setting(name: &'static str) -> impl Fn(&str) -> Result<Setting, String> + Clo
 impl SettingFlags {
     /// The flags that were given, by name.
     pub(super) fn given(&self) -> BTreeMap<String, String> {
-        let Self { boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain } = self;
-        let flags = [boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain];
+        let Self {
+            boot_deadline,
+            replacement,
+            on_exhausted,
+            trial_slots,
+            hold_until,
+            node_domain,
+            probe_ports,
+            console,
+        } = self;
+        let flags =
+            [boot_deadline, replacement, on_exhausted, trial_slots, hold_until, node_domain, probe_ports, console];
         flags.into_iter().flatten().map(|Setting(name, value)| ((*name).into(), value.clone())).collect()
     }
 

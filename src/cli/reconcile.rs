@@ -17,8 +17,8 @@ use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits
 
 const EXAMPLES: &str = "\
 Examples:
-  # Keep the fleet until stopped, and replace once each VSI that does not come to answer on port 22
-  vsictl reconcile -f fleet.yaml --boot-check tcp:22
+  # Keep the fleet until stopped, and replace once each VSI that shows no sign of boot
+  vsictl reconcile -f fleet.yaml
 
   # In a pipeline: exit 0 once every Machine has joined, and 1 with the reasons if not
   vsictl reconcile -f fleet/ --boot-check 'http://{ip}:8080/healthz' --until-settled --timeout 40m
@@ -37,8 +37,8 @@ pub(super) struct Args {
     files: Files,
     #[command(flatten)]
     state: StateDir,
-    /// What shows that a guest has booted: tcp:PORT, a URL with {ip} or {name}, nodes, or none
-    /// [default: the last one given for this state, with its boot watch flags; at first, none]
+    /// What shows that a guest has booted: auto (the probe and the console), tcp:PORT, a URL with {ip} or {name}, nodes, or none
+    /// [default: the last one given for this state, with its boot watch flags; at first, auto]
     #[arg(long, value_name = "CHECK", requires_if("nodes", "Cluster"))]
     boot_check: Option<BootCheck>,
     #[command(flatten)]
@@ -93,7 +93,7 @@ impl Args {
         fleet.options.poll_interval = self.running.poll_interval.unwrap_or(fleet.options.poll_interval);
         fleet.permits = Permits { prune: self.prune, adopt: self.adopt, accept_endpoints: self.accept_endpoints };
         fleet.delete_delay = self.delete_delay.unwrap_or(fleet.delete_delay);
-        fleet.remember = (self.boot_check.is_some() || watch.check != BootCheck::None).then(|| watch.stored());
+        fleet.remember = Some(watch.stored());
         (fleet.boot_check, fleet.cluster, fleet.metrics) = (watch.check, cluster, metrics);
         fleet.api_key = api_key_from_environment();
 

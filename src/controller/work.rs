@@ -7,6 +7,7 @@ use ibmcloud_provider::Clock;
 use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::lifecycle::{Engine, Outcome, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet};
+use ibmcloud_provider::probe::NetworkProbe;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -44,7 +45,7 @@ pub(super) async fn run(
     stop: &CancellationToken,
 ) {
     let namespace = flags.namespace.as_deref();
-    let engine = Engine::new(Arc::new(cloud), clock.clone(), flags.options.clone());
+    let engine = Engine::new(Arc::new(cloud), clock.clone(), flags.options.clone()).with_probe(Arc::new(NetworkProbe));
     let queue = Arc::new(WorkQueue::new(clock.clone()));
     let changes = Arc::new(Changes { metrics: metrics.clone(), sets: Notify::new() });
     let host = ClusterHost::start(cluster, namespace, clock.clone(), queue.clone(), changes.clone());

@@ -102,7 +102,7 @@ impl Driver<'_> {
     }
 
     fn is_idle(&self) -> bool {
-        !self.activity.is_busy() && !self.connector.is_reading_a_console()
+        !self.activity.is_busy() && !self.connector.is_opening_a_console()
     }
 
     /// The loop notices what others do in real time. Of two rounds, the second began after the change.

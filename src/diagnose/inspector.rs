@@ -8,6 +8,7 @@ use futures::{StreamExt as _, stream};
 use ibmcloud_provider::cloud::{Cloud, CloudError, Connector, IbmCloud};
 use ibmcloud_provider::lifecycle::{Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options};
 use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec};
+use ibmcloud_provider::probe::NetworkProbe;
 use ibmcloud_provider::{Clock, Time, between, later};
 
 use super::assessment::Assessment;
@@ -61,23 +62,27 @@ pub(crate) fn vsi_id(machine: &Machine) -> Option<String> {
     shown.or_else(|| Some(machine.record().ok()?.vsi?.id))
 }
 
+fn probing_engine(connector: Arc<dyn Connector>, clock: Arc<dyn Clock>, options: Options) -> Engine {
+    Engine::new(connector, clock, options).with_probe(Arc::new(NetworkProbe))
+}
+
 impl Inspector {
     pub(crate) fn new(host: ReadOnlyHost, cloud: IbmCloud, mut options: Options, clock: Arc<dyn Clock>) -> Self {
         options.sample_consoles = false;
         let connector = Arc::new(cloud.read_only());
-        Self { host, engine: Engine::new(connector.clone(), clock.clone(), options), clock, connector }
+        Self { host, engine: probing_engine(connector.clone(), clock.clone(), options), clock, connector }
     }
 
-    /// An engine that also samples consoles, which no other here does: a console takes one listener at a time.
+    /// An engine that also listens to consoles, which no other here does: a console takes one listener at a time.
     pub(crate) fn sampling_engine(&self) -> Engine {
         let mut options = self.engine.options().clone();
         options.sample_consoles = true;
-        Engine::new(self.connector.clone(), self.clock.clone(), options)
+        probing_engine(self.connector.clone(), self.clock.clone(), options)
     }
 
     /// An engine that decides as it would `lead` from now, if nothing changed meanwhile.
     pub(crate) fn future_engine(&self, lead: Duration) -> Engine {
-        Engine::new(self.connector.clone(), Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone())
+        probing_engine(self.connector.clone(), Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone())
     }
 
     pub(crate) async fn assess(&self, machine: &Machine) -> Assessment {

@@ -63,14 +63,15 @@ struct Reported {
     vsi: Option<String>,
     /// The verdict, and what would be done.
     decision: Option<(Option<Verdict>, String)>,
-    console: bool,
+    /// The summary of the console.
+    console: Option<String>,
     deadline_previewed: bool,
     warned: bool,
 }
 
 struct Watcher<'a> {
     inspector: Inspector,
-    /// For the Go provider's Machines. Our own controller samples its consoles itself.
+    /// For the Go provider's Machines. Our own controller listens to its consoles itself.
     sampling: Engine,
     /// Decides as at the Go provider's deadline, once that is near.
     future: Engine,
@@ -168,6 +169,7 @@ impl Watcher<'_> {
         let Inspector { host, engine, .. } = &self.inspector;
         let Some(stored) = host.objects.machine(&key) else {
             host.forget(&key);
+            [engine, &self.sampling, &self.future].into_iter().for_each(|engine| engine.forget(&key));
             self.metrics.forget(&key);
             if self.reported.lock().remove(&key).is_some() {
                 self.emit(&key, LineKind::Gone, None, "The Machine is deleted.");
@@ -188,6 +190,7 @@ impl Watcher<'_> {
             assessment
         } else {
             host.forget(&key);
+            self.sampling.forget(&key);
             self.inspector.assess(&stored).await
         };
         self.metrics.observe(engine, host, &assessment.machine).await;
@@ -236,7 +239,7 @@ impl Watcher<'_> {
         }
         if let Some(note) =
             assessment.machine.record().ok().and_then(|record| record.console).filter(|_| forecast.is_some())
-            && !std::mem::replace(&mut reported.console, true)
+            && reported.console.replace(note.summary.clone()).as_ref() != Some(&note.summary)
         {
             self.emit(&key, LineKind::Console, verdict, &note.summary);
         }

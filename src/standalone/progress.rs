@@ -14,7 +14,14 @@ pub(crate) fn is_settled(machine: &Machine) -> bool {
 
 /// Whether the Machine has failed in a way that the provider cannot fix.
 pub(super) fn is_given_up(machine: &Machine) -> bool {
-    machine.has_failed() || (!machine.is_deleting() && machine.verdict() == Some(Verdict::ReplacementExhausted))
+    let has_lasting_cause = machine.status.provider_status.diagnosis.as_ref().is_some_and(|it| !it.new_vsi_helps);
+    let is_held_for_good = matches!(machine.state(), MachineState::Booting { held_until: None, .. });
+    match machine.verdict().filter(|_| !machine.is_deleting()) {
+        _ if machine.has_failed() => true,
+        Some(Verdict::ReplacementExhausted) => true,
+        Some(Verdict::ReplacementHeld) => has_lasting_cause && is_held_for_good,
+        _ => false,
+    }
 }
 
 /// One line with the Machine's phase, its verdict and what it waits for.

@@ -8,6 +8,7 @@ use anyhow::bail;
 use ibmcloud_provider::Clock;
 use ibmcloud_provider::cloud::{Connector, Endpoints, ErrorKind};
 use ibmcloud_provider::lifecycle::{Engine, Joining, Options, Priority, WorkQueue};
+use ibmcloud_provider::probe::NetworkProbe;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 use tokio::time::{Instant, sleep};
@@ -123,7 +124,7 @@ impl Loop {
         guests.node_source = self.node_source.or(guests.node_source);
         let host = StandaloneHost { guests, store, manifests: Mutex::default(), api_key: self.api_key, reporter };
         let settings = options.settings.clone();
-        let engine = Engine::new(connector.clone(), clock.clone(), options);
+        let engine = Engine::new(connector.clone(), clock.clone(), options).with_probe(Arc::new(NetworkProbe));
         let passes = Passes::new(&host, engine, queue, self.metrics);
         let rounds = Rounds {
             host: &host,

@@ -327,6 +327,13 @@ impl MockCloud {
         self.with(|state| Ok(state.fleet.find(instance)?.snapshot(state.now)))
     }
 
+    /// The VSI that has this address now.
+    pub fn instance_at(&self, address: std::net::IpAddr) -> Option<Instance> {
+        self.with(|state| {
+            Some(state.fleet.live.iter().find(|vsi| vsi.shown_address(state.now) == address)?.snapshot(state.now))
+        })
+    }
+
     /// The VSIs that are not gone, oldest first.
     pub fn instances(&self) -> Vec<Instance> {
         self.with(|state| state.fleet.live.iter().map(|vsi| vsi.snapshot(state.now)).collect())

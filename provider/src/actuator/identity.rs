@@ -63,6 +63,7 @@ pub(crate) fn remember(
         *record = Record {
             from_birth: record.from_birth,
             creating: record.creating.take(),
+            user_data: record.user_data.take(),
             boot: record.boot.take(),
             replacement: record.replacement.take(),
             ..Record::default()

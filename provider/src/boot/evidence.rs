@@ -49,8 +49,10 @@ pub struct CertificateRequest {
 pub enum Probe {
     /// The guest answered.
     Passed,
-    /// It did not, in this way.
+    /// It did not, in this way, though the check reached it.
     Failed(String),
+    /// Nothing came back, so the way to it may be blocked.
+    Silent(String),
     /// It did not, and neither did Machines that have joined. A host need only try those for a fresh query.
     PeersFailedToo(String),
 }

@@ -2,8 +2,11 @@
 
 pub(crate) mod console;
 pub(crate) mod evidence;
+mod probe;
 pub(crate) mod transcript;
 mod user_data;
 
+pub(crate) use console::hide_user_data;
 pub use console::{Cause, ConsoleLog, Diagnosis, Stage};
+pub use probe::{Answer, Answers, PortAnswer};
 pub use user_data::UserData;

@@ -108,8 +108,20 @@ pub trait Cloud: Send + Sync {
     /// Attaches some user tags and detaches others, leaving the rest alone.
     async fn retag(&self, crn: &str, attach: &BTreeSet<String>, detach: &BTreeSet<String>) -> Result<(), CloudError>;
 
-    /// The tail of what a VSI's serial console prints during `listen`. It sends no input and evicts nobody.
+    /// Connects to a VSI's serial console. With `force`, whoever is connected is thrown off.
     ///
     /// [`Denied`](super::ErrorKind::Denied) without the console role; [`Conflict`](super::ErrorKind::Conflict) when busy.
-    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError>;
+    async fn open_console(&self, id: &str, force: bool) -> Result<Box<dyn Console>, CloudError>;
+}
+
+/// An open serial console. It shows only what is printed from now on, and takes no input.
+#[async_trait]
+pub trait Console: Send {
+    /// The next bytes, cut anywhere. `None` once the connection has ended. Nothing is lost if the future is dropped.
+    ///
+    /// A connection that fails before any output is an error, and not a silent console.
+    async fn read(&mut self) -> Result<Option<Vec<u8>>, CloudError>;
+
+    /// Frees the VSI's one serial connection at once.
+    async fn close(&mut self);
 }

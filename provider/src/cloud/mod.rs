@@ -7,7 +7,7 @@ mod ibm;
 mod model;
 mod proxy;
 
-pub use api::{Access, Cloud, Connector, NewInstance};
+pub use api::{Access, Cloud, Connector, Console, NewInstance};
 pub use endpoints::Endpoints;
 pub use error::{CloudError, ErrorKind};
 pub use ibm::IbmCloud;

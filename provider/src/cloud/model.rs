@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret as _, SecretString};
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::boot::transcript::hide_user_data;
+use crate::boot::hide_user_data;
 
 /// A virtual server instance (VSI).
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

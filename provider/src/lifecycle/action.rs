@@ -1,7 +1,6 @@
 //! What a decision can have done.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::evidence::Evidence;
 use super::queue::Priority;
@@ -44,9 +43,7 @@ pub enum Action {
     Drain(String),
     /// Delete this Node, whose VSI is gone.
     DeleteNode(Node),
-    /// Start to sample a VSI's console.
-    Listen { location: Location, id: String, listen: Duration },
-    /// Have the host keep a sample.
+    /// Have the host keep a console's log.
     KeepEvidence(Box<Evidence>),
     /// Nothing more: the write has removed the finalizer.
     Release,

@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use super::action::{Action, Next};
 use super::cohort::Admission;
+use super::console::Consoles;
 use super::host::{Host, HostError};
 use super::options::Options;
 use super::pass::{Context, OnWrite, Pass};
+use super::probes::Probes;
 use super::queue::{Outcome, Priority};
 use super::report::{Decision, Reasons};
 use crate::clock::later;
 use crate::cloud::{Cloud, CloudError, Connector};
-use crate::machine::{Machine, ProviderSpec, Record};
+use crate::machine::{Machine, MachineKey, ProviderSpec, Record};
+use crate::probe::GuestProbe;
 use crate::{Clock, Time};
 
 /// Long enough for a cache to catch up with the write that won.
@@ -27,9 +30,31 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 pub struct Engine(Context);
 
 impl Engine {
-    /// An engine that reaches the cloud through `connector`.
+    /// An engine that reaches the cloud through `connector`, and no guest until it is given a [probe](Self::with_probe).
     pub fn new(connector: Arc<dyn Connector>, clock: Arc<dyn Clock>, options: Options) -> Self {
-        Self(Context { connector, clock, options, cohorts: Default::default(), consoles: Default::default() })
+        let (cohorts, neighbours) = Default::default();
+        let consoles = Consoles::new(clock.clone(), options.poll_interval);
+        Self(Context { connector, clock, options, cohorts, consoles, probes: None, neighbours })
+    }
+
+    /// The same, but it probes guests on the ports of the setting `probe-ports`.
+    #[must_use]
+    pub fn with_probe(self, probe: Arc<dyn GuestProbe>) -> Self {
+        Self(Context { probes: Some(Probes::new(probe)), ..self.0 })
+    }
+
+    /// Frees a Machine's console, and drops what was heard and probed. A pass does so itself once they have served.
+    pub fn forget(&self, machine: &MachineKey) {
+        self.0.consoles.forget(machine);
+        self.0.probes.iter().for_each(|probes| probes.forget(machine));
+    }
+
+    /// `machine` is as it is stored, so a sign of boot that could not be written is not forgotten.
+    fn forget_unless_watched(&self, machine: &Machine, record: &Record) {
+        let has_sign = record.vsi.as_ref().is_some_and(|vsi| record.has_sign(&vsi.id));
+        if has_sign || machine.has_joined_by(record) || machine.is_deleting() || machine.has_failed() {
+            self.forget(&machine.key());
+        }
     }
 
     /// The options that it was given.
@@ -62,7 +87,7 @@ impl Engine {
                     Next::Wait(time, priority) => return Ok(Outcome { again: Some(time), priority }),
                     Next::Rest | Next::Act(Action::Release) => return Ok(Outcome::default()),
                     Next::Act(action) => pass.act(action).await,
-                    Next::Reconsider => pass.facts.guest = None,
+                    Next::Reconsider => pass.facts.forget_signs(),
                 }
             }
         };
@@ -70,8 +95,11 @@ impl Engine {
         // After a write without an answer, the Machine may be a trial for all we know.
         let reserved = matches!(pass.facts.admission, Some((true, Ok(Admission::Trial))))
             && !matches!(result, Err(HostError::Unavailable(_)));
-        if reserved && pass.machine.record().is_ok_and(|record| record.replacement.is_none()) {
-            self.0.cohorts.cancel(&machine.key());
+        if let Ok(record) = pass.machine.record() {
+            if reserved && record.replacement.is_none() {
+                self.0.cohorts.cancel(&machine.key());
+            }
+            self.forget_unless_watched(&pass.machine, &record);
         }
         result
             .unwrap_or_else(|error| Outcome { again: Some(self.retry_at(machine, &error)), priority: Priority::Urgent })
@@ -83,10 +111,11 @@ impl Engine {
     /// The decision's record gains only what was seen, and nothing that was merely intended. A caller that cannot write
     /// may therefore carry that annotation over to its next preview, so that signs of boot are remembered.
     ///
-    /// With [`Options::sample_consoles`] it does sample a console, and hands the host the evidence. It counts the trials
+    /// With [`Options::sample_consoles`] it does listen to a console, and hands the host the evidence. It counts the trials
     /// that earlier previews of the last few minutes would have started.
     pub async fn preview(&self, host: &dyn Host, machine: &Machine) -> Decision {
         let (mut pass, mut reasons) = (Pass::new(&self.0, host, machine, &|_, _, _| {}), Reasons::new());
+        pass.is_preview = true;
         let next = loop {
             let mut decision = match pass.decide().await {
                 Ok(decision) => decision,
@@ -95,16 +124,19 @@ impl Engine {
             decision.take_reasons(&mut reasons);
             pass.machine = decision.machine;
             match decision.next {
-                Next::Act(action @ (Action::Listen { .. } | Action::KeepEvidence(_))) => pass.act(action).await,
+                Next::Act(action @ Action::KeepEvidence(_)) => pass.act(action).await,
                 Next::Reconsider => {}
                 next => break next,
             }
         };
         let (instance, mut previewed) = (pass.facts.instance().cloned(), pass.machine);
-        if let (Ok(stored), Ok(Record { vsi, boot, joined_at, console, missing_since, .. })) =
+        if let (Ok(stored), Ok(Record { vsi, boot, joined_at, console, probe, user_data, missing_since, .. })) =
             (machine.record(), previewed.record())
         {
-            previewed.set_record(&Record { vsi, boot, joined_at, console, missing_since, ..stored });
+            let user_data = if matches!(next, Next::Act(Action::Create(_))) { stored.user_data } else { user_data };
+            let record = Record { vsi, boot, joined_at, console, probe, user_data, missing_since, ..stored };
+            previewed.set_record(&record);
+            self.forget_unless_watched(&previewed, &record);
         }
         Decision { machine: previewed, reasons, next, instance }
     }

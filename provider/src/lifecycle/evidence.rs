@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::boot::Diagnosis;
 use crate::clock::later;
 use crate::cloud::StatusReason;
 
-/// A stuck VSI as it was near its deadline. Hosts store this as JSON, so a field may only be added.
+/// A stuck VSI as it was when its fault showed, or at its deadline. Hosts store this as JSON, so a field may only be added.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -29,7 +30,10 @@ pub struct Evidence {
     pub status_reasons: Vec<StatusReason>,
     /// What the console showed, or why it could not be seen.
     pub summary: String,
-    /// The console's tail, without control characters and tokens.
+    /// The same as data, if something was heard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
+    /// The console's head and tail, without control characters and tokens.
     pub console: String,
     /// Whether the key was refused the console.
     #[serde(skip_serializing_if = "Option::is_none")]

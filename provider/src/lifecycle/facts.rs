@@ -7,9 +7,11 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::cohort::{Admission, Candidate};
-use super::console::Sampling;
+use super::console::Listening;
 use super::guest::Drain;
 use super::host::HostError;
+use super::probes::{Probed, Target};
+use crate::Time;
 use crate::actuator::tagging::Tags;
 use crate::boot::UserData;
 use crate::boot::evidence::GuestEvidence;
@@ -40,7 +42,18 @@ pub(super) enum Need {
         address: Option<IpAddr>,
         fresh: bool,
     },
-    Console(String),
+    Probe {
+        target: Target,
+        fresh: bool,
+    },
+    /// Whether a guest in the same network answers or refuses.
+    Neighbours {
+        ports: Vec<u16>,
+    },
+    Console {
+        id: String,
+        wish: Wish,
+    },
     /// With `reserve`, a trial slot that is granted is also taken.
     Admission {
         candidate: Box<Candidate>,
@@ -50,6 +63,14 @@ pub(super) enum Need {
         location: Location,
         crn: String,
     },
+}
+
+/// What is to become of a console that is asked about.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Wish {
+    Listen { location: Location, created_at: Time, is_running: bool },
+    HangUp,
+    AsItIs,
 }
 
 /// The answer to a read of one VSI.
@@ -78,7 +99,9 @@ pub(super) struct Facts {
     pub obstacles: Option<(Duration, Vec<CloudError>)>,
     /// With whether they are fresh.
     pub guest: Option<(bool, Result<GuestEvidence, HostError>)>,
-    pub console: Option<Sampling>,
+    pub probe: Option<(bool, Option<Probed>)>,
+    pub neighbour_reached: Option<bool>,
+    pub console: Option<Listening>,
     /// With whether a slot was to be reserved.
     pub admission: Option<(bool, Result<Admission, HostError>)>,
     pub tags: Option<Result<Tags, CloudError>>,
@@ -94,6 +117,11 @@ pub(super) struct Facts {
 }
 
 impl Facts {
+    /// Has every sign of boot looked for again.
+    pub(super) fn forget_signs(&mut self) {
+        (self.guest, self.probe, self.console) = (None, None, None);
+    }
+
     /// The VSI that was read last.
     pub(super) fn instance(&self) -> Option<&Instance> {
         [&self.by_id, &self.by_name].into_iter().find_map(|lookup| lookup.as_ref()?.result.as_ref().ok()?.as_ref())

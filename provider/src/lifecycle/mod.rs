@@ -10,8 +10,10 @@ mod facts;
 mod guest;
 mod host;
 mod memory;
+mod neighbours;
 mod options;
 mod pass;
+mod probes;
 mod queue;
 mod report;
 

@@ -12,10 +12,19 @@ pub enum Joining {
     NodeLink,
     /// A Node appears, in a cluster without the Machine API. The pass sets `nodeRef` itself.
     NodeAppears,
+    /// The guest shows any sign of boot.
+    SignOfBoot,
     /// The host's boot check passes.
     Probe,
     /// Nothing does. A VSI that has run counts as joined.
     Unwatched,
+}
+
+impl Joining {
+    /// Whether a join is found only by looking at the guest: nothing announces it, and it leaves no trace.
+    pub(super) fn is_polled(self) -> bool {
+        matches!(self, Self::SignOfBoot | Self::Probe)
+    }
 }
 
 /// What holds for every Machine of one engine.
@@ -28,7 +37,7 @@ pub struct Options {
     pub settings: Settings,
     /// How often a VSI that runs and has not joined is read. One that has joined is read a quarter as often.
     pub poll_interval: Duration,
-    /// Whether a console is sampled shortly before the deadline.
+    /// Whether this engine listens to consoles. A console takes one listener, so only one engine should.
     pub sample_consoles: bool,
     /// Whether the feature gate `MachineAPIMigration` is on, so that `authoritativeAPI` can pause a Machine.
     pub migration_gate: bool,

@@ -1,5 +1,6 @@
 //! One pass over one Machine: finds out and does what `decide` asks for, and decides nothing itself.
 
+use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,24 +8,29 @@ use secrecy::{ExposeSecret as _, SecretString};
 
 use super::action::{Action, Next};
 use super::cohort::Cohorts;
-use super::console::{Consoles, Sampling};
+use super::console::{Consoles, Request};
 use super::decide::{Inputs, decide};
 use super::evidence::Evidence;
-use super::facts::{Facts, Lookup, Need};
+use super::facts::{Facts, Lookup, Need, Wish};
 use super::guest::GuestQuery;
 use super::host::{Event, Host, HostError};
-use super::options::Options;
-use super::report::{Decision, Reasons, events_between};
-use crate::Clock;
+use super::neighbours::Neighbours;
+use super::options::{Joining, Options};
+use super::probes::{Probes, Target};
+use super::report::{Cohort, Decision, Reasons, events_between};
 use crate::actuator::{Actuator, Removal};
 use crate::boot::UserData;
+use crate::boot::evidence::Probe;
 use crate::clock::Reading;
 use crate::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
 use crate::machine::{Location, Machine, ProviderSpec, SpecReading};
+use crate::{Clock, Monotonic, Time};
 
-/// A normal pass takes up to about 30 steps. The limit turns a fault in `decide` into a retry, not a hang.
-const MOST_STEPS: usize = 100;
+/// A normal pass takes up to about 60 steps. The limit turns a fault in `decide` into a retry, not a hang.
+const MOST_STEPS: usize = 200;
+/// Each write wakes another pass, which need not probe again.
+const PROBE_PAUSE: Duration = Duration::from_secs(2);
 
 /// Is told of a write that succeeded: the Machine before and after it, and its events.
 pub type OnWrite<'a> = &'a (dyn Fn(&Machine, &Machine, &[Event]) + Sync);
@@ -36,6 +42,8 @@ pub(super) struct Context {
     pub options: Options,
     pub cohorts: Cohorts,
     pub consoles: Consoles,
+    pub probes: Option<Probes>,
+    pub neighbours: Neighbours,
 }
 
 impl Context {
@@ -45,20 +53,19 @@ impl Context {
         namespace: &str,
         spec: &ProviderSpec,
     ) -> Result<Arc<dyn Cloud>, CloudError> {
-        self.connect(host, namespace, &spec.region, spec.credentials_secret.as_deref()).await
+        self.connector.connect(&access(host, namespace, &spec.region, spec.credentials_secret.as_deref()).await?)
     }
+}
 
-    async fn connect(
-        &self,
-        host: &dyn Host,
-        namespace: &str,
-        region: &str,
-        credentials: Option<&str>,
-    ) -> Result<Arc<dyn Cloud>, CloudError> {
-        let api_key = host.api_key(namespace, credentials).await.map_err(as_cloud_error)?;
-        let endpoints = host.endpoints().await.map_err(as_cloud_error)?;
-        self.connector.connect(&Access { namespace: namespace.into(), api_key, region: region.into(), endpoints })
-    }
+async fn access(
+    host: &dyn Host,
+    namespace: &str,
+    region: &str,
+    credentials: Option<&str>,
+) -> Result<Access, CloudError> {
+    let api_key = host.api_key(namespace, credentials).await.map_err(as_cloud_error)?;
+    let endpoints = host.endpoints().await.map_err(as_cloud_error)?;
+    Ok(Access { namespace: namespace.into(), api_key, region: region.into(), endpoints })
 }
 
 pub(super) struct Pass<'a> {
@@ -72,12 +79,23 @@ pub(super) struct Pass<'a> {
     /// The very user data that was checked is the one that is sent.
     user_data: Option<SecretString>,
     steps: usize,
+    pub is_preview: bool,
 }
 
 impl<'a> Pass<'a> {
     pub(super) fn new(engine: &'a Context, host: &'a dyn Host, machine: &Machine, on_write: OnWrite<'a>) -> Self {
         let (reading, facts) = (machine.spec.provider(), Facts::default());
-        Self { engine, host, on_write, machine: machine.clone(), reading, facts, user_data: None, steps: 0 }
+        Self {
+            engine,
+            host,
+            on_write,
+            machine: machine.clone(),
+            reading,
+            facts,
+            user_data: None,
+            steps: 0,
+            is_preview: false,
+        }
     }
 
     /// Finds things out until there is a decision.
@@ -109,12 +127,6 @@ impl<'a> Pass<'a> {
             self.stored(&after, stored, reasons);
         }
         self.facts.created = None;
-        if self.facts.kept.is_some()
-            && let Ok(record) = self.machine.record()
-            && let (Some(vsi), Some(_)) = (record.vsi, record.console)
-        {
-            self.engine.consoles.forget(&vsi.id);
-        }
         Ok(())
     }
 
@@ -132,9 +144,12 @@ impl<'a> Pass<'a> {
         self.machine = stored;
     }
 
+    async fn access(&self, location: &Location) -> Result<Access, CloudError> {
+        access(self.host, &self.machine.metadata.namespace, &location.region, location.credentials.as_deref()).await
+    }
+
     async fn cloud(&self, location: &Location) -> Result<Arc<dyn Cloud>, CloudError> {
-        let namespace = &self.machine.metadata.namespace;
-        self.engine.connect(self.host, namespace, &location.region, location.credentials.as_deref()).await
+        self.engine.connector.connect(&self.access(location).await?)
     }
 
     async fn spec_cloud(&self) -> Result<Arc<dyn Cloud>, CloudError> {
@@ -176,8 +191,38 @@ impl<'a> Pass<'a> {
                 let ids: Vec<&str> = ids.iter().map(String::as_str).collect();
                 let query = GuestQuery::new(&self.machine, &ids, address, fresh);
                 self.facts.guest = Some((fresh, host.guest_evidence(&query).await));
+                // The console goes on printing, and costs nothing to look at again.
+                self.facts.console.take_if(|_| fresh);
             }
-            Need::Console(id) => self.facts.console = Some(self.engine.consoles.peek(&id)),
+            Need::Probe { target, fresh } => {
+                let (key, pause) = (self.machine.key(), PROBE_PAUSE.min(self.engine.options.poll_interval));
+                let result = match &self.engine.probes {
+                    Some(probes) if fresh => probes.fresh(&key, &target, now.monotonic).await,
+                    Some(probes) => probes.recent(&key, &target, pause, self.is_preview, now.monotonic).await,
+                    None => None,
+                };
+                (self.facts.probe, self.facts.console) = (Some((fresh, result)), None);
+            }
+            Need::Neighbours { ports } => {
+                let reached = self.reaches_a_neighbour(&ports, now.monotonic).await;
+                self.facts.neighbour_reached = Some(reached);
+                if reached {
+                    // The way may have opened only now.
+                    self.facts.forget_signs();
+                }
+            }
+            Need::Console { id, wish } => {
+                let (consoles, key) = (&self.engine.consoles, self.machine.key());
+                match wish {
+                    Wish::Listen { location, created_at, is_running } if consoles.is_due(&key, &id, is_running) => {
+                        // The read of the VSI fails in the same way, and says so.
+                        let _ = self.listen(&location, &id, created_at, is_running).await;
+                    }
+                    Wish::HangUp => consoles.hang_up(&key),
+                    Wish::Listen { .. } | Wish::AsItIs => {}
+                }
+                self.facts.console = Some(consoles.peek(&key, &id));
+            }
             Need::Admission { candidate, reserve } => {
                 self.facts.admission = Some((reserve, self.engine.cohorts.ask(host, &candidate, reserve, now).await));
             }
@@ -185,6 +230,33 @@ impl<'a> Pass<'a> {
                 self.facts.tags = Some(async { self.cloud(&location).await?.tags(&crn).await }.await);
             }
         }
+    }
+
+    async fn listen(&self, at: &Location, id: &str, created_at: Time, is_running: bool) -> Result<(), CloudError> {
+        let (access, user_data) = (self.access(at).await?, self.user_data_to_hide().await);
+        let credential = (&access.namespace, access.api_key.expose_secret());
+        let credential = BuildHasherDefault::<DefaultHasher>::default().hash_one(credential);
+        let source = UserData::read(user_data.expose_secret(), created_at).source;
+        let (cloud, cohort) =
+            (self.engine.connector.connect(&access)?, Cohort::of(&self.machine, &self.reading.spec, source));
+        let request = Request { cloud, credential, vsi: id.into(), created_at, is_running, cohort, user_data };
+        self.engine.consoles.open(&self.machine.key(), request);
+        Ok(())
+    }
+
+    /// Tries the neighbours in the way that a join is found.
+    async fn reaches_a_neighbour(&self, ports: &[u16], now: Monotonic) -> bool {
+        let (engine, host) = (self.engine, self.host);
+        let reaches = |machine: Arc<Machine>, target: Target| async move {
+            if engine.options.joining == Joining::Probe {
+                let ids = [target.vsi.as_str()];
+                let guest = host.guest_evidence(&GuestQuery::new(&machine, &ids, Some(target.address), true)).await;
+                return guest.is_ok_and(|guest| matches!(guest.probe, Some(Probe::Passed | Probe::Failed(_))));
+            }
+            let Some(probes) = &engine.probes else { return false };
+            probes.once(&target).await.is_ok_and(|answers| answers.shows_reach())
+        };
+        engine.neighbours.any(host, &self.machine, ports, now, reaches).await
     }
 
     /// Reads a VSI by `id`, or else by the Machine's name.
@@ -239,14 +311,15 @@ impl<'a> Pass<'a> {
                 };
                 self.facts.created = Some(created.await);
                 // What was seen before the request says nothing of the VSI that it made.
-                (self.facts.by_name, self.facts.guest, self.facts.console) = (None, None, None);
+                (self.facts.by_name, self.facts.kept) = (None, None);
+                self.facts.forget_signs();
             }
             Action::Delete { location, id, evidence } => {
                 let removal =
                     async { Actuator::new(self.cloud(&location).await?).remove(&location.vpc_id, &id).await }.await;
                 self.note_removal(id, removal);
                 if let Some(evidence) = evidence {
-                    let _ = self.keep(&evidence).await;
+                    let _ = self.keep(*evidence).await;
                 }
             }
             Action::Retag { location, crn, attach, detach } => {
@@ -261,14 +334,7 @@ impl<'a> Pass<'a> {
                 let result = self.host.delete_node(&node).await;
                 self.facts.nodes_deleted.insert(node.name, result);
             }
-            Action::Listen { location, id, listen } => {
-                if let Ok(cloud) = self.cloud(&location).await {
-                    let user_data = self.user_data_to_hide().await;
-                    self.engine.consoles.start(cloud, id, user_data, listen, self.engine.clock.monotonic());
-                }
-                self.facts.console = Some(Sampling::Listening);
-            }
-            Action::KeepEvidence(evidence) => self.facts.kept = Some(self.keep(&evidence).await),
+            Action::KeepEvidence(evidence) => self.facts.kept = Some(self.keep(*evidence).await),
             Action::Release => {}
         }
     }
@@ -283,8 +349,9 @@ impl<'a> Pass<'a> {
         self.facts.deleted = Some(removal.map(drop));
     }
 
-    async fn keep(&self, evidence: &Evidence) -> Result<(), HostError> {
-        let kept = self.host.keep_evidence(evidence).await;
+    async fn keep(&self, evidence: Evidence) -> Result<(), HostError> {
+        let console = self.engine.consoles.text(&self.machine.key(), &evidence.instance_id);
+        let kept = self.host.keep_evidence(&Evidence { console, ..evidence }).await;
         kept.inspect_err(|error| tracing::warn!(machine = %self.machine.key(), %error, "evidence could not be kept"))
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::boot::Answers;
 
 /// A VSI that has failed, or has shown no sign of boot by its deadline.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +33,11 @@ pub enum Note {
     CsrsForbidden,
     /// The boot check fails, in this way.
     BootCheckFails(String),
-    /// The summary of the console sample.
+    /// What the guest's ports did.
+    Probe(Answers),
+    /// Nothing has been heard of the guest, and its join depends on this host reaching it.
+    MayBeOutOfReach,
+    /// What the console showed, or why it could not be seen.
     Console(String),
     /// A note of a newer release.
     #[serde(untagged)]

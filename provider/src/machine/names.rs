@@ -31,6 +31,8 @@ pub mod annotation {
     pub const RECORD: &str = "ibmcloud-provider/record";
     /// The time until which a stuck VSI is kept.
     pub const HOLD_UNTIL: &str = "ibmcloud-provider/hold-until";
+    /// The id of a VSI that a person wants replaced, though it is held or is already the replacement.
+    pub const RETRY: &str = "ibmcloud-provider/retry";
     /// The VSI's status, verbatim.
     pub const INSTANCE_STATE: &str = "machine.openshift.io/instance-state";
     /// Skips the drain, whatever its value.

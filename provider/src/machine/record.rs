@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::names::annotation;
 use super::{Finding, Machine, ProviderSpec};
 use crate::Time;
+use crate::boot::{Answers, Diagnosis};
 use crate::text::printable;
 
 const VERSION: u32 = 1;
@@ -33,9 +34,15 @@ pub struct Record {
     /// When the node joined.
     #[serde(skip_serializing_if = "is_default")]
     pub joined_at: Option<Time>,
-    /// What came of sampling the present VSI's console.
+    /// What came of listening to the present VSI's console.
     #[serde(skip_serializing_if = "is_default")]
     pub console: Option<ConsoleNote>,
+    /// What the present VSI's ports did at the last probe.
+    #[serde(skip_serializing_if = "is_default")]
+    pub probe: Answers,
+    /// The fingerprint of the user data that the last VSI was given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) user_data: Option<String>,
     /// The Machine's one replacement.
     #[serde(skip_serializing_if = "is_default")]
     pub replacement: Option<Replacement>,
@@ -50,6 +57,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// What the present VSI's console has shown.
+    pub fn diagnosis(&self) -> Option<&Diagnosis> {
+        self.console.as_ref()?.diagnosis.as_ref()
+    }
+
     pub(crate) fn is_replacing(&self, id: &str) -> bool {
         self.replacement.as_ref().is_some_and(|replacement| replacement.old_vsi == id)
     }
@@ -186,6 +198,8 @@ pub enum SignSource {
     Csr,
     /// The console showed that Ignition ran.
     Console,
+    /// The guest answered the probe.
+    Probe,
     /// Only the Machine's status still showed it.
     Status,
     /// A source of a newer release. It keeps the VSI like any other.
@@ -193,15 +207,18 @@ pub enum SignSource {
     Other(String),
 }
 
-/// The gist of a console sample. The sample itself is kept by the host.
+/// The gist of a console's log. The log itself is kept by the host.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ConsoleNote {
-    /// When it was taken.
+    /// When it was noted.
     pub at: Time,
-    /// A sentence on what it showed, or on why there is none.
+    /// What it showed and what to do, or why nothing was heard.
     pub summary: String,
+    /// The same as data, if something was heard.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub diagnosis: Option<Diagnosis>,
 }
 
 /// A replacement, under way or done.

@@ -1,6 +1,6 @@
 //! The boot watch's settings: flags give the defaults, and annotations override them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::names::annotation;
@@ -9,6 +9,7 @@ use crate::Time;
 use crate::text::nearest;
 
 const SHORTEST_DEADLINE: Duration = Duration::from_secs(60);
+const MOST_PORTS: usize = 8;
 
 /// The settings in force for one Machine.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,6 +27,10 @@ pub struct Settings {
     pub hold_until: Option<Time>,
     /// A domain under which the Machine's name is also published as `InternalDNS`.
     pub node_domain: Option<String>,
+    /// The ports on which a guest is probed. By default they are those of sshd and the kubelet.
+    pub probe_ports: Vec<u16>,
+    /// Whether a guest's serial console is listened to.
+    pub console: bool,
 }
 
 /// Which overdue VSIs are replaced.
@@ -59,14 +64,24 @@ impl Default for Settings {
             trial_slots: 3,
             hold_until: None,
             node_domain: None,
+            probe_ports: vec![22, 10250],
+            console: true,
         }
     }
 }
 
 impl Settings {
     /// Each is the name of a flag and, after `ibmcloud-provider/`, of an annotation.
-    pub const NAMES: &[&str] =
-        &["boot-deadline", "replacement", "on-exhausted", "trial-slots", "hold-until", "node-domain"];
+    pub const NAMES: &[&str] = &[
+        "boot-deadline",
+        "replacement",
+        "on-exhausted",
+        "trial-slots",
+        "hold-until",
+        "node-domain",
+        "probe-ports",
+        "console",
+    ];
 
     /// Changes the setting called `name`, or says why `value` will not do.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), Problem> {
@@ -111,6 +126,23 @@ impl Settings {
                 }
                 self.node_domain = domain;
             }
+            "probe-ports" => {
+                let port = |port: &str| port.trim().parse().ok().filter(|port| *port != 0);
+                let ports: Option<BTreeSet<u16>> =
+                    if value == "none" { Some(BTreeSet::new()) } else { value.split(',').map(port).collect() };
+                let ports = ports.filter(|ports| ports.len() <= MOST_PORTS);
+                let expected = format!("none, or up to {MOST_PORTS} ports such as 22,10250");
+                self.probe_ports = ports.ok_or_else(|| wrong(&expected))?.into_iter().collect();
+            }
+            // Tools that read YAML 1.1 turn a bare `off` into `false`.
+            "console" => {
+                self.console = match value {
+                    "on" | "true" => true,
+                    "off" | "false" => false,
+                    _ => return Err(wrong("on or off")),
+                }
+            }
+            "retry" => return Err(wrong("the id of the VSI to replace, as `vsictl retry` sets it")),
             _ => {
                 let hint = nearest(name, Self::NAMES.iter().copied()).map(|near| format!("; did you mean {near}?"));
                 return Err(format!("is not a setting{}", hint.unwrap_or_default()));
@@ -123,7 +155,11 @@ impl Settings {
     ///
     /// An unknown name counts as unreadable: it may be a misspelt request to keep a server.
     pub fn overridden_by(&self, layers: &[&BTreeMap<String, String>]) -> (Self, Vec<Problem>) {
-        let ours = layers.iter().copied().flatten().filter(|(key, _)| *key != annotation::RECORD);
+        let ours = layers.iter().copied().flatten().filter(|(key, value)| match key.as_str() {
+            annotation::RECORD => false,
+            annotation::RETRY => !is_like_an_id(value),
+            _ => true,
+        });
         let winners: BTreeMap<&str, &String> =
             ours.filter_map(|(key, value)| Some((key.strip_prefix(annotation::PREFIX)?, value))).collect();
         let mut settings = self.clone();
@@ -138,7 +174,14 @@ impl Settings {
     /// Whether these settings keep, at some time, an unjoined VSI that `other` would replace.
     pub fn keeps_more_than(&self, other: &Self) -> bool {
         let disabled = |settings: &Self| settings.replacement == ReplacementMode::Disabled;
-        !disabled(other)
-            && (disabled(self) || self.hold_until > other.hold_until || self.boot_deadline > other.boot_deadline)
+        let waits_longer = self.hold_until > other.hold_until || self.boot_deadline > other.boot_deadline;
+        let sees_more =
+            (self.console && !other.console) || self.probe_ports.iter().any(|port| !other.probe_ports.contains(port));
+        !disabled(other) && (disabled(self) || waits_longer || sees_more)
     }
+}
+
+/// The id of an earlier VSI is no fault, but a `true` or a `1` would be ignored in silence.
+fn is_like_an_id(value: &str) -> bool {
+    value.contains(['_', '-']) && value.contains(|c: char| c.is_ascii_digit())
 }

@@ -1,8 +1,10 @@
 //! The state of a Machine, derived here and nowhere else from what is stored on it.
 
+use std::time::Duration;
+
 use super::names::{condition, label};
 use super::{Claim, Machine, Phase, Record, RecordError, ReplaceStage, Verdict};
-use crate::Time;
+use crate::{Time, later};
 
 /// Where a Machine is in its life. The first variant that fits is its state.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -112,6 +114,11 @@ impl Machine {
     /// The state that is stored.
     pub fn state(&self) -> MachineState {
         MachineState::derive(self, self.record(), self.status.is(condition::PAUSED, "True"))
+    }
+
+    /// OpenShift approves a node's first certificate only for two hours after its Machine was created.
+    pub fn approval_window_closes(&self) -> Option<Time> {
+        Some(later(self.metadata.creation_timestamp?, Duration::from_secs(2 * 3600)))
     }
 
     /// Whether it has been given up, even if it has since become invalid or its record damaged.

@@ -3,12 +3,13 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::lenient::{self, Fields, nullable};
 use super::names::provider_condition;
 use crate::Time;
+use crate::boot::Diagnosis;
 
 /// What a Machine is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -115,7 +116,7 @@ impl Condition {
     }
 }
 
-/// `status.providerStatus`, with the Go provider's fields and no others.
+/// `status.providerStatus`, with the Go provider's fields and one that it ignores.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -126,6 +127,19 @@ pub struct ProviderStatus {
     pub instance_state: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<ProviderCondition>,
+    /// What the console has shown of a VSI that has not joined. It is written with the advice for it.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "with_advice")]
+    pub diagnosis: Option<Diagnosis>,
+}
+
+fn with_advice<S: Serializer>(diagnosis: &Option<Diagnosis>, serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Advised<'a> {
+        #[serde(flatten)]
+        diagnosis: &'a Diagnosis,
+        advice: &'a str,
+    }
+    diagnosis.as_ref().map(|diagnosis| Advised { diagnosis, advice: diagnosis.advice() }).serialize(serializer)
 }
 
 /// An entry of `status.providerStatus.conditions`.
@@ -196,7 +210,9 @@ impl<'de> Deserialize<'de> for ProviderStatus {
             last_probe_time: fields.text("lastProbeTime").parse().ok(),
             last_transition_time: fields.text("lastTransitionTime").parse().ok(),
         };
-        let (status, _) = lenient::read(&Value::deserialize(deserializer)?, |fields| Self {
+        let value = Value::deserialize(deserializer)?;
+        let (status, _) = lenient::read(&value, |fields| Self {
+            diagnosis: value.get("diagnosis").and_then(|diagnosis| Diagnosis::deserialize(diagnosis).ok()),
             instance_id: fields.optional_text("instanceId"),
             instance_state: fields.optional_text("instanceState"),
             conditions: fields.objects("conditions", condition),

@@ -1,7 +1,7 @@
-//! Simulated time, and the console samples that run beside the passes.
+//! Simulated time, and the consoles that are read beside the passes.
 //!
-//! A wait in a pass moves the clock, since nothing else would. A console sample runs in a task of its own and must not:
-//! it waits for the clock, and the kit moves the clock only while every sample is waiting.
+//! A wait in a pass moves the clock, since nothing else would. A console is read in a task of its own and must not:
+//! it waits for the clock, and the kit moves the clock only while every such task is waiting.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use crate::{Clock, Time};
 tokio::task_local! {
     /// Set while the kit makes a pass.
     pub(super) static IN_PASS: ();
-    /// Set while a console is sampled.
-    pub(super) static SAMPLING: Arc<Worker>;
+    /// Set while a console is opened.
+    pub(super) static LISTENING: Arc<Worker>;
 }
 
 pub(super) struct State {
@@ -129,7 +129,7 @@ impl Clock for EngineClock {
     }
 
     async fn sleep_until(&self, time: Time) {
-        match SAMPLING.try_get() {
+        match LISTENING.try_get() {
             Ok(worker) => {
                 let _waiting = worker.wait_for(time);
                 self.0.sleep_until(time).await;

@@ -1,16 +1,19 @@
-//! The real client, wrapped so that the kit can tell when a console sample is under way.
+//! The real client, wrapped so that the kit can tell when a console is being read.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::TimeDelta;
+use futures::FutureExt as _;
 use mock_ibmcloud::MockCloud;
 
-use super::clock::{EngineClock, ManualClock, SAMPLING, Worker};
+use super::clock::{EngineClock, LISTENING, ManualClock, Worker};
+use super::guests::MockProbe;
 use crate::Time;
-use crate::cloud::{Access, Cloud, CloudError, Connector, IbmCloud, Instance, NewInstance, Profile};
+use crate::cloud::{Access, Cloud, CloudError, Connector, Console, IbmCloud, Instance, NewInstance, Profile};
 use crate::lifecycle::{Engine, Options};
 use crate::machine::ProviderSpec;
 
@@ -19,7 +22,7 @@ pub(super) fn engine(clock: &Arc<ManualClock>, mock: &MockCloud, options: Option
     let engine_clock = Arc::new(EngineClock(clock.clone()));
     let ibm = IbmCloud::new(engine_clock.clone())?.jitter_seed(1);
     let connector = TrackingConnector { ibm, clock: clock.clone(), mock: mock.clone() };
-    Ok(Engine::new(Arc::new(connector), engine_clock, options))
+    Ok(Engine::new(Arc::new(connector), engine_clock, options).with_probe(Arc::new(MockProbe(mock.clone()))))
 }
 
 struct TrackingConnector {
@@ -35,26 +38,48 @@ impl Connector for TrackingConnector {
     }
 }
 
-/// A sample's task holds its client from before its first poll until its result is stored, so the client is what is tracked.
+/// A console's task holds its client from before its first poll until it ends, so the client is what is tracked.
 struct TrackedCloud {
     client: Arc<dyn Cloud>,
     worker: Arc<Worker>,
     mock: MockCloud,
 }
 
+struct TrackedConsole {
+    console: Box<dyn Console>,
+    worker: Arc<Worker>,
+}
+
+#[async_trait]
+impl Console for TrackedConsole {
+    async fn read(&mut self) -> Result<Option<Vec<u8>>, CloudError> {
+        let mut read = pin!(self.console.read());
+        if let Some(ready) = read.as_mut().now_or_never() {
+            return ready;
+        }
+        let _waiting = self.worker.wait_for(Time::MAX_UTC);
+        read.await
+    }
+
+    async fn close(&mut self) {
+        self.console.close().await;
+    }
+}
+
 #[async_trait]
 impl Cloud for TrackedCloud {
-    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
+    async fn open_console(&self, id: &str, force: bool) -> Result<Box<dyn Console>, CloudError> {
         // Only the test can release a held reply, so the kit must not wait for one.
         let held = async {
             self.mock.console_held(id).await;
             let _waiting = self.worker.wait_for(Time::MAX_UTC);
             std::future::pending().await
         };
-        tokio::select! {
-            sample = SAMPLING.scope(self.worker.clone(), self.client.console(id, listen)) => sample,
+        let console = tokio::select! {
+            opened = LISTENING.scope(self.worker.clone(), self.client.open_console(id, force)) => opened?,
             never = held => never,
-        }
+        };
+        Ok(Box::new(TrackedConsole { console, worker: self.worker.clone() }))
     }
 
     async fn account(&self) -> Result<String, CloudError> {

@@ -1,13 +1,39 @@
-//! Plays the kubelet, nodelink and the boot check for the guests that are ready in the mock.
+//! Plays sshd, the kubelet, nodelink and the boot check for the mock's guests.
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
+use std::io;
+use std::net::SocketAddr;
 
+use async_trait::async_trait;
 use chrono::SubsecRound as _;
+use mock_ibmcloud::MockCloud;
 
 use super::TestKit;
+use crate::boot::Answer;
 use crate::lifecycle::{GuestEvidence, Host, Joining, MemoryHost, Node, Probe};
 use crate::machine::{Machine, NodeRef};
+use crate::probe::GuestProbe;
+
+const KUBELET_PORT: u16 = 10250;
+
+/// Answers from the mock's state and opens no socket, so that no port of this host is probed, whatever the settings.
+pub(super) struct MockProbe(pub(super) MockCloud);
+
+#[async_trait]
+impl GuestProbe for MockProbe {
+    async fn probe(&self, port: SocketAddr) -> io::Result<Answer> {
+        let settings = self.0.settings();
+        Ok(match self.0.instance_at(port.ip()) {
+            _ if settings.guests_silent => Answer::Silent,
+            None => Answer::Silent,
+            Some(_) if !settings.guests_reachable => Answer::Refused,
+            Some(guest) if port.port() == KUBELET_PORT && guest.ready => Answer::Tls,
+            Some(guest) if port.port() != KUBELET_PORT && guest.greets => Answer::Ssh,
+            Some(_) => Answer::Refused,
+        })
+    }
+}
 
 /// # Guests
 impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
@@ -32,7 +58,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
         match self.engine.options().joining {
             Joining::NodeLink | Joining::NodeAppears => machines.iter().for_each(|machine| self.register_node(machine)),
             Joining::Probe => self.answer_boot_checks(&machines),
-            Joining::Unwatched => {}
+            Joining::SignOfBoot | Joining::Unwatched => {}
         }
     }
 

@@ -44,6 +44,8 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
                 self.wait_for_consoles().await;
                 heard_until = Some(self.now());
             }
+            // A probe may be waiting in the background.
+            tokio::task::yield_now().await;
             self.join_ready_guests();
             let stop = end.min(later(self.now(), STEP));
             let next = self.due.iter().min_by_key(|(_, time)| **time).filter(|(_, time)| **time <= stop);
@@ -147,13 +149,13 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
         self.memory().machines().await.unwrap_or_default()
     }
 
-    /// What a sample shows must not depend on how fast the test runs, so each hears all that has been printed by now.
+    /// What a console shows must not depend on how fast the test runs, so each hears all that has been printed by now.
     async fn wait_for_consoles(&self) {
         if !self.clock.workers().is_empty() {
             let _guard = inhibit_auto_advance();
             self.clock.idle().await;
             self.cloud.flush_consoles().await;
-            // A console that hung up has ended its sample, which is yet to be stored.
+            // A console that hung up is yet to be opened again, or given up.
             self.clock.idle().await;
         }
     }

@@ -233,7 +233,9 @@ fn list_evidence(
         }
         unseen.extend(guest.requests_forbidden.then(|| "CSRs: this user may not list them.".into()));
         seen.extend(guest.probe.as_ref().map(|probe| match probe {
-            Probe::Failed(how) | Probe::PeersFailedToo(how) => format!("The boot check fails now: {how}."),
+            Probe::Failed(how) | Probe::Silent(how) | Probe::PeersFailedToo(how) => {
+                format!("The boot check fails now: {how}.")
+            }
             _ => "The boot check passes now.".into(),
         }));
     }

@@ -10,8 +10,10 @@ use url::Url;
 /// The value of `--boot-check`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) enum BootCheck {
-    /// A VSI that has run counts as joined.
+    /// The guest answers the probe, or its console shows that it booted.
     #[default]
+    Auto,
+    /// A VSI that has run counts as joined.
     None,
     /// The VSI's address accepts a connection on this port.
     Tcp(u16),
@@ -25,6 +27,7 @@ impl BootCheck {
     /// What the engine is to count as joined.
     pub(crate) fn joining(&self) -> Joining {
         match self {
+            Self::Auto => Joining::SignOfBoot,
             Self::None => Joining::Unwatched,
             Self::Tcp(_) | Self::Http(_) => Joining::Probe,
             Self::Nodes => Joining::NodeAppears,
@@ -42,6 +45,7 @@ impl FromStr for BootCheck {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.split_once(':') {
+            None if text == "auto" => Ok(Self::Auto),
             None if text == "none" => Ok(Self::None),
             None if text == "nodes" => Ok(Self::Nodes),
             Some(("tcp", port)) => {
@@ -57,7 +61,7 @@ impl FromStr for BootCheck {
                 Url::parse(&sample).map_err(|error| format!("it is not a URL: {error}"))?;
                 Ok(Self::Http(text.into()))
             }
-            _ => Err("must be tcp:PORT, a URL such as http://{ip}:8080/healthz, nodes or none".into()),
+            _ => Err("must be auto, tcp:PORT, a URL such as http://{ip}:8080/healthz, nodes or none".into()),
         }
     }
 }
@@ -66,6 +70,7 @@ impl FromStr for BootCheck {
 impl fmt::Display for BootCheck {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Auto => f.write_str("auto"),
             Self::None => f.write_str("none"),
             Self::Nodes => f.write_str("nodes"),
             Self::Tcp(port) => write!(f, "tcp:{port}"),

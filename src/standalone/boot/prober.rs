@@ -78,7 +78,7 @@ impl Prober {
     /// None for a check that is no probe.
     pub(crate) fn new(check: &BootCheck, queue: Arc<WorkQueue>) -> anyhow::Result<Option<Self>> {
         let method = match check {
-            BootCheck::None | BootCheck::Nodes => return Ok(None),
+            BootCheck::Auto | BootCheck::None | BootCheck::Nodes => return Ok(None),
             BootCheck::Tcp(port) => Method::Tcp(*port),
             BootCheck::Http(url) => {
                 // A proxy's answer, or that of wherever a redirect leads, is not the guest's.
@@ -110,7 +110,7 @@ impl Prober {
             (outcome, failed.is_some())
         };
         match outcome {
-            Ok(Probe::Failed(how)) if is_cut_off => Ok(Probe::PeersFailedToo(how)),
+            Ok(Probe::Failed(how) | Probe::Silent(how)) if is_cut_off => Ok(Probe::PeersFailedToo(how)),
             outcome => outcome,
         }
     }
@@ -133,7 +133,7 @@ impl Prober {
                     self.shared.keep(guest, outcome.clone(), false);
                     return outcome;
                 }
-                Err(_) => Ok(self.shared.failed(&guest, "no answer")),
+                Err(_) => Ok(self.shared.silent(&guest)),
             },
         };
         self.shared.keep(guest.clone(), outcome.clone(), true);
@@ -174,13 +174,13 @@ impl Shared {
                 match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect((guest.address, *port))).await {
                     Ok(Ok(_)) => Ok(Probe::Passed),
                     Ok(Err(error)) => self.judge(guest, &error),
-                    Err(_) => Ok(self.failed(guest, "no answer")),
+                    Err(_) => Ok(self.silent(guest)),
                 }
             }
             Method::Http(client, url) => match client.get(fill(url, &guest.key.name, guest.address)).send().await {
                 Ok(reply) if reply.status().is_success() => Ok(Probe::Passed),
                 Ok(reply) => Ok(self.failed(guest, &format!("status {}", reply.status().as_u16()))),
-                Err(error) if error.is_timeout() => Ok(self.failed(guest, "no answer")),
+                Err(error) if error.is_timeout() => Ok(self.silent(guest)),
                 Err(error) => self.judge(guest, &error.without_url()),
             },
         }
@@ -191,13 +191,17 @@ impl Shared {
         let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
         match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
             Some(ErrorKind::ConnectionRefused) => Ok(self.failed(guest, "connection refused")),
-            Some(ErrorKind::TimedOut | ErrorKind::HostUnreachable) => Ok(self.failed(guest, "no answer")),
+            Some(ErrorKind::TimedOut | ErrorKind::HostUnreachable) => Ok(self.silent(guest)),
             _ => Err(HostError::Unavailable(format!("{} cannot be checked: {cause}", self.target(guest)))),
         }
     }
 
     fn failed(&self, guest: &Guest, how: &str) -> Probe {
         Probe::Failed(format!("{}: {how}", self.target(guest)))
+    }
+
+    fn silent(&self, guest: &Guest) -> Probe {
+        Probe::Silent(format!("{}: no answer", self.target(guest)))
     }
 
     fn target(&self, guest: &Guest) -> String {

@@ -1,4 +1,4 @@
-//! Which boot check a run uses. One run without it would count every stuck VSI as joined, for good.
+//! Which boot check a run uses. One run with a weaker check would count a stuck VSI as joined, for good.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -46,10 +46,10 @@ impl BootWatch {
             (None, None) => match fleet.machines.values().find(|machine| awaits_a_check(machine)) {
                 Some(machine) => bail!(
                     "the VSI of machine/{} has run and has not passed its boot check, and this state does not say \
-                     which check that is. Give --boot-check; with `none`, every VSI that has run counts as joined.",
+                     which check that is. Give --boot-check; with `auto`, any sign of boot counts as joined.",
                     machine.name()
                 ),
-                None => Ok(Self { check: BootCheck::None, flags }),
+                None => Ok(Self { check: BootCheck::Auto, flags }),
             },
         }
     }
@@ -63,9 +63,9 @@ impl BootWatch {
     pub(crate) fn note(&self, is_named: bool, given: &BTreeMap<String, String>) -> Option<String> {
         match self.check {
             BootCheck::None => {
-                Some("boots are not watched: without --boot-check, a VSI that has run counts as joined".into())
+                Some("boots are not watched: with --boot-check none, a VSI that has run counts as joined".into())
             }
-            _ if is_named && self.flags == *given => None,
+            _ if (is_named || self.check == BootCheck::Auto) && self.flags == *given => None,
             _ if is_named => Some(format!(
                 "the state remembers a flag that keeps VSIs until it is given another value, so this run uses {self}"
             )),

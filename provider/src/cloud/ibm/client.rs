@@ -19,7 +19,7 @@ use super::session::Session;
 use super::shared::{ExpiringMap, Freshness, Moment};
 use super::wire::{Reference, WireInstance};
 use super::{console, create_body, tagging};
-use crate::cloud::{Cloud, CloudError, ErrorKind, Instance, NewInstance, Profile};
+use crate::cloud::{Cloud, CloudError, Console, ErrorKind, Instance, NewInstance, Profile};
 use crate::machine::ProviderSpec;
 
 pub(super) struct Client {
@@ -161,9 +161,9 @@ impl Cloud for Client {
         tagging::retag(self.tagging.as_ref().map_err(Clone::clone)?, crn, attach, detach).await
     }
 
-    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
-        let _open = self.vpc.service.transport.consoles.clone();
-        console::sample(&self.vpc, id, listen).await
+    async fn open_console(&self, id: &str, force: bool) -> Result<Box<dyn Console>, CloudError> {
+        let _opening = self.vpc.service.transport.consoles.clone();
+        Ok(Box::new(console::connect(&self.vpc, id, force).await?))
     }
 }
 

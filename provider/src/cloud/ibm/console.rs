@@ -1,8 +1,9 @@
 //! Listens to a VSI's serial console.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::StreamExt;
 use reqwest::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_VERSION, UPGRADE};
 use reqwest::{StatusCode, Upgraded};
@@ -21,12 +22,10 @@ use super::service::{Service, VPC_VERSION};
 use super::session::Session;
 use super::transport::{Reply, TransportError};
 use super::{errors, urls};
-use crate::cloud::{CloudError, ErrorKind};
+use crate::cloud::{CloudError, Console, ErrorKind};
 
-const TAIL: usize = 64 << 10;
 const MAX_MESSAGE: usize = 1 << 20;
-/// Far more than a serial line carries during a sample.
-const MAX_TOTAL: usize = 16 << 20;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Both fields are secrets.
 #[derive(Deserialize)]
@@ -35,25 +34,31 @@ struct Grant {
     href: String,
 }
 
-pub(super) async fn sample(vpc: &Session, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
-    // `force` would disconnect a person who is debugging this very machine.
-    let body = json!({ "console_type": "serial", "force": false });
+pub(super) struct Connection {
+    vpc: Arc<Session>,
+    socket: WebSocketStream<Upgraded>,
+    has_printed: bool,
+}
+
+fn open_call() -> Call<'static> {
+    Call::new(Action::Console, "open_console", &[])
+}
+
+pub(super) async fn connect(vpc: &Arc<Session>, id: &str, force: bool) -> Result<Connection, CloudError> {
+    let body = json!({ "console_type": "serial", "force": force });
     let call = Call::new(Action::Console, "get_console_token", &["instances", id, "console_access_token"]).body(&body);
     let grant: Grant = vpc.json(&call).await?;
 
-    let (service, call) = (&vpc.service, Call::new(Action::Console, "open_console", &[]));
+    let (service, call) = (&vpc.service, open_call());
     let url = grant.url(&service.base).ok_or_else(|| {
         service.error(&call, ErrorKind::NeedsPerson, "its address is neither at this endpoint nor at IBM over wss")
     })?;
     let timeout = Action::Console.timeout(service.transport.timeout);
-    let mut socket = tokio::time::timeout(timeout, open(service, &call, url, &grant)).await.unwrap_or_else(|_| {
+    let socket = tokio::time::timeout(timeout, open(service, &call, url, &grant)).await.unwrap_or_else(|_| {
         service.report(&call, Err(&TransportError::TimedOut));
         Err(service.transport_error(&call, &TransportError::TimedOut))
     })?;
-    let tail = record(&mut socket, service.clock().sleep(listen)).await;
-    // A close frame frees the one serial connection at once. The sample does not depend on it.
-    let _ = tokio::time::timeout(timeout / 15, socket.close(None)).await;
-    tail.map_err(|(kind, why)| service.error(&call, kind, why))
+    Ok(Connection { vpc: vpc.clone(), socket, has_printed: false })
 }
 
 impl Grant {
@@ -91,37 +96,36 @@ async fn open(
     }
     let stream = response.upgrade().await.map_err(|error| service.transport_error(call, &error.into()))?;
     let config = WebSocketConfig::default()
-        .read_buffer_size(8 << 10)
+        .read_buffer_size(2 << 10)
         .max_write_buffer_size(MAX_MESSAGE)
         .max_message_size(Some(MAX_MESSAGE))
         .max_frame_size(Some(MAX_MESSAGE));
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, Some(config)).await)
 }
 
-/// The last bytes before `end`. A connection that fails before any output is an error, and not a silent console.
-async fn record(
-    socket: &mut WebSocketStream<Upgraded>,
-    end: impl Future<Output = ()>,
-) -> Result<Vec<u8>, (ErrorKind, &'static str)> {
-    let (mut tail, mut total) = (VecDeque::new(), 0);
-    let mut messages = std::pin::pin!(socket.take_until(end));
-    while let Some(message) = messages.next().await {
-        match message {
-            Ok(message @ (Message::Binary(_) | Message::Text(_))) => {
-                total += message.len();
-                tail.extend(message.into_data());
-                tail.drain(..tail.len().saturating_sub(TAIL));
+#[async_trait]
+impl Console for Connection {
+    async fn read(&mut self) -> Result<Option<Vec<u8>>, CloudError> {
+        let (kind, why) = loop {
+            match self.socket.next().await {
+                Some(Ok(message @ (Message::Binary(_) | Message::Text(_)))) => {
+                    self.has_printed = true;
+                    return Ok(Some(message.into_data().into()));
+                }
+                Some(Ok(Message::Close(Some(close)))) if !self.has_printed && close.code != CloseCode::Normal => {
+                    break (ErrorKind::Conflict, "it was closed before any output, as when someone else is connected");
+                }
+                Some(Err(_)) if !self.has_printed => {
+                    break (ErrorKind::RetryLater, "the connection broke before any output");
+                }
+                Some(Ok(Message::Close(_)) | Err(_)) | None => return Ok(None),
+                Some(Ok(_)) => {}
             }
-            Ok(Message::Close(Some(close))) if total == 0 && close.code != CloseCode::Normal => {
-                return Err((ErrorKind::Conflict, "it was closed at once, as when someone else is connected"));
-            }
-            Err(_) if total == 0 => return Err((ErrorKind::RetryLater, "the connection broke before any output")),
-            Ok(Message::Close(_)) | Err(_) => break,
-            Ok(_) => {}
-        }
-        if total > MAX_TOTAL {
-            break;
-        }
+        };
+        Err(self.vpc.service.error(&open_call(), kind, why))
     }
-    Ok(tail.into())
+
+    async fn close(&mut self) {
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.socket.close(None)).await;
+    }
 }

@@ -104,8 +104,8 @@ impl IbmCloud {
         if self.transport.read_only { self } else { self.with(|transport| transport.read_only = true) }
     }
 
-    /// Whether one of its clients is reading a serial console, which goes on outside any pass.
-    pub fn is_reading_a_console(&self) -> bool {
+    /// Whether one of its clients is connecting to a serial console, which goes on outside any pass.
+    pub fn is_opening_a_console(&self) -> bool {
         Arc::strong_count(&self.transport.consoles) > 1
     }
 

@@ -33,7 +33,7 @@ pub(super) struct Transport {
     pub(super) roots: Vec<Certificate>,
     pub(super) proxy: Option<Proxy>,
     pub(super) read_only: bool,
-    /// Each console that is being read holds a copy.
+    /// Each console that is being opened holds a copy.
     pub(super) consoles: Arc<()>,
     /// Built on first use, so that a host without a CA bundle can still reach a loopback endpoint.
     pub(super) connections: Arc<Mutex<HashMap<ClientKey, reqwest::Client>>>,

@@ -3,11 +3,11 @@
 use super::replace;
 use super::shared::signs::Signs;
 use super::shared::timing::{BRISK, USUAL_CHANGE};
-use super::shared::{Found, Inputs, Policy, Update, console, keep};
+use super::shared::{Found, Inputs, Policy, Update, console, keep, probe};
 use crate::Time;
 use crate::clock::{between, later};
 use crate::cloud::{Instance, InstanceStatus};
-use crate::lifecycle::report::{KeepReason, Reason};
+use crate::lifecycle::report::{KeepReason, NoEvidence, Reason};
 use crate::lifecycle::{Joining, Need, Next};
 use crate::machine::{Finding, Note, OnExhausted};
 
@@ -24,31 +24,33 @@ pub(super) fn step(
     let next = match signs {
         Signs::Joined | Signs::Booted => next_look(input, vsi),
         _ if !time_left.is_zero() && !failed => {
-            // A failing probe is no news before the deadline, and how it fails changes from try to try.
-            let notes = match signs {
-                Signs::None(notes) if input.options.joining != Joining::Probe => notes,
-                _ => Vec::new(),
-            };
+            // A failing boot check is no news before the deadline, and how it fails changes from try to try.
+            let mut notes = if let Signs::None(notes) = signs { notes } else { Vec::new() };
+            notes.retain(|note| !matches!(note, Note::BootCheckFails(_)));
             let state = (!vsi.reasons.is_empty()).then(|| vsi.state());
             out.report(Reason::Booting { vsi: vsi.id.clone(), deadline, state, notes });
             next_look(input, vsi).no_later_than(later(input.time.now, time_left))
         }
         Signs::Unavailable(cause) => keep_overdue(input, out, vsi, None, KeepReason::NoEvidence(cause)),
-        Signs::None(mut notes) => {
-            notes.extend(out.record.console.as_ref().map(|note| Note::Console(note.summary.clone())));
+        Signs::None(notes) => {
             let finding = Finding { vsi: vsi.id.clone(), state: vsi.state(), failed, deadline, notes };
             match keep::judge(input, policy, out, found)? {
+                Ok(_) if !out.replacement_is_unspent() => replace::grant_another(out),
                 Ok(trial) => replace::request(input, out, finding, trial),
                 Err(KeepReason::Exhausted) if gives_up(input, policy, out) => {
-                    input.guest(&out.record, vsi.address, true)?;
-                    out.report(Reason::Kept { finding: Some(finding.clone()), why: KeepReason::Exhausted });
-                    out.fail(Reason::FailedToJoin(finding))
+                    match probe::look_afresh(input, policy, out, vsi)? {
+                        Some(cause) => keep_overdue(input, out, vsi, Some(finding), KeepReason::NoEvidence(cause)),
+                        None => {
+                            out.report(Reason::Kept { finding: Some(finding.clone()), why: KeepReason::Exhausted });
+                            out.fail(Reason::FailedToJoin(finding))
+                        }
+                    }
                 }
                 Err(why) => keep_overdue(input, out, vsi, Some(finding), why),
             }
         }
     };
-    console::sample_meanwhile(input, policy, out, next, found)
+    Ok(console::look_in_time(input, out, vsi, next))
 }
 
 /// A look that a scale-up delayed could miss the deadline, so only a VSI that has just been created waits its turn.
@@ -62,7 +64,16 @@ fn next_look(input: &Inputs, vsi: &Instance) -> Next {
     }
 }
 
-fn keep_overdue(input: &Inputs, out: &mut Update, vsi: &Instance, finding: Option<Finding>, why: KeepReason) -> Next {
+fn keep_overdue(
+    input: &Inputs,
+    out: &mut Update,
+    vsi: &Instance,
+    mut finding: Option<Finding>,
+    why: KeepReason,
+) -> Next {
+    // The reason says the same, and for certain.
+    let is_certain = why == KeepReason::NoEvidence(NoEvidence::OutOfReach);
+    finding.iter_mut().for_each(|it| it.notes.retain(|note| !is_certain || *note != Note::MayBeOutOfReach));
     let lapses = if let KeepReason::Cohort { next, .. } = why { Some(next) } else { why.ends_at() };
     out.report(Reason::Kept { finding, why });
     let next = next_look(input, vsi).no_later_than(later(input.time.now, input.time.retry_interval()));

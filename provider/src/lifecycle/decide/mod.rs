@@ -86,11 +86,10 @@ fn live<'a>(
     let found = find(out, policy)?;
     instance::sync_instance(input, policy, out, &found);
     let vsi = found.vsi;
-    let keep_sample = console::collect_sample(input, out, vsi)?;
-    let next = match (signs::read(input, policy, out, Some(vsi), false)?, keep_sample) {
-        (_, Some(keep_sample)) => keep_sample,
-        (Signs::Joined, None) => joined::step(input, vsi),
-        (signs, None) => boot::step(input, policy, out, &found, signs)?,
+    console::follow(input, policy, out, &found)?;
+    let next = match signs::read(input, policy, out, Some(vsi), false)? {
+        Signs::Joined => joined::step(input, vsi),
+        signs => boot::step(input, policy, out, &found, signs)?,
     };
     join::set_phase(out);
     // What never holds a Machine up is done while it waits.

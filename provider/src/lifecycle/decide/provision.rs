@@ -105,6 +105,7 @@ fn create(input: &Inputs, out: &mut Update, pending: Option<Location>) -> Result
     let unanswered = out.record.creating.as_ref().map_or(0, |intent| intent.unanswered).saturating_add(1);
     out.record.creating =
         Some(CreateIntent { location: location.clone(), sent_at: now, unanswered, absent_since: None });
+    out.record.user_data = input.user_data()?.as_ref().ok().map(|data| data.fingerprint.clone());
     if let Some(replacement) = &mut out.record.replacement {
         // A request for the first VSI that is still open can land as the successor.
         replacement.successor_requested_at.get_or_insert(if unanswered > 1 { replacement.at } else { now });

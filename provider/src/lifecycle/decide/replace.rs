@@ -6,12 +6,12 @@ use super::provision;
 use super::shared::nodes::{Owner, Owners};
 use super::shared::signs::{self, Signs};
 use super::shared::timing::{FRESH, IN_DOUBT, RECENT};
-use super::shared::{Found, Inputs, Policy, Stop, Update, console, deletion, instance, keep};
+use super::shared::{Found, Inputs, Policy, Stop, Update, console, deletion, instance, keep, probe};
 use crate::Time;
 use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::report::{DeletionWait, KeepReason, Reason};
-use crate::lifecycle::{Action, Joining, Need, Next, Node};
+use crate::lifecycle::{Action, Joining, Next, Node};
 use crate::machine::names::{condition, provider_condition};
 use crate::machine::{Deletion, Finding, Location, Machine, Phase, Record, ReplaceStage};
 
@@ -23,6 +23,13 @@ pub(super) fn request(input: &Inputs, out: &mut Update, finding: Finding, trial:
     out.machine.status.addresses.clear();
     out.report(Reason::replacing(&id, &out.record));
     out.report(Reason::ReplacementRequested(id));
+    Next::Reconsider
+}
+
+/// A person has asked for one more VSI, so the spent replacement is forgotten. The grant names this VSI, and goes with it.
+pub(super) fn grant_another(out: &mut Update) -> Next {
+    out.record.replacement = None;
+    out.clear(provider_condition::REPLACEMENT);
     Next::Reconsider
 }
 
@@ -72,24 +79,24 @@ fn continue_replacement(
     out: &mut Update,
     old: Found,
     stage: ReplaceStage,
-) -> Result<Next, Need> {
+) -> Result<Next, Stop> {
     let vsi = old.vsi;
+    console::follow(input, policy, out, &old)?;
     // A delete can come due in mid-pass. The fresh look for it must not wipe out what an earlier look has found.
     let due = deletion::is_due(input, &out.record)
         && (input.facts.guest.is_none()
             || matches!(signs::read(input, policy, out, Some(vsi), false)?, Signs::None(_)));
-    // A console sample can end after the request was stored.
-    let keep_sample = console::collect_sample(input, out, vsi)?;
     let kept = keep::disabled(input, policy, &out.record).or(keep::hold(input, policy));
+    let mut unseen = None;
     if due && kept.is_none() && !signs::has_shown_life(input, out, vsi) {
         // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
         let _ = input.by_id(&old.location, &vsi.id, FRESH)?;
         keep::blocked(input, &out.record, vsi, FRESH)?;
+        unseen = probe::look_afresh(input, policy, out, vsi)?;
     }
-    let kept = match (signs::read(input, policy, out, Some(vsi), due)?, keep_sample) {
-        (_, Some(keep_sample)) => return Ok(keep_sample),
+    let kept = match (signs::read(input, policy, out, Some(vsi), due && unseen.is_none())?, unseen) {
         (Signs::Joined | Signs::Booted, _) => return Ok(cancel_replacement(input, out, vsi, None)),
-        (Signs::Unavailable(cause), _) => {
+        (Signs::Unavailable(cause), _) | (Signs::None(_), Some(cause)) => {
             if stage == ReplaceStage::InProgress && out.machine.status.condition(condition::INSTANCE_DELETED).is_none()
             {
                 // Without the record, only this tells the old VSI from its successor.
@@ -98,8 +105,8 @@ fn continue_replacement(
             out.report(Reason::ReplacingUnjudged { vsi: vsi.id.clone(), cause });
             return Ok(input.time.wait_urgently(input.time.retry_interval()));
         }
-        (Signs::None(_), _) if kept.is_some() => kept,
-        (Signs::None(_), _) => keep::blocked(input, &out.record, vsi, if due { FRESH } else { RECENT })?,
+        (Signs::None(_), None) if kept.is_some() => kept,
+        (Signs::None(_), None) => keep::blocked(input, &out.record, vsi, if due { FRESH } else { RECENT })?,
     };
     if kept.is_some() {
         return Ok(cancel_replacement(input, out, vsi, kept));
@@ -109,7 +116,7 @@ fn continue_replacement(
     }
     unpublish(&mut out.machine);
     out.report(Reason::replacing(&vsi.id, &out.record));
-    let evidence = console::unsampled_evidence(input, &out.record, vsi);
+    let evidence = console::last_evidence(input, &out.record, vsi);
     Ok(deletion::delete(input, out, old, evidence))
 }
 

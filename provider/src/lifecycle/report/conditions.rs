@@ -54,6 +54,10 @@ fn head(reason: &Reason) -> (&'static str, Condition) {
 
         Joined(Join::StaleLink { .. }) => new(NODE_JOINED, "True", &verdict, "Warning"),
         Joined(_) => holds(NODE_JOINED, &verdict),
+        // Every healthy guest is past Ignition for some minutes before it joins.
+        Booted { overdue: false, .. } if reason.verdict() == Some(Verdict::IgnitedButNotJoined) => {
+            info(NODE_JOINED, &verdict)
+        }
         Booting { .. }
         | Booted { .. }
         | Kept { .. }
@@ -152,6 +156,7 @@ pub(crate) fn touch_last_updated(status: &mut MachineStatus, stored: &MachineSta
         let mut status = status.clone();
         status.conditions.retain(|condition| !OURS.contains(&condition.kind.as_str()));
         status.conditions.sort_by(|a, b| a.kind.cmp(&b.kind));
+        status.provider_status.diagnosis = None;
         status
     };
     if stored != status && without_ours(stored) != without_ours(status) {

@@ -64,7 +64,7 @@ impl Decision {
             Some(Action::Retag { .. }) => "bring the VSI's tags into line with the spec".into(),
             Some(Action::Drain(node)) => format!("drain Node {node}, and then delete the VSI"),
             Some(Action::DeleteNode(node)) => format!("delete Node {}, whose VSI is gone", node.name),
-            Some(Action::Listen { .. } | Action::KeepEvidence(_)) => "sample the console".into(),
+            Some(Action::KeepEvidence(_)) => "keep the console's log".into(),
             Some(Action::Release) => "let the Machine go, as it has no VSI".into(),
             None if self.machine.has_failed() => "leave the Machine as Failed".into(),
             None if self.keeps_vsi() => "keep the VSI".into(),

@@ -1,6 +1,7 @@
 //! Events, derived from what a write changed. A pass that changes nothing therefore records none.
 
 use super::reason::{Reason, Reasons};
+use super::sight::diagnosed;
 use crate::lifecycle::host::Event;
 use crate::machine::names::{condition, provider_condition};
 use crate::machine::{Condition, Machine, Phase, Verdict};
@@ -20,6 +21,7 @@ pub(crate) fn events_between(before: &Machine, after: &Machine, reasons: &Reason
     let mut change = Change { before, after, events: Vec::new() };
     change.creation();
     change.update();
+    change.diagnosis();
     change.verdict();
     change.drain(reasons);
     change.deletion();
@@ -92,12 +94,21 @@ impl<'a> Change<'a> {
         }
     }
 
+    fn diagnosis(&mut self) {
+        let cause = |machine: &Machine| machine.status.provider_status.diagnosis.as_ref().map(|it| it.cause);
+        let fault = self.after.status.provider_status.diagnosis.as_ref().filter(|it| it.is_fault());
+        if let Some(fault) = fault.filter(|_| cause(self.before) != cause(self.after)) {
+            self.warning(PROVIDER, "BootFault", diagnosed(fault));
+        }
+    }
+
     fn verdict(&mut self) {
         let Some((verdict, joined)) = self.after.verdict().zip(self.changed(condition::NODE_JOINED)) else { return };
+        let was_info = self.before.status.condition(condition::NODE_JOINED).is_some_and(|it| it.severity == "Info");
         match verdict {
             Verdict::Joined if joined.severity == "Warning" => self.warning(PROVIDER, "StaleNode", &joined.message),
-            // Each verdict is told once, however its message changes.
-            _ if self.before.verdict() == Some(verdict) => {}
+            // Each verdict is told once, however its message changes, and again if it becomes a warning.
+            _ if self.before.verdict() == Some(verdict) && !(was_info && joined.severity == "Warning") => {}
             // Every Machine boots, and a fleet that is taken over has joined long ago.
             Verdict::Booting => {}
             Verdict::Joined if self.before.verdict().is_none() => {}

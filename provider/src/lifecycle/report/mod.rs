@@ -6,6 +6,7 @@ mod conditions;
 mod decision;
 mod events;
 mod reason;
+mod sight;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -16,5 +17,6 @@ pub(super) use events::events_between;
 pub use reason::{
     Cohort, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, Reasons, SettingsProblem,
 };
+pub(super) use sight::console_summary;
+pub(super) use text::delete_fell_back;
 pub use text::without_traces;
-pub(super) use text::{console_summary, delete_fell_back};

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::Time;
+use crate::boot::Diagnosis;
 use crate::boot::evidence::Node;
 use crate::cloud::CloudError;
 use crate::lifecycle::host::HostError;
@@ -59,7 +60,7 @@ pub enum Reason {
     /// `NodeJoined`: no sign of boot yet. The state is given only if the cloud has reasons for it.
     Booting { vsi: String, deadline: Time, state: Option<String>, notes: Vec<Note> },
     /// `NodeJoined`: a sign of boot, short of a join. `expected` is the Machine's name, where the kubelet uses another.
-    Booted { sign: BootSign, expected: Option<String>, notes: Vec<Note> },
+    Booted { sign: BootSign, expected: Option<String>, notes: Vec<Note>, overdue: bool },
     /// `NodeJoined`: the VSI is overdue, and stays.
     Kept { finding: Option<Finding>, why: KeepReason },
     /// `NodeJoined`. A replacement that was taken over, or whose record was lost, has no finding.
@@ -146,6 +147,8 @@ pub enum Doubt {
 pub enum Join {
     /// Boots are not watched, and the VSI has run.
     Ran,
+    /// The guest has shown a sign of boot, here.
+    Booted(Option<SignSource>),
     /// The boot check has passed.
     BootCheck,
     /// Only the record still knows of it.
@@ -176,6 +179,8 @@ pub enum KeepReason {
     ApprovalWindow { closes: Time },
     /// The setting `hold-until`.
     Hold { until: Time },
+    /// A successor would be stuck for the same cause.
+    LastingCause(Diagnosis),
     /// These Machines are on trial, and one more may be from `next`.
     Cohort { cohort: Cohort, trials: Vec<String>, next: Time },
     /// Another Machine of the cohort has joined, so this one may yet boot by itself.
@@ -195,6 +200,8 @@ pub enum NoEvidence {
     Host(HostError),
     /// Machines that have joined fail the boot check too, in this way.
     PeersFailToo(String),
+    /// No guest in its network answers or refuses, and its console is not heard.
+    OutOfReach,
     /// The boot check passes, and the VSI was not seen to run.
     PassedBeforeRunning,
 }
@@ -253,7 +260,9 @@ impl Reason {
                 SignSource::Node => Verdict::NodeNotLinked,
                 SignSource::Csr if expected.is_none() => Verdict::AwaitingCertificateApproval,
                 SignSource::Csr => Verdict::NodeNameMismatch,
-                SignSource::Console | SignSource::Status | SignSource::Other(_) => Verdict::IgnitedButNotJoined,
+                SignSource::Console | SignSource::Probe | SignSource::Status | SignSource::Other(_) => {
+                    Verdict::IgnitedButNotJoined
+                }
             },
             Self::Replacing { .. } | Self::ReplacingUnread { .. } | Self::Cancelling { .. } => Verdict::Replacing,
             Self::ReplacingUnjudged { .. } => Verdict::EvidenceUnavailable,
@@ -272,7 +281,9 @@ impl KeepReason {
             Self::Exhausted => Verdict::ReplacementExhausted,
             Self::Disabled(_) => Verdict::ReplacementDisabled,
             Self::ApprovalWindow { .. } => Verdict::ApprovalWindowClosed,
-            Self::Hold { .. } | Self::Cohort { .. } | Self::CohortReleased { .. } => Verdict::ReplacementHeld,
+            Self::Hold { .. } | Self::LastingCause(_) | Self::Cohort { .. } | Self::CohortReleased { .. } => {
+                Verdict::ReplacementHeld
+            }
             Self::Suspended | Self::Blocked(_) => Verdict::ReplacementBlocked,
         }
     }

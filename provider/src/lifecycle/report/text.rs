@@ -3,7 +3,7 @@
 use super::reason::{
     Cohort, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, SettingsProblem,
 };
-use crate::boot::transcript::Transcript;
+use super::sight::{WAYS_OUT, probed};
 use crate::clock::stamp;
 use crate::cloud::{CloudError, ErrorKind, Instance};
 use crate::lifecycle::host::HostError;
@@ -11,7 +11,7 @@ use crate::machine::names::{annotation, label};
 use crate::machine::{BootSign, Finding, Hook, Invalid, Note, Problem, ProviderId, SignSource};
 use crate::text::printable;
 
-const MESSAGE_CHARS: usize = 1500;
+const MESSAGE_CHARS: usize = 2500;
 
 /// A pass says what it does. A preview has done nothing, and says what would be done.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +71,7 @@ pub(super) fn message(reason: &Reason, mood: Mood) -> String {
         Booting { vsi, deadline, state, notes: seen } => {
             format!("Waiting until {} for VSI {vsi} to boot. {} {}", stamp(*deadline), it_is(state), notes(seen))
         }
-        Booted { sign, expected, notes: seen } => {
+        Booted { sign, expected, notes: seen, .. } => {
             format!("{} {}", booted(sign, expected.as_deref(), kept), notes(seen))
         }
         Kept { finding, why } => format!("{} {}", finding.as_ref().map(overdue).unwrap_or_default(), keep(why, kept)),
@@ -193,6 +193,9 @@ fn owner(provider_id: Option<&str>) -> String {
 fn joined(how: &Join) -> String {
     match how {
         Join::Ran => "The VSI has run. Boots are not watched.".into(),
+        Join::Booted(Some(SignSource::Probe)) => "The guest has booted: it answered the probe.".into(),
+        Join::Booted(Some(SignSource::Console)) => "The guest has booted, as its console shows.".into(),
+        Join::Booted(_) => "The guest has booted.".into(),
         Join::BootCheck => "The boot check has passed.".into(),
         Join::Recorded => "A node has joined.".into(),
         Join::Node(name) => format!("Node {name} has joined."),
@@ -210,7 +213,7 @@ fn booted(sign: &BootSign, expected: Option<&str>, kept: &str) -> String {
     let (node, at) = (&sign.node, stamp(sign.at));
     let unjoined = format!(
         "and no node has joined. The VSI {kept}, as a new one would do the same. \
-         Look at the kubelet's log on the guest, and at its way to the API server."
+         If this lasts, look at the kubelet's log on the guest, and at its way to the API server."
     );
     match (&sign.source, expected) {
         (SignSource::Node, _) => format!(
@@ -228,6 +231,7 @@ fn booted(sign: &BootSign, expected: Option<&str>, kept: &str) -> String {
             annotation::PREFIX
         ),
         (SignSource::Console, _) => format!("The console showed at {at} that Ignition ran, {unjoined}"),
+        (SignSource::Probe, _) => format!("The guest answered at {at}, so it is past Ignition, {unjoined}"),
         (SignSource::Status | SignSource::Other(_), _) => {
             format!("The status showed a sign of boot at {at}, {unjoined}")
         }
@@ -242,6 +246,8 @@ fn notes(notes: &[Note]) -> String {
         ),
         Note::CsrsForbidden => "Certificate requests could not be seen: listing them is forbidden.".into(),
         Note::BootCheckFails(how) => format!("The boot check fails: {}.", how.trim_end_matches('.')),
+        Note::Probe(answers) => probed(answers),
+        Note::MayBeOutOfReach => format!("If this host cannot reach the guest's subnet, {WAYS_OUT}."),
         Note::Console(summary) => summary.clone(),
         Note::Other(_) => String::new(),
     };
@@ -261,6 +267,10 @@ fn no_evidence(cause: &NoEvidence) -> String {
         NoEvidence::PeersFailToo(how) => format!(
             "machines that have joined fail the boot check too, so the fault may be on this side of the network ({how})"
         ),
+        NoEvidence::OutOfReach => format!(
+            "nothing shows that this host can reach its subnet, as no guest there answers or refuses and its console \
+             is not heard. Either {WAYS_OUT}"
+        ),
         NoEvidence::PassedBeforeRunning => "the boot check passes, although the VSI was not seen to run".into(),
     }
 }
@@ -272,7 +282,7 @@ fn keep(why: &KeepReason, kept: &str) -> String {
         Unreadable(error) => format!("The VSI {kept}, as it cannot be read: {}", with_advice(error)),
         Changing => format!("It {kept} until it reaches a status by which it can be judged."),
         Exhausted => "It is already the replacement, and there is no second one, so a person must act. \
-                      Find the cause with `vsictl explain` and the serial console, put it right, and delete the Machine."
+                      Find the cause with `vsictl explain`, put it right, and then run `vsictl retry` or delete the Machine."
             .into(),
         Disabled(why) => disabled(why),
         ApprovalWindow { closes } => format!(
@@ -280,6 +290,9 @@ fn keep(why: &KeepReason, kept: &str) -> String {
             stamp(*closes)
         ),
         Hold { until } => format!("It {kept} until {}, as {} asks.", stamp(*until), annotation::HOLD_UNTIL),
+        LastingCause(_) => "A new VSI would meet the same, so its one replacement is saved. It goes on when its user data, \
+                            image or profile changes, when another machine of its cohort joins, or on `vsictl retry`."
+            .into(),
         // It names no time, so that a further trial does not rewrite every held Machine.
         Cohort { cohort, trials, .. } => format!(
             "Others with {} are stuck too, so its one replacement is saved until one of them joins. \
@@ -354,21 +367,4 @@ fn deletion(wait: &DeletionWait, kept: &str) -> String {
 /// How a delete failed that the cloud had accepted.
 pub(crate) fn delete_fell_back(vsi: &Instance) -> String {
     format!("it was being deleted and then became {}", vsi.state())
-}
-
-/// What a console sample showed, or why there is none, and why it could not be kept.
-pub(crate) fn console_summary(sample: Option<&Result<Transcript, CloudError>>, unkept: Option<&HostError>) -> String {
-    let mut summary = match sample {
-        None => "The console was not sampled.".into(),
-        Some(Ok(transcript)) => transcript.summary(),
-        Some(Err(error)) => match error.kind {
-            ErrorKind::Denied => {
-                "The console could not be seen: the API key lacks the Console Administrator role.".into()
-            }
-            ErrorKind::Conflict => "The console could not be seen, as someone was using it.".into(),
-            _ => format!("The console could not be seen: {error}."),
-        },
-    };
-    summary.extend(unkept.map(|error| format!(" The sample could not be kept: {error}.")));
-    summary
 }

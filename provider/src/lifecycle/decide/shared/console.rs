@@ -1,87 +1,127 @@
-//! When to sample a console, and what to keep of a VSI that may soon be gone.
+//! When to listen to a console, what to store of it, and what to keep of a VSI that may soon be gone.
 
 use std::time::Duration;
 
-use super::timing::BRISK;
-use super::{Found, Inputs, Policy, Update, signs};
-use crate::clock::{between, later};
+use super::timing::{QUICK, RECENT, USUAL_CHANGE};
+use super::{Found, Inputs, Policy, Stop, Update, keep, signs};
+use crate::boot::{Cause, Diagnosis, Stage};
+use crate::clock::later;
 use crate::cloud::{ErrorKind, Instance, InstanceStatus};
-use crate::lifecycle::console::{Sample, Sampling};
+use crate::lifecycle::console::{Link, Listening};
+use crate::lifecycle::facts::Wish;
 use crate::lifecycle::report::console_summary;
 use crate::lifecycle::{Action, Evidence, Need, Next};
 use crate::machine::{BootSign, ConsoleNote, Record, SignSource};
 
-/// A sample starts this long before the deadline and takes half of it: enough for one of Ignition's 30-second timeouts.
-const LEAD: Duration = Duration::from_secs(90);
-
-/// `None` where no sample is wanted.
-fn sampling<'a>(input: &Inputs<'a>, out: &Update, id: &str) -> Result<Option<&'a Sampling>, Need> {
+/// `None` once the guest has shown a sign of boot, and in an engine that opens no consoles.
+fn listening<'a>(input: &Inputs<'a>, out: &Update, id: &str, wish: Wish) -> Result<Option<&'a Listening>, Need> {
     if out.record.has_sign(id) || out.has_joined() || !input.options.sample_consoles {
         return Ok(None);
     }
-    let sampling = input.facts.console.as_ref().ok_or_else(|| Need::Console(id.into()))?;
-    // One sample is enough, but a pass on a stale copy can take another, and a sign in that counts.
-    let ignited = matches!(sampling, Sampling::Taken(Ok(transcript)) if transcript.ignited);
-    Ok((ignited || out.record.console.is_none()).then_some(sampling))
+    input.facts.console.as_ref().map(Some).ok_or_else(|| Need::Console { id: id.into(), wish })
 }
 
-/// Notes what a finished sample shows. The first time round, that ends in having it kept.
-pub(crate) fn collect_sample(input: &Inputs, out: &mut Update, vsi: &Instance) -> Result<Option<Next>, Need> {
-    let Some(Sampling::Taken(sample)) = sampling(input, out, &vsi.id)? else { return Ok(None) };
-    let Some(kept) = &input.facts.kept else {
-        return Ok(Some(Next::Act(Action::KeepEvidence(evidence(input, vsi, Some(sample))))));
+/// Listens, and stores what is news. Where the log is worth keeping, that comes first.
+pub(crate) fn follow(input: &Inputs, policy: &Policy, out: &mut Update, found: &Found) -> Result<(), Stop> {
+    let Found { vsi, location, .. } = found;
+    let is_running = vsi.status == InstanceStatus::Running;
+    let is_on = is_running || vsi.status == InstanceStatus::Starting;
+    // Whoever holds a Machine wants to look at it, and a console takes one listener.
+    let wish = match is_on && policy.settings.console && keep::hold(input, policy).is_none() {
+        true => Wish::Listen { location: location.clone(), created_at: vsi.created_at, is_running },
+        false => Wish::HangUp,
     };
-    let summary = console_summary(Some(sample), kept.as_ref().err());
-    out.record.console = Some(ConsoleNote { at: input.time.timestamp(), summary });
-    note_ignition(input, out, &vsi.id, sample);
-    Ok(None)
+    let Some(heard) = listening(input, out, &vsi.id, wish)? else { return Ok(()) };
+    let (deadline, stored) = (policy.deadline(vsi.created_at), out.record.console.as_ref());
+    let is_overdue = input.time.cautious_now() >= deadline;
+    let stored_diagnosis = stored.and_then(|note| note.diagnosis.as_ref());
+    let news = heard.diagnosis.as_ref().filter(|live| is_news(live, heard, stored_diagnosis, is_overdue));
+    let has_tried = heard.since.is_some() && heard.link != Link::Opening;
+    let is_last_look = is_overdue && has_tried && stored.is_none_or(|note| note.at < deadline && made(heard, note));
+    if news.is_none() && !is_last_look {
+        return Ok(note_boot(input, out, &vsi.id, heard)?);
+    }
+
+    let diagnosis = news.or(stored_diagnosis).cloned();
+    // A healthy boot leaves no evidence, which would push out that of stuck ones.
+    let is_worth_keeping = is_overdue || diagnosis.iter().chain(stored_diagnosis).any(Diagnosis::is_fault);
+    let unkept = match &input.facts.kept {
+        None if is_worth_keeping => return Err(Action::KeepEvidence(evidence(input, vsi, heard, diagnosis)).into()),
+        kept => kept.as_ref().and_then(|kept| kept.as_ref().err()),
+    };
+    if out.record.user_data.is_none() && diagnosis.as_ref().is_some_and(Diagnosis::is_fault) {
+        // Someone else created the VSI. This is the earliest user data that can be told from a mended one.
+        out.record.user_data = input.user_data()?.as_ref().ok().map(|data| data.fingerprint.clone());
+    }
+    let summary = console_summary(diagnosis.as_ref(), heard, unkept);
+    out.record.console = Some(ConsoleNote { at: input.time.timestamp(), summary, diagnosis });
+    Ok(note_boot(input, out, &vsi.id, heard)?)
 }
 
-/// Notes a sign in a finished sample of a VSI that cannot be read, as the sample would not outlive this process.
+/// Whether `live` should take the place of `stored`. Ignition's retries, and a healthy boot's stages, should cost no write.
+fn is_news(live: &Diagnosis, heard: &Listening, stored: Option<&Diagnosis>, is_overdue: bool) -> bool {
+    let gist = |it: &Diagnosis| (it.stage, it.cause, it.ignited, it.new_vsi_helps);
+    let is_final = !live.new_vsi_helps || live.got_no_config();
+    match stored {
+        Some(stored) if gist(stored) == gist(live) => false,
+        _ if live.ignited => true,
+        // After a restart the log begins anew, and lacks the lines that were printed once.
+        Some(stored) if stored.got_no_config() && !live.got_no_config() => false,
+        Some(stored) if stored.is_fault() && !live.is_fault() && live.stage <= stored.stage => false,
+        // Errors can take turns, as when a load balancer has one bad member.
+        Some(_) if heard.is_repeat => heard.steady_for >= USUAL_CHANGE,
+        None if live.cause == Cause::None && !live.is_fault() => is_overdue,
+        // Every boot fails to fetch until it has its lease.
+        _ => is_final || is_overdue || heard.steady_for >= RECENT,
+    }
+}
+
+/// Whether the note came from this very log. If not, the evidence that was kept with it has a head which this log lacks.
+fn made(heard: &Listening, note: &ConsoleNote) -> bool {
+    heard.since.is_some_and(|since| since.timestamp() <= note.at.timestamp())
+}
+
+/// Notes a sign on the console of a VSI that cannot be read, as the log would not outlive this process.
 pub(crate) fn note_unseen(input: &Inputs, out: &mut Update) -> Result<(), Need> {
     if let Some(id) = out.record.vsi.as_ref().map(|vsi| vsi.id.clone())
-        && let Some(Sampling::Taken(sample)) = sampling(input, out, &id)?
+        && let Some(heard) = listening(input, out, &id, Wish::AsItIs)?
     {
-        note_ignition(input, out, &id, sample);
+        note_boot(input, out, &id, heard)?;
     }
     Ok(())
 }
 
-fn note_ignition(input: &Inputs, out: &mut Update, id: &str, sample: &Sample) {
-    if sample.as_ref().is_ok_and(|transcript| transcript.ignited) {
+fn note_boot(input: &Inputs, out: &mut Update, id: &str, heard: &Listening) -> Result<(), Need> {
+    let Some(live) = &heard.diagnosis else { return Ok(()) };
+    // An image without Ignition is what user data for cloud-init is meant for.
+    if live.ignited || (live.stage == Stage::OtherOs && live.cause == Cause::None && !input.expects_ignition()?) {
         signs::note(out, None, BootSign::new(id, SignSource::Console, "", input.time.timestamp()));
     }
+    Ok(())
 }
 
-/// Fits the sampling into a wait. A replacement that is due is never put off for it.
-pub(crate) fn sample_meanwhile(
-    input: &Inputs,
-    policy: &Policy,
-    out: &Update,
-    next: Next,
-    Found { vsi, location, .. }: &Found,
-) -> Result<Next, Need> {
-    if !matches!(next, Next::Wait(..)) || vsi.status != InstanceStatus::Running {
-        return Ok(next);
-    }
-    let lead = LEAD.min(policy.settings.boot_deadline / 2);
-    let until_start = between(later(input.time.cautious_now(), lead), policy.deadline(vsi.created_at));
-    Ok(match sampling(input, out, &vsi.id)? {
-        Some(Sampling::NotStarted) if until_start.is_zero() => {
-            Next::Act(Action::Listen { location: location.clone(), id: vsi.id.clone(), listen: lead / 2 })
-        }
-        Some(Sampling::NotStarted) => next.no_later_than(later(input.time.now, until_start)),
-        Some(Sampling::Listening) => next.no_later_than(later(input.time.now, BRISK)),
-        Some(Sampling::Taken(_)) | None => next,
-    })
+/// Nothing wakes a pass for a line on the console, which must be in the status within 30 seconds.
+pub(crate) fn look_in_time(input: &Inputs, out: &Update, vsi: &Instance, next: Next) -> Next {
+    let interval = match input.facts.console.as_ref().filter(|_| !out.record.has_sign(&vsi.id)) {
+        Some(Listening { link: Link::Opening, .. }) => QUICK,
+        Some(Listening { link: Link::Failed(error), .. }) if error.kind == ErrorKind::Denied => Duration::MAX,
+        Some(Listening { since: Some(_), .. }) => RECENT,
+        _ => Duration::MAX,
+    };
+    next.no_later_than(later(input.time.now, interval))
 }
 
-/// What to keep of a VSI that is deleted without a console sample, which would have been kept already.
-pub(crate) fn unsampled_evidence(input: &Inputs, record: &Record, vsi: &Instance) -> Option<Box<Evidence>> {
-    (record.deletion.is_none() && record.console.is_none()).then(|| evidence(input, vsi, None))
+/// What to keep of a VSI at its first delete, unless the evidence that was kept before says more.
+pub(crate) fn last_evidence(input: &Inputs, record: &Record, vsi: &Instance) -> Option<Box<Evidence>> {
+    let heard = input.facts.console.clone().unwrap_or_default();
+    let is_kept = |note: &ConsoleNote| !made(&heard, note) || input.facts.kept == Some(Ok(()));
+    let diagnosis = record.diagnosis().or(heard.diagnosis.as_ref()).cloned();
+    (record.deletion.is_none() && !record.console.as_ref().is_some_and(is_kept))
+        .then(|| evidence(input, vsi, &heard, diagnosis))
 }
 
-fn evidence(input: &Inputs, vsi: &Instance, sample: Option<&Sample>) -> Box<Evidence> {
+/// The pass adds the log itself.
+fn evidence(input: &Inputs, vsi: &Instance, heard: &Listening, diagnosis: Option<Diagnosis>) -> Box<Evidence> {
     Box::new(Evidence {
         namespace: input.machine.metadata.namespace.clone(),
         machine: input.machine.name().into(),
@@ -90,8 +130,9 @@ fn evidence(input: &Inputs, vsi: &Instance, sample: Option<&Sample>) -> Box<Evid
         taken_at: input.time.timestamp(),
         status: vsi.status.to_string(),
         status_reasons: vsi.reasons.clone(),
-        summary: console_summary(sample, None),
-        console: sample.and_then(|sample| Some(sample.as_ref().ok()?.tail.clone())).unwrap_or_default(),
-        console_denied: Some(matches!(sample, Some(Err(error)) if error.kind == ErrorKind::Denied)),
+        summary: console_summary(diagnosis.as_ref(), heard, None),
+        diagnosis,
+        console: String::new(),
+        console_denied: Some(matches!(&heard.link, Link::Failed(error) if error.kind == ErrorKind::Denied)),
     })
 }

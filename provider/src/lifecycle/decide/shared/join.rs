@@ -2,9 +2,10 @@
 
 use super::nodes::{Owner, Owners};
 use super::{Inputs, Update};
+use crate::boot::{Diagnosis, Stage};
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::report::{Join, Reason};
-use crate::lifecycle::{GuestEvidence, Joining, Probe};
+use crate::lifecycle::{GuestEvidence, Joining, Need, Probe};
 use crate::machine::{BootSign, NodeRef, Phase, RecordedVsi, SignSource, Verdict};
 
 pub(crate) fn set_phase(out: &mut Update) {
@@ -25,8 +26,12 @@ pub(crate) fn note(
     recorded: &RecordedVsi,
     vsi: Option<&Instance>,
     guest: &GuestEvidence,
-) {
+) -> Result<(), Need> {
     let (now, own) = (input.time.timestamp(), Owners::new(input, out).present(&guest.nodes));
+    // An image that was booted before, or has no Ignition, runs sshd without having read its config.
+    let is_up_without =
+        |it: &Diagnosis| !it.ignited && it.is_fault() && matches!(it.stage, Stage::Booted | Stage::OtherOs);
+    let ignored_its_config = out.record.diagnosis().is_some_and(is_up_without) && input.expects_ignition()?;
     let link = &mut out.machine.status.node_ref;
     let joined_at = match input.options.joining {
         Joining::NodeLink => {
@@ -41,12 +46,14 @@ pub(crate) fn note(
             let running = vsi.is_some_and(|vsi| vsi.status == InstanceStatus::Running);
             (guest.probe == Some(Probe::Passed) && running).then_some(now)
         }
+        Joining::SignOfBoot => (out.record.has_sign(&recorded.id) && !ignored_its_config).then_some(now),
         Joining::Unwatched => has_run(recorded, vsi).then_some(now),
     };
     out.record.joined_at = out.record.joined_at.or(joined_at);
     if let Some(link) = link {
         out.record.boot.get_or_insert_with(|| BootSign::new(&recorded.id, SignSource::Node, &link.name, now));
     }
+    Ok(())
 }
 
 /// What to say of the join of VSI `id`. `None` if the verdict says so already, and nothing better is known.
@@ -59,6 +66,7 @@ pub(crate) fn reason(input: &Inputs, out: &Update, id: &str, guest: Option<&Gues
         _ if out.machine.verdict() == Some(Verdict::Joined) => return None,
         (None, Some(name), _) => Join::Link(name),
         (None, None, Joining::Unwatched) => Join::Ran,
+        (None, None, Joining::SignOfBoot) => Join::Booted(out.record.boot.as_ref().map(|sign| sign.source.clone())),
         (None, None, Joining::Probe) => Join::BootCheck,
         (None, None, Joining::NodeLink | Joining::NodeAppears) => Join::Recorded,
     }))

@@ -3,16 +3,13 @@
 use std::time::Duration;
 
 use super::timing::{FRESH, RECENT};
-use super::{Found, Inputs, Policy, Update, obstacles};
-use crate::clock::later;
+use super::{Found, Inputs, Policy, Update, obstacles, probe};
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::cohort::{Admission, Candidate};
 use crate::lifecycle::report::{Cohort, Disabled, KeepReason};
 use crate::lifecycle::{Joining, Need};
+use crate::machine::names::annotation;
 use crate::machine::{Record, ReplacementMode};
-
-/// OpenShift approves a node's first certificate only this long after its Machine was created.
-const APPROVAL_WINDOW: Duration = Duration::from_secs(2 * 3600);
 
 /// A reason to keep the VSI, or else whether its replacement is a trial.
 type Ruling = Result<bool, KeepReason>;
@@ -22,7 +19,8 @@ pub(crate) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found
     let (vsi, record) = (found.vsi, &out.record);
     let changing =
         (!matches!(vsi.status, Pending | Starting | Running | Stopped | Failed)).then_some(KeepReason::Changing);
-    let exhausted = (!out.replacement_is_unspent()).then_some(KeepReason::Exhausted);
+    let is_retried = input.machine.metadata.annotations.get(annotation::RETRY).is_some_and(|id| id.trim() == vsi.id);
+    let exhausted = (!out.replacement_is_unspent() && !is_retried).then_some(KeepReason::Exhausted);
     if let Some(why) = changing.or(exhausted).or_else(|| disabled(input, policy, record)) {
         return Ok(Err(why));
     }
@@ -31,19 +29,37 @@ pub(crate) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found
     {
         return Ok(Err(why));
     }
-    if let Err(why) = cohort(input, policy, vsi, false)? {
-        return Ok(Err(why));
+    if !is_retried {
+        match (cohort(input, policy, vsi, false)?, lasting_cause(input, record)?) {
+            // A join in the cohort shows that the cause has not lasted.
+            (Ok(false), _) | (Ok(true), None) => {}
+            (Err(why @ KeepReason::CohortReleased { .. }), _) | (_, Some(why)) | (Err(why), None) => {
+                return Ok(Err(why));
+            }
+        }
     }
     if let Some(why) = blocked(input, record, vsi, RECENT.min(input.time.poll))? {
         return Ok(Err(why));
     }
-    // Caches have brought us this far. Each fresh answer takes a cached one's place, and all is judged again.
-    if input.options.joining != Joining::Unwatched {
-        input.guest(record, vsi.address, true)?;
+    // Caches have brought us this far.
+    if let Some(cause) = probe::look_afresh(input, policy, out, vsi)? {
+        return Ok(Err(KeepReason::NoEvidence(cause)));
     }
     let _ = input.by_id(&found.location, &vsi.id, FRESH)?;
     input.obstacles(FRESH)?;
-    cohort(input, policy, vsi, true)
+    if is_retried { Ok(Ok(true)) } else { cohort(input, policy, vsi, true) }
+}
+
+/// A cause that a successor would meet too, as it would get the same user data, image and profile.
+fn lasting_cause(input: &Inputs, record: &Record) -> Result<Option<KeepReason>, Need> {
+    let Some(diagnosis) = record.diagnosis().filter(|diagnosis| !diagnosis.new_vsi_helps) else { return Ok(None) };
+    let (spec, built_from) = (&input.reading.spec, record.vsi.as_ref().map(|vsi| &vsi.built_from));
+    let differs = |field: &str, wanted: &String| built_from.and_then(|it| it.get(field)).is_some_and(|it| it != wanted);
+    let user_data = input.user_data()?.as_ref().ok().zip(record.user_data.as_ref());
+    let is_mended = user_data.is_some_and(|(now, given)| now.fingerprint != *given)
+        || differs("image", &spec.image)
+        || differs("profile", &spec.profile);
+    Ok((!is_mended).then(|| KeepReason::LastingCause(diagnosis.clone())))
 }
 
 pub(crate) fn disabled(input: &Inputs, policy: &Policy, record: &Record) -> Option<KeepReason> {
@@ -72,8 +88,7 @@ fn local_user_data(
 }
 
 fn window_closed(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
-    let created = input.machine.metadata.creation_timestamp.filter(|_| input.options.joining == Joining::NodeLink)?;
-    let closes = later(created, APPROVAL_WINDOW);
+    let closes = input.machine.approval_window_closes().filter(|_| input.options.joining == Joining::NodeLink)?;
     (policy.deadline(input.time.now) > closes).then_some(KeepReason::ApprovalWindow { closes })
 }
 

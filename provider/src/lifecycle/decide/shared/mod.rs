@@ -11,6 +11,7 @@ pub(super) mod missing;
 pub(super) mod nodes;
 pub(super) mod obstacles;
 pub(super) mod policy;
+pub(super) mod probe;
 pub(super) mod protection;
 pub(super) mod queries;
 pub(super) mod signs;

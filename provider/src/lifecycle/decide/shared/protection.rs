@@ -24,7 +24,7 @@ pub(crate) fn recover(input: &Inputs, out: &mut Update) {
 /// A boot check leaves no trace, so a VSI whose deadline passed long ago with nobody looking may have served since.
 /// That is how a restored standalone state looks, as it keeps each uid.
 pub(crate) fn spare_unwatched(input: &Inputs, policy: &Policy, out: &mut Update) {
-    let booting = input.options.joining == Joining::Probe && input.machine.verdict() == Some(Verdict::Booting);
+    let booting = input.options.joining.is_polled() && input.machine.verdict() == Some(Verdict::Booting);
     if let Some(vsi) = out.record.vsi.as_mut().filter(|_| booting) {
         vsi.adopted |= input.time.elapsed(policy.deadline(input.time.latest(vsi.created_at))) > UNWATCHED;
     }

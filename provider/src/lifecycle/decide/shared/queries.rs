@@ -75,6 +75,11 @@ impl<'a> Inputs<'a> {
         self.facts.user_data.as_ref().ok_or(Need::UserData)
     }
 
+    /// Whether the user data is meant for Ignition. One that cannot be read is not known to be.
+    pub(crate) fn expects_ignition(&self) -> Result<bool, Need> {
+        Ok(self.user_data()?.as_ref().is_ok_and(|data| data.is_ignition))
+    }
+
     pub(crate) fn obstacles(&self, max_age: Duration) -> Result<&'a [CloudError], Need> {
         match &self.facts.obstacles {
             Some((age, obstacles)) if *age <= max_age => Ok(obstacles),

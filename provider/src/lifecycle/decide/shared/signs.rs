@@ -1,9 +1,10 @@
 //! Weighs what can be seen of a guest, and records its best sign of boot.
 
 use super::nodes::{Owner, Owners, same_name};
-use super::{Inputs, Policy, Update, join};
+use super::{Inputs, Policy, Update, join, probe};
 use crate::Time;
 use crate::actuator::identity::dns_names;
+use crate::boot::{Diagnosis, Stage};
 use crate::cloud::Instance;
 use crate::lifecycle::report::{NoEvidence, Reason};
 use crate::lifecycle::{GuestEvidence, Joining, Need, Probe};
@@ -40,33 +41,49 @@ pub(crate) fn read(
     let nothing = Ok(GuestEvidence::default());
     let guest = match input.options.joining {
         Joining::Unwatched => &nothing,
-        Joining::Probe if out.has_joined() => &nothing,
+        Joining::Probe | Joining::SignOfBoot if out.has_joined() => &nothing,
         _ => input.guest(&out.record, vsi.and_then(|vsi| vsi.address), fresh)?,
     };
     if let Ok(guest) = guest {
         let born = input.time.earliest_birth(&out.record, &recorded);
         note_guest(input, policy, out, &recorded.id, born, guest);
-        join::note(input, out, &recorded, vsi, guest);
+        join::note(input, out, &recorded, vsi, guest)?;
+    }
+    let unprobed = vsi.map(|vsi| probe::note(input, policy, out, vsi)).transpose()?.flatten();
+    if input.options.joining == Joining::SignOfBoot {
+        join::note(input, out, &recorded, vsi, &GuestEvidence::default())?;
     }
     if out.has_joined() {
         join::reason(input, out, &recorded.id, guest.as_ref().ok()).into_iter().for_each(|reason| out.report(reason));
         return Ok(Signs::Joined);
     }
     let mut notes = guest.as_ref().map(|guest| stale_nodes(&Owners::new(input, out), guest)).unwrap_or_default();
+    let console = out.record.console.as_ref().map(|note| Note::Console(note.summary.clone()));
     if let Some(sign) = out.record.boot.clone().filter(|sign| sign.vsi == recorded.id) {
         // The verdict that a sign was recovered from says more than that sign.
         if sign.source != SignSource::Status || !out.machine.verdict().is_some_and(Verdict::shows_boot) {
-            out.report(booted(input.machine, policy.node_domain(), sign, notes));
+            // A fault from before the sign has passed.
+            let still_holds = |it: &Diagnosis| it.is_fault() && it.stage >= Stage::FirstBoot;
+            notes.extend((sign.source == SignSource::Probe).then(|| Note::Probe(out.record.probe.clone())));
+            notes.extend(console.filter(|_| out.record.diagnosis().is_some_and(still_holds)));
+            let overdue = input.time.cautious_now() >= policy.deadline(recorded.created_at);
+            out.report(booted(input.machine, policy.node_domain(), sign, notes, overdue));
         }
         return Ok(Signs::Booted);
     }
     notes.extend(guest.as_ref().is_ok_and(|guest| guest.requests_forbidden).then_some(Note::CsrsForbidden));
+    notes.splice(..0, console.into_iter().chain(probe::notes(input, policy, out)));
+    if let Some(error) = unprobed {
+        return Ok(Signs::Unavailable(NoEvidence::Host(error)));
+    }
     Ok(match guest.as_ref().map(|guest| guest.probe.clone()) {
         Err(error) => Signs::Unavailable(NoEvidence::Host(error.clone())),
         Ok(Some(Probe::PeersFailedToo(how))) => Signs::Unavailable(NoEvidence::PeersFailToo(how)),
         // The VSI may have started since it was read.
         Ok(Some(Probe::Passed)) => Signs::Unavailable(NoEvidence::PassedBeforeRunning),
-        Ok(Some(Probe::Failed(how))) => Signs::None([notes, vec![Note::BootCheckFails(how)]].concat()),
+        Ok(Some(Probe::Failed(how) | Probe::Silent(how))) => {
+            Signs::None([notes, vec![Note::BootCheckFails(how)]].concat())
+        }
         Ok(None) => Signs::None(notes),
     })
 }
@@ -104,17 +121,17 @@ fn note_guest(input: &Inputs, policy: &Policy, out: &mut Update, id: &str, born:
 /// Keeps the sign that shows the most progress, which is the one whose verdict comes first. Only a CSR's depends on the
 /// node domain.
 pub(crate) fn note(out: &mut Update, node_domain: Option<&str>, sign: BootSign) {
-    let verdict = |sign: &BootSign| booted(&out.machine, node_domain, sign.clone(), Vec::new()).verdict();
+    let verdict = |sign: &BootSign| booted(&out.machine, node_domain, sign.clone(), Vec::new(), false).verdict();
     let stored = out.record.boot.as_ref().filter(|stored| stored.vsi == sign.vsi);
     if stored.is_none_or(|stored| verdict(&sign) < verdict(stored)) {
         out.record.boot = Some(sign);
     }
 }
 
-fn booted(machine: &Machine, node_domain: Option<&str>, sign: BootSign, notes: Vec<Note>) -> Reason {
+fn booted(machine: &Machine, node_domain: Option<&str>, sign: BootSign, notes: Vec<Note>, overdue: bool) -> Reason {
     let accepted = dns_names(machine, node_domain).iter().any(|name| same_name(name, &sign.node));
     let expected = (sign.source == SignSource::Csr && !accepted).then(|| machine.name().into());
-    Reason::Booted { sign, expected, notes }
+    Reason::Booted { sign, expected, notes, overdue }
 }
 
 fn stale_nodes(owners: &Owners, guest: &GuestEvidence) -> Vec<Note> {

@@ -1,0 +1,101 @@
+//! When to probe a guest, what its answer counts for, and whether its silence means anything.
+
+use super::timing::USUAL_CHANGE;
+use super::{Inputs, Policy, Update, join, signs};
+use crate::boot::{Answer, Diagnosis};
+use crate::cloud::{Instance, InstanceStatus};
+use crate::lifecycle::probes::{Probed, Target};
+use crate::lifecycle::report::NoEvidence;
+use crate::lifecycle::{HostError, Joining, Need, Probe};
+use crate::machine::{BootSign, Note, SignSource};
+
+/// `None` where no probe is made, or none has ended yet.
+fn result<'a>(input: &Inputs<'a>, policy: &Policy, vsi: &Instance, fresh: bool) -> Result<Option<&'a Probed>, Need> {
+    let ports = &policy.settings.probe_ports;
+    // Until the VSI runs, whatever answers at its address is someone else.
+    let address = vsi.address.filter(|_| vsi.status == InstanceStatus::Running && !ports.is_empty());
+    let Some(address) = address.filter(|_| input.options.joining != Joining::Unwatched) else { return Ok(None) };
+    match &input.facts.probe {
+        Some((is_fresh, result)) if *is_fresh || !fresh => Ok(result.as_ref()),
+        _ => Err(Need::Probe { target: Target { vsi: vsi.id.clone(), address, ports: ports.clone() }, fresh }),
+    }
+}
+
+/// Probes a guest that has shown no sign of boot, and notes what comes of it. Returns why this host could not.
+pub(crate) fn note(
+    input: &Inputs,
+    policy: &Policy,
+    out: &mut Update,
+    vsi: &Instance,
+) -> Result<Option<HostError>, Need> {
+    if out.record.has_sign(&vsi.id) || out.has_joined() {
+        return Ok(None);
+    }
+    let answers = match result(input, policy, vsi, false)? {
+        Some(Ok(answers)) => answers,
+        Some(Err(error)) => return Ok(Some(error.clone())),
+        None => return Ok(None),
+    };
+    let is_sign = answers.has(Answer::Tls) || (answers.has(Answer::Ssh) && !got_no_config(input, out)?);
+    if is_sign {
+        signs::note(out, None, BootSign::new(&vsi.id, SignSource::Probe, "", input.time.timestamp()));
+    }
+    // Every guest is silent and then refuses at first, which is not worth a write.
+    if is_sign || input.time.elapsed(vsi.created_at) >= USUAL_CHANGE.min(policy.settings.boot_deadline) {
+        out.record.probe = answers.clone();
+    }
+    Ok(None)
+}
+
+/// A guest whose config drive came late reaches sshd too, and can never join.
+fn got_no_config(input: &Inputs, out: &Update) -> Result<bool, Need> {
+    let live = input.facts.console.as_ref().and_then(|heard| heard.diagnosis.as_ref());
+    Ok(live.into_iter().chain(out.record.diagnosis()).any(Diagnosis::got_no_config) && input.expects_ignition()?)
+}
+
+/// What to say of probes that found no sign of boot.
+pub(crate) fn notes(input: &Inputs, policy: &Policy, out: &Update) -> Vec<Note> {
+    let answers = Some(&out.record.probe).filter(|it| !it.0.is_empty() && !policy.settings.probe_ports.is_empty());
+    let is_unseen = input.options.joining == Joining::SignOfBoot
+        && answers.is_some_and(|answers| !answers.shows_reach())
+        && out.record.diagnosis().is_none();
+    answers.cloned().map(Note::Probe).into_iter().chain(is_unseen.then_some(Note::MayBeOutOfReach)).collect()
+}
+
+/// Has every source read afresh, as a server may go on the answer. Returns why their silence would mean nothing.
+pub(crate) fn look_afresh(
+    input: &Inputs,
+    policy: &Policy,
+    out: &Update,
+    vsi: &Instance,
+) -> Result<Option<NoEvidence>, Need> {
+    if input.options.joining == Joining::Unwatched {
+        return Ok(None);
+    }
+    // What is known already is asked first: it saves a silent guest's timeout on every pass.
+    if is_out_of_reach(input, policy, out, vsi)? {
+        return Ok(Some(NoEvidence::OutOfReach));
+    }
+    // The probe is the slowest, so it comes first. Each fresh answer takes a cached one's place, and all is judged again.
+    result(input, policy, vsi, true)?;
+    input.guest(&out.record, vsi.address, true)?;
+    Ok(None)
+}
+
+/// Where a join is found only by reaching the guest, a firewall looks the same as a fleet that never booted.
+fn is_out_of_reach(input: &Inputs, policy: &Policy, out: &Update, vsi: &Instance) -> Result<bool, Need> {
+    let is_silent = match input.options.joining {
+        Joining::SignOfBoot => !matches!(result(input, policy, vsi, false)?, Some(Ok(it)) if it.shows_reach()),
+        Joining::Probe => {
+            let guest = input.guest(&out.record, vsi.address, false)?;
+            guest.as_ref().is_ok_and(|guest| matches!(guest.probe, Some(Probe::Silent(_))))
+        }
+        Joining::NodeLink | Joining::NodeAppears | Joining::Unwatched => false,
+    };
+    let has_run = out.record.vsi.as_ref().is_some_and(|recorded| join::has_run(recorded, Some(vsi)));
+    if !is_silent || !has_run || input.facts.console.as_ref().is_some_and(|console| console.is_heard) {
+        return Ok(false);
+    }
+    let ports = policy.settings.probe_ports.clone();
+    input.facts.neighbour_reached.map(|reached| !reached).ok_or(Need::Neighbours { ports })
+}

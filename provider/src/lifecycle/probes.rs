@@ -1,0 +1,143 @@
+//! Probes guests for the passes. A silent guest takes the whole timeout, so a pass gets its last result while the next
+//! probe runs in the background.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::host::HostError;
+use crate::Monotonic;
+use crate::boot::{Answer, Answers, PortAnswer};
+use crate::machine::MachineKey;
+use crate::probe::GuestProbe;
+
+/// With the consoles, this stays below the usual limit of 1,024 open files.
+const BACKGROUND_SOCKETS: usize = 192;
+/// How many passes may wait for a result that they could do without.
+const WAITING_PASSES: usize = 4;
+
+/// An error means that the probe could not be made, which says nothing of the guest.
+pub(super) type Probed = Result<Answers, HostError>;
+
+/// A successor can get its predecessor's address, and must not get its result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Target {
+    pub vsi: String,
+    pub address: IpAddr,
+    pub ports: Vec<u16>,
+}
+
+struct Latest {
+    target: Target,
+    result: Option<Probed>,
+    started: Monotonic,
+    is_running: bool,
+}
+
+struct Shared {
+    probe: Arc<dyn GuestProbe>,
+    latest: Mutex<HashMap<MachineKey, Latest>>,
+    sockets: Semaphore,
+}
+
+pub(super) struct Probes {
+    shared: Arc<Shared>,
+    waiting: Semaphore,
+    /// Dropping the engine ends them.
+    tasks: Mutex<JoinSet<()>>,
+}
+
+impl Probes {
+    pub(super) fn new(probe: Arc<dyn GuestProbe>) -> Self {
+        let shared = Shared { probe, latest: Mutex::default(), sockets: Semaphore::new(BACKGROUND_SOCKETS) };
+        Self { shared: shared.into(), waiting: Semaphore::new(WAITING_PASSES), tasks: Mutex::default() }
+    }
+
+    /// A result from after this call, unless the guest has spoken already.
+    pub(super) async fn fresh(&self, machine: &MachineKey, target: &Target, now: Monotonic) -> Option<Probed> {
+        self.shared.begin(machine, target, now);
+        self.shared.finish(machine, target, self.once(target).await)
+    }
+
+    /// The last result, if there is one yet. Another probe is made if the last began `pause` ago.
+    ///
+    /// A caller that may never ask again `must_know`, and waits for a first result.
+    pub(super) async fn recent(
+        &self,
+        machine: &MachineKey,
+        target: &Target,
+        pause: Duration,
+        must_know: bool,
+        now: Monotonic,
+    ) -> Option<Probed> {
+        let last = match self.shared.latest.lock().get(machine).filter(|latest| latest.target == *target) {
+            Some(latest) if latest.is_running || now.since(latest.started) < pause => return latest.result.clone(),
+            latest => latest.and_then(|latest| latest.result.clone()),
+        };
+        let was_slow = matches!(&last, Some(Ok(answers)) if answers.has(Answer::Silent));
+        let permit = self.waiting.try_acquire().ok().filter(|_| !was_slow);
+        if permit.is_some() || (must_know && last.is_none()) {
+            return self.fresh(machine, target, now).await;
+        }
+        self.shared.begin(machine, target, now);
+        self.shared.latest.lock().entry(machine.clone()).and_modify(|latest| latest.is_running = true);
+        let (shared, machine, target) = (self.shared.clone(), machine.clone(), target.clone());
+        let mut tasks = self.tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(async move {
+            let _sockets = shared.sockets.acquire_many(target.ports.len().min(BACKGROUND_SOCKETS) as u32).await;
+            // The VSI may have gone meanwhile, and its address be another's.
+            if shared.latest.lock().get(&machine).is_some_and(|latest| latest.target == target) {
+                shared.finish(&machine, &target, probe(&*shared.probe, &target).await);
+            }
+        });
+        last
+    }
+
+    /// A probe whose result is not remembered.
+    pub(super) async fn once(&self, target: &Target) -> Probed {
+        probe(&*self.shared.probe, target).await
+    }
+
+    pub(super) fn forget(&self, machine: &MachineKey) {
+        self.shared.latest.lock().remove(machine);
+    }
+}
+
+impl Shared {
+    fn begin(&self, machine: &MachineKey, target: &Target, now: Monotonic) {
+        let mut all = self.latest.lock();
+        let result = all.remove(machine).filter(|latest| latest.target == *target).and_then(|latest| latest.result);
+        all.insert(machine.clone(), Latest { target: target.clone(), result, started: now, is_running: false });
+    }
+
+    /// A guest's answer is kept until a pass has stored it, as the guest may be rebooting by the next probe.
+    fn finish(&self, machine: &MachineKey, target: &Target, result: Probed) -> Option<Probed> {
+        let mut all = self.latest.lock();
+        let Some(latest) = all.get_mut(machine).filter(|latest| latest.target == *target) else { return Some(result) };
+        let spoke = |result: &Probed| result.as_ref().is_ok_and(Answers::shows_boot);
+        if spoke(&result) || !latest.result.as_ref().is_some_and(spoke) {
+            latest.result = Some(result);
+        }
+        latest.is_running = false;
+        latest.result.clone()
+    }
+}
+
+async fn probe(probe: &dyn GuestProbe, Target { address, ports, .. }: &Target) -> Probed {
+    let results = join_all(ports.iter().map(|port| probe.probe(SocketAddr::new(*address, *port)))).await;
+    let made = ports.iter().zip(&results).filter_map(|(port, result)| Some((*port, *result.as_ref().ok()?)));
+    let answers = Answers(made.map(|(port, answer)| PortAnswer { port, answer }).collect());
+    match results.into_iter().find_map(Result::err) {
+        Some(error) if !answers.shows_boot() => {
+            Err(HostError::Unavailable(format!("this host cannot probe {address}: {error}")))
+        }
+        _ => Ok(answers),
+    }
+}
