@@ -55,7 +55,11 @@ impl<'a> User<'a> {
 
     fn start(&self, line: &str) -> Running {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vsictl"));
-        command.args(line.split_whitespace()).arg("--kubeconfig").arg(&self.kubeconfig).stdin(Stdio::null());
+        command
+            .args(crate::common::words(line, &self.world.cloud))
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .stdin(Stdio::null());
         command.current_dir(self.home.path()).env_clear().env("HOME", self.home.path());
         Running::spawn(command.envs(self.api_key.map(|key| ("IBMCLOUD_API_KEY", key))))
     }

@@ -38,7 +38,8 @@ async fn the_operators_command_line_brings_a_machine_up_and_sigterm_frees_the_le
         -leader-elect-resource-namespace openshift-machine-api";
     let mut controller = world.start_with(|command| {
         let words = operators.split_whitespace().chain(pod.split_whitespace());
-        command.args(words).env("KUBECONFIG", world.kubeconfig("controller"))
+        command.args(words).arg(format!("-probe-ports={}", world.cloud.ssh_port()));
+        command.env("KUBECONFIG", world.kubeconfig("controller"))
     });
     world.add_machine("a").await;
     world.join("a").await;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use crate::common::words;
 use crate::support::*;
 
 /// A directory whose `fleet.json` holds the Machine `a`, and the cluster's Secrets and Infrastructure.
@@ -47,14 +48,18 @@ impl<'a> Operator<'a> {
         let line = "reconcile -v -f fleet.json --boot-check nodes --poll-interval 1s --delete-delay 0 \
                     --metrics-bind-address 127.0.0.1:0";
         self.world.start_program(env!("CARGO_BIN_EXE_vsictl"), |command| {
-            command.args(line.split(' ')).arg("--kubeconfig").arg(self.world.kubeconfig("admin")).current_dir(&self.dir)
+            command
+                .args(words(line, &self.world.cloud))
+                .arg("--kubeconfig")
+                .arg(self.world.kubeconfig("admin"))
+                .current_dir(&self.dir)
         })
     }
 
     /// Runs the words of `line`, with the kubeconfig of `user` if there is one.
     async fn run(&self, user: Option<&str>, line: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vsictl"));
-        command.args(line.split_whitespace()).current_dir(self.dir.path()).env_clear().kill_on_drop(true);
+        command.args(words(line, &self.world.cloud)).current_dir(self.dir.path()).env_clear().kill_on_drop(true);
         if let Some(user) = user {
             command.arg("--kubeconfig").arg(self.world.kubeconfig(user));
         }

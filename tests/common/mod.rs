@@ -29,3 +29,14 @@ pub fn assert_two_vsis_came_and_went(cloud: &MockCloud) {
     assert!(old.gone_at.is_some_and(|gone| gone <= new.appeared_at) && new.gone_at.is_some(), "{old:#?} {new:#?}");
     assert_eq!([Route::CreateInstance, Route::DeleteInstance].map(|route| cloud.count(route)), [2, 2]);
 }
+
+/// The words of a `vsictl` command line. A command that probes guests is kept to the mock's own port.
+pub fn words(line: &str, cloud: &MockCloud) -> Vec<String> {
+    let mut words: Vec<String> = line.split_whitespace().map(String::from).collect();
+    let command = words.iter().position(|word| !word.starts_with('-'));
+    let probes = command.filter(|at| ["reconcile", "plan", "explain", "watch"].contains(&words[*at].as_str()));
+    if let Some(at) = probes.filter(|_| !line.contains("--probe-ports")) {
+        words.insert(at + 1, format!("--probe-ports={}", cloud.ssh_port()));
+    }
+    words
+}

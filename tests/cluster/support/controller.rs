@@ -24,6 +24,7 @@ impl World {
         let own = [
             format!("--kubeconfig={}", self.kubeconfig("controller").display()),
             format!("--namespace={NAMESPACE}"),
+            format!("--probe-ports={}", self.cloud.ssh_port()),
             "--health-addr=127.0.0.1:0".into(),
             "--metrics-bind-address=127.0.0.1:0".into(),
         ];

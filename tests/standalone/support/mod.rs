@@ -97,7 +97,11 @@ impl Site {
     }
 
     fn prepare(&self, mut command: Command, line: &str) -> Command {
-        command.args(line.split_whitespace()).current_dir(self.dir.path()).env_clear().stdin(Stdio::null());
+        command
+            .args(crate::common::words(line, &self.cloud))
+            .current_dir(self.dir.path())
+            .env_clear()
+            .stdin(Stdio::null());
         // Should a fault ever fall back to IBM's endpoints, which are all HTTPS, the request ends at the mock.
         command.env("HTTPS_PROXY", &self.cloud.endpoints().iam);
         command
