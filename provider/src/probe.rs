@@ -108,7 +108,8 @@ mod tests {
     async fn a_kubelet_is_known_by_its_tls_reply_whatever_its_certificate() {
         let own = rcgen::generate_simple_self_signed(["elsewhere.invalid".into()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
-        let config = rustls::ServerConfig::builder().with_no_client_auth();
+        let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let acceptor = TlsAcceptor::from(Arc::new(config.with_single_cert(vec![own.cert.into()], key.into()).unwrap()));
 
         let (answer, finished) = against(async |stream| acceptor.accept(stream).await.is_ok()).await;

@@ -64,7 +64,7 @@ async fn a_server_that_quotes_our_secrets_gets_none_into_an_error_or_a_log() {
     });
     let world = world.vpc_at(&server.await.url);
     errors.push(world.instance("a", FRESH).await.unwrap_err());
-    errors.push(world.cloud().console("a", secs(1)).await.unwrap_err());
+    errors.push(world.cloud().open_console("a", false).await.err().unwrap());
 
     errors.iter().for_each(|error| assert_says(error, "redacted"));
     printed += &format!("{errors:?} {:?} {:?} {}", world.access, world.ibm, String::from_utf8_lossy(&log.0.lock()));
@@ -108,6 +108,6 @@ async fn a_console_href_cannot_lead_to_another_server() {
     let grant = json!({"access_token": "t", "href": elsewhere.url.replace("http", "ws")});
     let world = World::new().vpc_at(&Server::always(reply(200, &[], grant)).await.url);
 
-    assert_eq!(world.cloud().console("a", secs(1)).await.unwrap_err().kind, ErrorKind::NeedsPerson);
+    assert_eq!(world.cloud().open_console("a", false).await.err().unwrap().kind, ErrorKind::NeedsPerson);
     assert_eq!(elsewhere.requests(), [""; 0]);
 }

@@ -14,7 +14,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::server::{hang_up_after, read_request, reply};
-use crate::world::{World, assert_says, secs};
+use crate::world::{World, assert_says};
 
 /// A reserved name that only the test's proxy can reach. The client never resolves it.
 const HOST: &str = "vpc.example.test";
@@ -140,7 +140,9 @@ async fn calls_and_the_console_go_through_the_proxy_but_loopback_does_not() {
     world.mock.change(&id, Change::ConsoleText("login:".into())).unwrap();
 
     world.cloud().read_vpc(&world.vpc).await.unwrap();
-    assert!(world.cloud().console(&id, secs(1)).await.unwrap().starts_with(b"login:"));
+    assert!(
+        world.cloud().open_console(&id, false).await.unwrap().read().await.unwrap().unwrap().starts_with(b"login:")
+    );
 
     assert_eq!(*requests.lock(), vec![format!("CONNECT {HOST}:443 HTTP/1.1"); 3]);
 }

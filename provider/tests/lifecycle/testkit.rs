@@ -15,7 +15,7 @@ fn with_first_guest(mut kit: TestKit, guest: Guest) -> TestKit {
     kit
 }
 
-/// Takes in a retry that waits on the clock, and a console sample.
+/// Takes in a retry that waits on the clock, and a console.
 async fn stuck_replaced_joined() {
     let mut kit = with_first_guest(TestKit::new().unwrap(), Guest::Stuck);
     kit.cloud.inject(Fault::error(Route::Token, 503, "busy", "Busy").times(2)).unwrap();
@@ -24,8 +24,8 @@ async fn stuck_replaced_joined() {
 
     assert_eq!((kit.verdict("a"), kit.vsis("a").len()), (Some(Verdict::Joined), 2));
     let evidence = &kit.host.evidence()[0];
-    assert_eq!(evidence.taken_at, evidence.created_at + seconds(855), "the sample ended on time");
-    assert_mentions(&evidence.console, &["attempt #163", "attempt #171"]);
+    assert_eq!(evidence.taken_at, evidence.created_at + seconds(900), "it was taken on time");
+    assert_mentions(&evidence.console, &["attempt #1\n", "attempt #179"]);
 }
 
 #[tokio::test]

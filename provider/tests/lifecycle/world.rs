@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use chrono::SubsecRound as _;
 use ibmcloud_provider::Time;
+use ibmcloud_provider::boot::Diagnosis;
 pub use ibmcloud_provider::cloud::{CloudError, ErrorKind};
 use ibmcloud_provider::lifecycle::{CertificateRequest, Joining, Node, Options};
 pub use ibmcloud_provider::lifecycle::{DeletionWait, Disabled, Doubt, Join, KeepReason, NoEvidence, Reason};
 use ibmcloud_provider::machine::{Condition, Finding, Machine, MachineKey, NodeRef, Phase, Verdict};
 use ibmcloud_provider::testkit::{Guest, GuestRule, TestKit};
 pub use ibmcloud_provider::testkit::{IGNITION_SOURCE, NAMESPACE, machine, network, user_data};
+use mock_ibmcloud::Console;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -79,9 +81,14 @@ impl World {
         Self::with(|_| {})
     }
 
+    /// A world that probes guests and listens to consoles, as by default. The others judge by what the test shows them.
+    pub fn watching(joining: Joining) -> Self {
+        Self::with(|options| *options = Options::new(joining))
+    }
+
     pub fn with(change: impl FnOnce(&mut Options)) -> Self {
         let mut options = Options::new(Joining::NodeLink);
-        options.sample_consoles = false;
+        (options.sample_consoles, options.settings.probe_ports) = (false, Vec::new());
         change(&mut options);
         Self(TestKit::with_host(options, |memory| ScriptedHost { memory, script: Mutex::default() }).unwrap())
     }
@@ -237,6 +244,20 @@ impl World {
             Reason::Deleting { wait, .. } => wait,
             other => panic!("it waits on no deletion: {other:#?}"),
         }
+    }
+
+    /// The diagnosis in its status.
+    #[track_caller]
+    pub fn diagnosis(&self, name: &str) -> Diagnosis {
+        self.machine(name).status.provider_status.diagnosis.expect("its status has no diagnosis")
+    }
+
+    pub fn set_console(&self, console: Console) {
+        self.cloud.configure(|settings| settings.console = console);
+    }
+
+    pub fn take_writes(&self) -> usize {
+        std::mem::take(&mut self.host.script.lock().writes).len()
     }
 
     pub fn event_reasons(&self, name: &str) -> Vec<String> {

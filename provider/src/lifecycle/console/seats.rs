@@ -28,3 +28,52 @@ pub(super) fn make_room(listeners: &mut HashMap<MachineKey, Listener>, newcomer:
     listeners.entry(leaver).and_modify(|listener| listener.hang_up(Link::NoSeat));
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::boot::ConsoleLog;
+    use crate::clock::Reading;
+    use crate::lifecycle::Cohort;
+    use crate::machine::{Machine, ProviderSpec};
+
+    type Listeners = HashMap<MachineKey, Listener>;
+
+    /// Asks for a seat for each of `count` new Machines in `zone`.
+    fn arrive(listeners: &mut Listeners, zone: &str, count: usize) {
+        let cohort = Cohort::of(&Machine::default(), &ProviderSpec { zone: zone.into(), ..Default::default() }, None);
+        for _ in 0..count {
+            let now = Reading { monotonic: Default::default(), wall: Default::default() };
+            let mut new = Listener::new("id".into(), cohort.clone(), ConsoleLog::new(None, Default::default()), now);
+            if make_room(listeners, &new) {
+                drop(new.begin(true));
+            }
+            listeners.insert(MachineKey { namespace: zone.into(), name: listeners.len().to_string() }, new);
+        }
+    }
+
+    fn seated(listeners: &Listeners, zone: &str) -> usize {
+        listeners.values().filter(|listener| listener.has_seat() && listener.cohort.zone == zone).count()
+    }
+
+    #[test]
+    fn a_cohort_that_comes_late_gets_its_share() {
+        let mut listeners = Listeners::new();
+        [("large", 600), ("small", 2), ("other", 300)]
+            .iter()
+            .for_each(|(zone, count)| arrive(&mut listeners, zone, *count));
+
+        assert_eq!(["large", "small", "other"].map(|zone| seated(&listeners, zone)), [255, 2, 255]);
+    }
+
+    #[test]
+    fn one_that_has_shown_its_fault_gives_way_to_one_that_was_never_heard() {
+        let mut listeners = Listeners::new();
+        arrive(&mut listeners, "zone", SEATS);
+        listeners.values_mut().take(3).for_each(|listener| listener.showed_fault = true);
+        arrive(&mut listeners, "zone", 5);
+
+        assert_eq!(seated(&listeners, "zone"), SEATS);
+        assert!(listeners.values().all(|listener| !(listener.showed_fault && listener.has_seat())));
+    }
+}

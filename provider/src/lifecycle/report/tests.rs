@@ -6,9 +6,10 @@ mod table;
 use super::text::{Mood, message};
 use super::*;
 use crate::Time;
-use crate::boot::transcript::Transcript;
+use crate::boot::{Cause, Diagnosis};
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus, StatusReason};
 use crate::lifecycle::HostError;
+use crate::lifecycle::console::{Link, Listening};
 use crate::machine::{BootSign, Finding, MachineStatus, Note, Problem, SignSource};
 
 fn minute(count: u32) -> Time {
@@ -36,7 +37,12 @@ fn finding(notes: Vec<Note>) -> Finding {
 }
 
 fn booted(source: SignSource, expected: Option<&str>, notes: Vec<Note>) -> Reason {
-    Reason::Booted { sign: BootSign::new("v1", source, "n1", minute(2)), expected: expected.map(Into::into), notes }
+    Reason::Booted {
+        sign: BootSign::new("v1", source, "n1", minute(2)),
+        expected: expected.map(Into::into),
+        notes,
+        overdue: true,
+    }
 }
 
 /// `stored` once `reason` has been shown in it at minute `at`.
@@ -69,23 +75,27 @@ fn an_error_is_given_whole_with_advice_for_its_kind() {
 }
 
 #[test]
-fn a_console_sample_is_summed_up_or_its_absence_explained() {
-    let read = |text: &str| Some(Ok(Transcript::read(text.as_bytes())));
-    let failed = |kind| Some(Err(CloudError::new(kind, "Not here.")));
-    for (sample, expected) in [
-        (None, "The console was not sampled."),
-        (read(""), "The console was silent, which proves nothing."),
-        (read("Booting"), "The console showed neither an error nor a success of Ignition."),
-        (read("ignition[1]: files passed"), "The console shows that Ignition ran."),
-        (read("ignition[1]: GET error: no route"), "Ignition's last error on the console: GET error: no route."),
+fn a_console_is_summed_up_or_its_absence_explained() {
+    let tried = |link| Listening { since: Some(minute(0)), link, ..Listening::default() };
+    let failed = |kind| tried(Link::Failed(CloudError::new(kind, "Not here.")));
+    for (heard, expected) in [
+        (Listening::default(), "The console was not listened to."),
+        (tried(Link::Opening), "The console was not listened to."),
+        (tried(Link::Open), "The console was silent, which proves nothing."),
+        (tried(Link::NoSeat), "The console could not be seen, as too many others were open."),
         (failed(ErrorKind::Denied), "The console could not be seen: the API key lacks the Console Administrator role."),
         (failed(ErrorKind::Conflict), "The console could not be seen, as someone was using it."),
         (failed(ErrorKind::NeedsPerson), "The console could not be seen: Not here."),
     ] {
-        assert_eq!(console_summary(sample.as_ref(), None), expected);
-        let unkept = format!("{expected} The sample could not be kept: no answer.");
-        assert_eq!(console_summary(sample.as_ref(), Some(&away())), unkept);
+        assert_eq!(console_summary(None, &heard, None), expected);
+        let unkept = format!("{expected} Its log could not be kept: no answer.");
+        assert_eq!(console_summary(None, &heard, Some(&away())), unkept);
     }
+    let dns = Diagnosis { cause: Cause::Dns, lines: vec!["one".into(), "two".into()], ..Diagnosis::default() };
+    assert_eq!(
+        console_summary(Some(&dns), &failed(ErrorKind::Conflict), None),
+        format!("{} The console shows: `one`, `two`. {}", dns.finding(), dns.advice())
+    );
 }
 
 #[test]

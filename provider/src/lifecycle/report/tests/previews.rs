@@ -1,7 +1,6 @@
 //! The words for a decision that has not been carried out.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::*;
 use crate::boot::evidence::Node;
@@ -93,8 +92,7 @@ fn each_action_has_its_words() {
         ),
         (Action::Drain("n1".into()), "drain Node n1, and then delete the VSI"),
         (Action::DeleteNode(Node { name: "n1".into(), ..Node::default() }), "delete Node n1, whose VSI is gone"),
-        (Action::Listen { location: location(), id: vsi(), listen: Duration::ZERO }, "sample the console"),
-        (Action::KeepEvidence(Box::default()), "sample the console"),
+        (Action::KeepEvidence(Box::default()), "keep the console's log"),
         (Action::Release, "let the Machine go, as it has no VSI"),
     ] {
         assert_eq!(decision(&[], None, Some(action)).would(), expected);

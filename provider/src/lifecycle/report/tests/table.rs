@@ -6,6 +6,7 @@ use std::fmt::Debug;
 
 use super::*;
 use crate::boot::evidence::Node;
+use crate::boot::{Answer, Answers, PortAnswer};
 use crate::machine::names::annotation::RECORD;
 use crate::machine::{Hook, Invalid, Machine};
 
@@ -155,13 +156,21 @@ fn reasons() {
              if you trust that domain, set the annotation ibmcloud-provider/node-domain to it."),
         (booted(SignSource::Console, None, vec![]), IGNITED,
             "The console showed at 2030-01-01T00:02:00Z that Ignition ran, and no node has joined. The VSI is kept, as \
-             a new one would do the same. Look at the kubelet's log on the guest, and at its way to the API server."),
+             a new one would do the same. \
+             If this lasts, look at the kubelet's log on the guest, and at its way to the API server."),
+        (Booted { sign: BootSign::new("v1", SignSource::Probe, "", minute(2)), expected: None, notes: vec![], overdue: false },
+            "NodeJoined False IgnitedButNotJoined Info",
+            "The guest answered at 2030-01-01T00:02:00Z, so it is past Ignition, and no node has joined. The VSI is \
+             kept, as a new one would do the same. \
+             If this lasts, look at the kubelet's log on the guest, and at its way to the API server."),
         (booted(SignSource::Status, None, vec![]), IGNITED,
             "The status showed a sign of boot at 2030-01-01T00:02:00Z, and no node has joined. The VSI is kept, as \
-             a new one would do the same. Look at the kubelet's log on the guest, and at its way to the API server."),
+             a new one would do the same. \
+             If this lasts, look at the kubelet's log on the guest, and at its way to the API server."),
         (booted(SignSource::Other("heartbeat".into()), None, vec![]), IGNITED,
             "The status showed a sign of boot at 2030-01-01T00:02:00Z, and no node has joined. The VSI is kept, as \
-             a new one would do the same. Look at the kubelet's log on the guest, and at its way to the API server."),
+             a new one would do the same. \
+             If this lasts, look at the kubelet's log on the guest, and at its way to the API server."),
         (Kept { finding: Some(finding(vec![Note::Console("A note.".into())])), why: hold() }, HELD,
             "VSI v1 is running and showed no sign of boot by 2030-01-01T00:15:00Z. A note. \
              It is kept until 2030-01-01T00:40:00Z, as ibmcloud-provider/hold-until asks."),
@@ -257,6 +266,9 @@ fn doubts() {
 fn joins() {
     check(Reason::Joined, "", &[
         (Join::Ran, JOINED, "The VSI has run. Boots are not watched."),
+        (Join::Booted(Some(SignSource::Probe)), JOINED, "The guest has booted: it answered the probe."),
+        (Join::Booted(Some(SignSource::Console)), JOINED, "The guest has booted, as its console shows."),
+        (Join::Booted(None), JOINED, "The guest has booted."),
         (Join::BootCheck, JOINED, "The boot check has passed."),
         (Join::Recorded, JOINED, "A node has joined."),
         (Join::Node("n1".into()), JOINED, "Node n1 has joined."),
@@ -272,6 +284,8 @@ fn joins() {
 fn notes() {
     let booting = |note| Reason::Booting { vsi: vsi(), deadline: minute(15), state: None, notes: vec![note] };
     let stale = |provider_id: Option<&str>| Note::StaleNode("n1".into(), provider_id.map(Into::into));
+    let port = |port, answer| PortAnswer { port, answer };
+    let probe = |ssh, kubelet| Note::Probe(Answers(vec![port(22, ssh), port(10250, kubelet)]));
     check(booting, "Waiting until 2030-01-01T00:15:00Z for VSI v1 to boot. ", &[
         (stale(OTHER_VSI), BOOTING,
             "Node n1 has this VSI's name or address but belongs to VSI v0: delete it if it is stale."),
@@ -284,6 +298,19 @@ fn notes() {
              delete it if it is stale."),
         (Note::CsrsForbidden, BOOTING, "Certificate requests could not be seen: listing them is forbidden."),
         (Note::BootCheckFails("refused.".into()), BOOTING, "The boot check fails: refused."),
+        (probe(Answer::Ssh, Answer::Tls), BOOTING,
+            "At the probe, sshd answered on port 22 and a kubelet answered on port 10250."),
+        (probe(Answer::Ssh, Answer::Refused), BOOTING,
+            "At the probe, sshd answered on port 22 and port 10250 refused, and no kubelet answered."),
+        (probe(Answer::Refused, Answer::Silent), BOOTING,
+            "At the probe, port 22 refused and port 10250 was silent, so the guest's network is up and its real root is not."),
+        (probe(Answer::Silent, Answer::Silent), BOOTING,
+            "At the probe, port 22 was silent and port 10250 was silent, so the guest has no network or the way to it is \
+             blocked."),
+        (Note::MayBeOutOfReach, BOOTING,
+            "If this host cannot reach the guest's subnet, \
+             let this host reach the guests' ports, or give the API key the Console Administrator role, \
+             or run with `--boot-check none` to stop watching boots."),
         (Note::Console("It was silent.".into()), BOOTING, "It was silent."),
         (Note::Other("zoneIsDown".into()), BOOTING, ""),
     ]);
@@ -304,7 +331,7 @@ fn reasons_to_keep() {
         (KeepReason::Changing, UNJUDGED, "It is kept until it reaches a status by which it can be judged."),
         (KeepReason::Exhausted, "NodeJoined False ReplacementExhausted Warning",
             "It is already the replacement, and there is no second one, so a person must act. \
-             Find the cause with `vsictl explain` and the serial console, put it right, and delete the Machine."),
+             Find the cause with `vsictl explain`, put it right, and then run `vsictl retry` or delete the Machine."),
         (KeepReason::Disabled(Disabled::ControlPlane), DISABLED,
             "A control-plane Machine is never replaced. Look at its serial console, or delete the Machine."),
         (KeepReason::ApprovalWindow { closes: minute(59) }, "NodeJoined False ApprovalWindowClosed Warning",
@@ -312,6 +339,9 @@ fn reasons_to_keep() {
              Delete the Machine."),
         (KeepReason::Hold { until: minute(40) }, HELD,
             "It is kept until 2030-01-01T00:40:00Z, as ibmcloud-provider/hold-until asks."),
+        (KeepReason::LastingCause(Diagnosis::default()), HELD,
+            "A new VSI would meet the same, so its one replacement is saved. It goes on when its user data, image or \
+             profile changes, when another machine of its cohort joins, or on `vsictl retry`."),
         (KeepReason::Cohort { cohort: cohort(Some("https://ign.test")), trials, next: minute(30) }, HELD,
             "Others with zone z1, image rhcos and Ignition source https://ign.test are stuck too, so its one \
              replacement is saved until one of them joins. On trial: a, b. \
@@ -334,6 +364,10 @@ fn lacks_of_evidence() {
         (NoEvidence::PeersFailToo("timed out".into()), UNJUDGED,
             "machines that have joined fail the boot check too, so the fault may be on this side of the network \
              (timed out)."),
+        (NoEvidence::OutOfReach, UNJUDGED,
+            "nothing shows that this host can reach its subnet, as no guest there answers or refuses and its console \
+             is not heard. Either let this host reach the guests' ports, or give the API key the Console Administrator role, \
+             or run with `--boot-check none` to stop watching boots."),
         (NoEvidence::PassedBeforeRunning, UNJUDGED, "the boot check passes, although the VSI was not seen to run."),
     ]);
 }
