@@ -1,5 +1,6 @@
 """The Kubernetes objects of a fleet, as large as a real cluster's."""
 
+import base64
 import hashlib
 import json
 from datetime import datetime, timezone
@@ -10,6 +11,17 @@ NAMESPACE = "openshift-machine-api"
 MACHINE_API = "machine.openshift.io/v1beta1"
 CLUSTER = "bench-7xk2p"
 ZONE = "us-south-1"
+# User data whose CA is no certificate blocks every create. This one is good for a century, and its key is gone.
+CA = b"""-----BEGIN CERTIFICATE-----
+MIIBNjCB6aADAgECAhRx/WxmLVboXJt2sA2izNFKORCGjjAFBgMrZXAwEDEOMAwG
+A1UEAwwFYmVuY2gwIBcNMjYxMjI5MTcyOTU0WhgPMjEyNjEyMDUxNzI5NTRaMBAx
+DjAMBgNVBAMMBWJlbmNoMCowBQYDK2VwAyEAJi0VXHCbUsSt7m9+h0IYmFvOdIhe
+D6ExBsAg9wEt4n2jUzBRMB0GA1UdDgQWBBQtofgcyL8EbdADPM4Wv37RGreOTzAf
+BgNVHSMEGDAWgBQtofgcyL8EbdADPM4Wv37RGreOTzAPBgNVHRMBAf8EBTADAQH/
+MAUGAytlcANBAFX+m7oV/9VRV+n3lT+jx5qacQ8mSg/yHtVKRgqmsKXshNpXQK+S
+jyAKlnSKwN6cncvZRXJ+DYHKE9Bmxnl9MwE=
+-----END CERTIFICATE-----
+"""
 
 
 def machine_set(name: str, replicas: int, annotations: dict[str, str]) -> Json:
@@ -58,10 +70,12 @@ def machine(owner: Json, name: str) -> Json:
 
 
 def secrets(api_key: str) -> list[Json]:
+    # Ignition skips text before a certificate. It brings the bundle to the size of a real one.
+    bundle = base64.b64encode(CA.rjust(1200, b"\n")).decode()
     ignition = {
         "version": "3.2.0",
         "config": {"merge": [{"source": "https://api-int.bench.test:22623/config/worker"}]},
-        "security": {"tls": {"certificateAuthorities": [{"source": "data:text/plain;base64," + "QUJD" * 400}]}},
+        "security": {"tls": {"certificateAuthorities": [{"source": "data:text/plain;base64," + bundle}]}},
     }
     contents = {
         "ibmcloud-credentials": {"ibmcloud_api_key": api_key},
