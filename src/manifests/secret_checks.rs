@@ -32,7 +32,7 @@ impl Manifests {
         let mut found = Vec::new();
         for declared in &self.declared {
             found.extend(check.credentials(declared, environment));
-            found.extend(check.user_data(declared, now));
+            found.extend(check.user_data(declared, now).unwrap_or_default());
         }
         found
     }
@@ -56,20 +56,26 @@ impl<'a> Check<'a> {
         let error = self.manifests.api_key(namespace, name, environment).err()?;
         match name.and_then(|name| self.manifests.find_secret(namespace, name)) {
             Some(secret) if secret.values.contains_key(secret.key_entry) => {
-                fault_in(secret, secret.key_entry, |text| Some(read_api_key(text).err()?.to_string()))
+                let (field, text) = readable(secret, secret.key_entry)?;
+                Some(secret.document.error(field, read_api_key(text).err()?.to_string()))
             }
             None if environment.is_some() => Some(declared.finding(self.absent, FIELD, error.to_string())),
             _ => self.missing(declared, FIELD, name, &error),
         }
     }
 
-    fn user_data(&mut self, declared: &'a Declared, now: Time) -> Option<Diagnostic> {
+    fn user_data(&mut self, declared: &'a Declared, now: Time) -> Option<Vec<Diagnostic>> {
         let (namespace, name) = (&declared.key.namespace, declared.spec.user_data_secret.as_deref()?);
         if let Err(error) = self.manifests.secret(namespace, name, USER_DATA) {
-            return self.missing(declared, "userDataSecret.name", Some(name), &error);
+            return self.missing(declared, "userDataSecret.name", Some(name), &error).map(|found| vec![found]);
         }
         let secret = self.manifests.find_secret(namespace, name).filter(|_| self.read.insert((namespace, name)))?;
-        fault_in(secret, USER_DATA, |text| UserData::read(text, now).problem)
+        let (field, text) = readable(secret, USER_DATA)?;
+        let found = UserData::read(text, now).findings.into_iter().map(|finding| {
+            let severity = if finding.is_error { Severity::Error } else { Severity::Warning };
+            secret.document.finding(severity, field, finding.message)
+        });
+        Some(found.collect())
     }
 
     fn missing(
@@ -100,8 +106,8 @@ impl<'a> Check<'a> {
     }
 }
 
-/// What `check` finds in one value of a Secret. One that could not be read at all has been reported already.
-fn fault_in(secret: &Secret, key: &str, check: impl FnOnce(&str) -> Option<String>) -> Option<Diagnostic> {
+/// The field and the text of one value of a Secret. One that could not be read at all has been reported already.
+fn readable<'a>(secret: &'a Secret, key: &str) -> Option<(&'a str, &'a str)> {
     let (field, text) = secret.values.get(key).filter(|(_, text)| !text.expose_secret().is_empty())?;
-    Some(secret.document.error(field, check(text.expose_secret())?))
+    Some((field, text.expose_secret()))
 }

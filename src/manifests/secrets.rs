@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use ibmcloud_provider::Time;
+use ibmcloud_provider::boot::UserData;
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::names::secret_key::{API_KEY, USER_DATA};
 use ibmcloud_provider::machine::{API_KEY_ENTRIES, MachineKey, read_api_key};
@@ -98,7 +100,10 @@ fn value(node: &Node, key: &str, encoded: bool) -> Result<String, String> {
         let bytes = STANDARD.decode(written.split_whitespace().collect::<String>());
         let bytes = bytes.map_err(|_| "is not base64; plain text belongs under stringData")?;
         let hint = "is not the base64 of text; plain text belongs under stringData";
-        encoding::decode(&bytes).map_err(|error| format!("{hint}. Decoded, it is {}", error.message))?
+        let text = encoding::decode(&bytes).map_err(|error| format!("{hint}. Decoded, it is {}", error.message))?;
+        // A cluster passes a byte-order mark on to Ignition, which refuses it, so the checks must see it.
+        let is_marked = key == USER_DATA && encoding_rs::Encoding::for_bom(&bytes).is_some();
+        if is_marked && UserData::read(&text, Time::MIN_UTC).is_ignition { format!("\u{feff}{text}") } else { text }
     } else {
         written.into()
     };

@@ -8,3 +8,4 @@ mod refusals;
 mod secrets;
 mod sources;
 mod support;
+mod user_data;

@@ -98,24 +98,3 @@ fn no_mistake_in_a_secret_shows_its_value() {
         validate(format!("{SET}{}", secret("cloud-key", &body))).has_errors(1).says(&[cause]).never_says("hunter2");
     }
 }
-
-#[test]
-fn user_data_that_cannot_boot_fails_validation_but_does_not_stop_a_load() {
-    let mut ca = rcgen::CertificateParams::default();
-    ca.not_after = rcgen::date_time_ymd(2020, 1, 1);
-    let pem = ca.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem();
-    let mut expired: serde_json::Value = serde_json::from_str(STUB).unwrap();
-    let authority = json!({"source": format!("data:text/plain;base64,{}", STANDARD.encode(pem))});
-    expired["ignition"]["security"] = json!({"tls": {"certificateAuthorities": [authority]}});
-
-    for (user_data, cause) in [
-        (STUB.replace("3.4.0", "2.2.0"), "Ignition spec 2.2.0"),
-        ("x".repeat(65_537), "at most 65536"),
-        (expired.to_string(), "expired at 2020-01-01"),
-        (STUB.replace("]}}}", "]}}"), "not valid JSON"),
-    ] {
-        let text = format!("{SET}{}", user_data_secret(&user_data));
-        validate(&text).has_errors(1).says(&["f.yaml:31: error: Secret web-boot: stringData.userData", cause]);
-        assert_eq!(load(&text).sets.len(), 1);
-    }
-}

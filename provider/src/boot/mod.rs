@@ -9,4 +9,4 @@ mod user_data;
 pub(crate) use console::hide_user_data;
 pub use console::{Cause, ConsoleLog, Diagnosis, Stage};
 pub use probe::{Answer, Answers, PortAnswer};
-pub use user_data::UserData;
+pub use user_data::{Finding as UserDataFinding, UserData};

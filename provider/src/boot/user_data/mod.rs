@@ -1,0 +1,78 @@
+//! What a VSI's user data will make Ignition do.
+//!
+//! A false block stops a healthy scale-up, so only what no image could boot from is an error. The rest is a warning.
+
+mod authorities;
+mod config;
+mod data_url;
+mod finding;
+mod format;
+mod json;
+mod resource;
+mod rules;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod version;
+
+use aws_lc_rs::digest::{Algorithm, SHA256, digest};
+
+pub use self::finding::Finding;
+use self::finding::Findings;
+use self::format::Format;
+use crate::Time;
+
+/// IBM says "64 K bytes". This is the larger reading, so that nothing it would take is refused.
+const MAX_BYTES: usize = 65_536;
+
+/// The facts about user data that decisions rest on. It holds none of the data's secrets.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UserData {
+    /// The first remote config that it names, without credentials or query. `None` if it names none.
+    pub source: Option<String>,
+    /// The proxy that is set for the scheme of `source`, without credentials.
+    pub proxy: Option<String>,
+    /// Why a VSI could never boot from it.
+    pub problem: Option<String>,
+    /// What is wrong or doubtful, `problem` included. The list is cut at a few errors and a few warnings.
+    pub findings: Vec<Finding>,
+    /// It is meant for Ignition, whether or not Ignition could use it.
+    pub is_ignition: bool,
+    /// The first 3 bytes of its SHA-256, in hex: enough to notice a change, and too little to give the data away.
+    pub fingerprint: String,
+}
+
+impl UserData {
+    /// Reads user data, judging certificates as of `now`.
+    pub fn read(text: &str, now: Time) -> Self {
+        let format = Format::of(text);
+        let mut found = Findings::default();
+        if text.trim().is_empty() {
+            found.error("is empty");
+        } else if text.len() > MAX_BYTES {
+            found.error(format!("is {} bytes, and IBM Cloud takes at most {MAX_BYTES}", text.len()));
+        }
+        let mut remote = None;
+        match format {
+            Format::Ignition => remote = config::follow(text, now, &mut found),
+            Format::Mistaken(mistake) => found.error(mistake),
+            Format::OtherJson => found.warning("is JSON without an ignition section, so Ignition would refuse it"),
+            Format::Other => {}
+        }
+        let (source, proxy) = remote.map(|remote| (remote.source, remote.proxy)).unzip();
+        let findings = found.into_list();
+        Self {
+            source,
+            proxy: proxy.flatten(),
+            problem: findings.iter().find(|finding| finding.blocks).map(|finding| finding.message.clone()),
+            findings,
+            is_ignition: matches!(format, Format::Ignition | Format::Mistaken(_)),
+            fingerprint: hex_digest(&SHA256, text.as_bytes()).chars().take(6).collect(),
+        }
+    }
+}
+
+fn hex_digest(algorithm: &'static Algorithm, bytes: &[u8]) -> String {
+    digest(algorithm, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
