@@ -3,7 +3,6 @@
 pub(crate) mod console;
 pub(crate) mod evidence;
 mod probe;
-pub(crate) mod transcript;
 mod user_data;
 
 pub(crate) use console::hide_user_data;

@@ -55,6 +55,8 @@ pub struct TestKit<H = MemoryHost> {
     reasons: BTreeMap<MachineKey, Reasons>,
     /// The Machines whose boot check the kit has made pass.
     answering: BTreeSet<MachineKey>,
+    /// Whether a console was open at the last look.
+    was_listening: bool,
 }
 
 impl TestKit {
@@ -86,6 +88,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
             due: BTreeMap::new(),
             reasons: BTreeMap::new(),
             answering: BTreeSet::new(),
+            was_listening: false,
         };
         kit.set_secrets_for(&machine("any"));
         Ok(kit)

@@ -44,7 +44,7 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
                 self.wait_for_consoles().await;
                 heard_until = Some(self.now());
             }
-            // A probe may be waiting in the background.
+            // A probe, or a console that was hung up, may be waiting for its turn.
             tokio::task::yield_now().await;
             self.join_ready_guests();
             let stop = end.min(later(self.now(), STEP));
@@ -150,8 +150,10 @@ impl<H: Host + Borrow<MemoryHost>> TestKit<H> {
     }
 
     /// What a console shows must not depend on how fast the test runs, so each hears all that has been printed by now.
-    async fn wait_for_consoles(&self) {
-        if !self.clock.workers().is_empty() {
+    async fn wait_for_consoles(&mut self) {
+        // Once more after the last has ended, so that the mock has seen it close.
+        let is_listening = !self.clock.workers().is_empty();
+        if std::mem::replace(&mut self.was_listening, is_listening) || is_listening {
             let _guard = inhibit_auto_advance();
             self.clock.idle().await;
             self.cloud.flush_consoles().await;

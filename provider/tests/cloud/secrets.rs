@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::server::{Server, reply};
-use crate::world::{FRESH, World, assert_says, secs, spec};
+use crate::world::{FRESH, World, assert_says, spec};
 
 const KEY: &str = "MARKER-key/with+signs-0123456789";
 const TOKEN: &str = "MARKER-token-0123456789";

@@ -173,7 +173,7 @@ async fn a_hold_the_setting_and_a_deletion_each_free_the_console() {
         world.advance(seconds(5)).await;
         assert!(is_open(&world, "a"));
 
-        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.push(Default::default()));
+        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Default::default()));
         world.delete("a");
         world.advance(seconds(5)).await;
         assert!(!is_open(&world, "a"));

@@ -131,10 +131,10 @@ fn the_same_failure_under_a_new_trace_id_changes_nothing_and_another_failure_doe
 }
 
 #[test]
-fn a_message_has_at_most_1500_characters() {
+fn a_message_has_at_most_2500_characters() {
     for mood in [Mood::Does, Mood::Would] {
-        assert_eq!(message(&Reason::Evicting("é".repeat(1500)), mood), "é".repeat(1500));
-        assert_eq!(message(&Reason::Evicting("é".repeat(1501)), mood), "é".repeat(1499) + "…");
+        assert_eq!(message(&Reason::Evicting("é".repeat(2500)), mood), "é".repeat(2500));
+        assert_eq!(message(&Reason::Evicting("é".repeat(2501)), mood), "é".repeat(2499) + "…");
     }
 }
 
