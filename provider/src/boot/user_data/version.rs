@@ -16,7 +16,7 @@ pub(super) fn minor(version: &str, found: &mut Findings) -> Option<u32> {
     match (numbers.as_slice(), suffix) {
         (&[3, minor @ ..=NEWEST, 0], "") => return Some(minor),
         ([3, minor, 0], "") => found.warning(format!(
-            "is of Ignition spec 3.{minor}.0, which is newer than {known}; it is not checked, and the image may refuse it"
+            "is of Ignition spec 3.{minor}.0, which is newer than {known}; it is not checked, and may be refused"
         )),
         ([3, minor @ (OLDEST_EXPERIMENTAL..), 0], _) => found.warning(format!(
             "is of Ignition spec 3.{minor}.0{suffix}, which only a few releases of Ignition take; it is not checked"
