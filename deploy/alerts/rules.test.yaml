@@ -32,6 +32,19 @@ tests:
     promql_expr_test:
       - { eval_time: 60m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }
 
+  - name: a guest that has ignited pages only if it has not joined five minutes after its deadline
+    interval: 1m
+    input_series:
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{namespace="ns",name="healthy",reason="IgnitedButNotJoined"}
+        values: _ 900x12 stale
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{namespace="ns",name="stuck",reason="IgnitedButNotJoined"}
+        values: _ 900x30
+    promql_expr_test:
+      - { eval_time: 18m, expr: "count_over_time(ALERTS[1h])", exp_samples: [] }
+      - eval_time: 20m
+        expr: count by (name, alertstate) (ALERTS)
+        exp_samples: [{ labels: '{name="stuck",alertstate="firing"}', value: 1 }]
+
   - name: an overdue deletion pages until the VSI is gone
     interval: 1m
     input_series:

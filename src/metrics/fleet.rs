@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use ibmcloud_provider::boot::{Cause, Stage};
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, MachineKey, Verdict};
 use parking_lot::Mutex;
@@ -28,6 +29,8 @@ pub(super) struct Series {
     boot_deadline: Option<Duration>,
     /// In Unix time, while a node is awaited.
     deadline: Option<i64>,
+    /// What its console shows, while a node is awaited.
+    diagnosis: Option<(Stage, Cause)>,
     deletion_overdue: bool,
     failures: [u64; FAILURES.len()],
 }
@@ -39,7 +42,9 @@ impl Series {
         // Nobody updates the conditions of a paused Machine, so they must not page anyone.
         let ours = !status.is(condition::PAUSED, "True");
         self.verdict = machine.verdict().filter(|_| ours && !machine.is_deleting());
-        self.deadline = self.verdict.filter(|verdict| *verdict != Verdict::Joined).and_then(|_| {
+        let awaited = self.verdict.filter(|verdict| *verdict != Verdict::Joined);
+        self.diagnosis = awaited.and(status.provider_status.diagnosis.as_ref()).map(|shown| (shown.stage, shown.cause));
+        self.deadline = awaited.and_then(|_| {
             let vsi = machine.record().ok().and_then(|record| record.vsi);
             let start = vsi.map(|vsi| vsi.created_at).or(machine.metadata.creation_timestamp)?;
             Some(start.timestamp().saturating_add_unsigned(self.boot_deadline?.as_secs()))
@@ -77,6 +82,22 @@ impl Collector for Fleet {
             if let (Some(verdict), Some(deadline)) = (series.verdict, series.deadline) {
                 metric.encode_family(&labels(key, &verdict.to_string()))?.encode_gauge(&deadline)?;
             }
+        }
+
+        let help = "Machines that have not joined and have a diagnosis, by its cause.";
+        let mut metric = encoder.encode_descriptor("ibmcloud_provider_boot_causes", help, None, MetricType::Gauge)?;
+        for cause in Cause::ALL {
+            let count = fleet.values().filter(|series| series.diagnosis.is_some_and(|(_, its)| its == cause)).count();
+            metric.encode_family(&[("cause", cause.as_str())])?.encode_gauge(&(count as u64))?;
+        }
+
+        let name = "ibmcloud_provider_boot_diagnosis";
+        let help = "1 for each Machine that has not joined, with the stage and the cause that its console shows.";
+        let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (key, (stage, cause)) in fleet.iter().filter_map(|(key, series)| Some((key, series.diagnosis?))) {
+            let (stage, cause) = (stage.as_str(), cause.as_str());
+            let labels = [("name", &*key.name), ("namespace", &key.namespace), ("stage", stage), ("cause", cause)];
+            metric.encode_family(&labels)?.encode_gauge(&1_i64)?;
         }
 
         let name = "ibmcloud_provider_deletion_overdue";

@@ -66,6 +66,25 @@ fn only_a_machine_that_still_awaits_its_node_has_a_deadline() {
 }
 
 #[test]
+fn a_diagnosis_is_counted_by_its_cause_until_the_machine_joins() {
+    let metrics = Metrics::new(Arc::new(SystemClock));
+    let show = |verdict| {
+        let mut machine = machine("Provisioned", Some(verdict), json!({}));
+        machine.status.provider_status.diagnosis =
+            serde_json::from_value(json!({"stage": "fetch", "cause": "dns"})).unwrap();
+        metrics.show(&machine, DEADLINE);
+    };
+    show(Verdict::Booting);
+    assert_has(&metrics, r#"ibmcloud_provider_boot_diagnosis{name="a",namespace="ns",stage="fetch",cause="dns"} 1"#);
+    assert_has(&metrics, r#"ibmcloud_provider_boot_causes{cause="dns"} 1"#);
+    assert_has(&metrics, r#"ibmcloud_provider_boot_causes{cause="timeout"} 0"#);
+
+    show(Verdict::Joined);
+    assert_has(&metrics, r#"ibmcloud_provider_boot_causes{cause="dns"} 0"#);
+    assert!(!metrics.render().contains(r#"name="a""#));
+}
+
+#[test]
 fn an_overdue_deletion_names_its_machine() {
     let (metrics, mut machine) = (Metrics::new(Arc::new(SystemClock)), machine("Deleting", None, json!({})));
     let overdue = json!({"type": "InstanceDeleted", "status": "False", "reason": "DeletionOverdue"});
