@@ -9,5 +9,6 @@ mod logging;
 pub mod manifests;
 mod metrics;
 mod output;
+mod retry;
 pub mod spool;
 pub mod standalone;

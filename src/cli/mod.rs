@@ -14,6 +14,7 @@ mod mock_cloud;
 mod orphans;
 mod plan;
 mod reconcile;
+mod retry;
 mod status;
 mod validate;
 mod watch;
@@ -59,6 +60,7 @@ enum Command {
     Orphans(orphans::Args),
     Delete(delete::Args),
     Hold(hold::Args),
+    Retry(retry::Args),
     Validate(validate::Args),
     MockCloud(mock_cloud::Args),
     Completions(completions::Args),
@@ -78,6 +80,7 @@ impl Command {
             Self::Orphans(args) => args.run().await,
             Self::Delete(args) => args.run(),
             Self::Hold(args) => args.run().await,
+            Self::Retry(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -1,6 +1,6 @@
 //! The cached Machines: our writes to them, and the wake-ups for everyone else's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context as _, anyhow};
@@ -18,6 +18,7 @@ use super::api::{ApiError, CALL_LIMIT, Cluster, Collection};
 use super::cache::{Cached, Identity};
 use super::guests::short_name;
 use super::parsed::Parsed;
+use super::patch;
 use super::watch::Mirror;
 
 pub(super) fn machines_in(namespace: Option<&str>) -> Collection {
@@ -86,6 +87,22 @@ impl Cluster {
     pub async fn machine(&self, key: &MachineKey) -> Result<Option<Machine>, HostError> {
         let machine = self.parsed_machine(key).await?.map(|found| whole(found).map(Arc::unwrap_or_clone));
         machine.transpose().map_err(|error| error.cannot(format_args!("use Machine {key}")))
+    }
+
+    /// The annotations of a Machine's set, as they are now. Empty if it has none.
+    pub(crate) async fn annotations_of_set(&self, machine: &Machine) -> Result<BTreeMap<String, String>, HostError> {
+        let Some(name) = machine.set_name() else { return Ok(BTreeMap::new()) };
+        let found = self.get::<Box<RawValue>>(&sets_in(Some(&machine.metadata.namespace)), name).await;
+        let set = found.and_then(|found| Ok(found.map(|json| read_set(json.get())).transpose()?));
+        let set = set.map_err(|error| error.cannot(format_args!("read MachineSet {name}")))?;
+        Ok(set.map(|set| set.known().metadata.annotations.clone()).unwrap_or_default())
+    }
+
+    /// Gives `machine` these annotations, unless it has changed since it was read.
+    pub(crate) async fn annotate(&self, machine: &Machine, all: &BTreeMap<String, String>) -> Result<(), HostError> {
+        let (key, patch) = (machine.key(), patch::of_annotations(&machine.metadata, all));
+        let patched = self.patch(&machines_in(Some(&key.namespace)), &key.name, None, &patch).await;
+        patched.map(drop).map_err(|error| error.cannot_write(format_args!("Machine {key}")))
     }
 
     /// Sets or lifts a Machine's hold.

@@ -4,8 +4,9 @@
 //! refuse every write.
 
 mod assessment;
+mod commands;
 pub(crate) mod explain;
-mod go;
+pub(crate) mod go;
 mod host;
 mod inspector;
 pub(crate) mod orphans;
@@ -15,6 +16,7 @@ mod source;
 mod stored_machine;
 pub(crate) mod watch;
 
+pub(crate) use commands::Commands;
 pub(crate) use samples::Samples;
 pub(crate) use source::{ClusterSource, Target};
 pub(crate) use stored_machine::{Manager, unreadable_message};

@@ -2,9 +2,9 @@
 
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineState, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineState, Verdict};
 
-use crate::diagnose::source::Target;
+use crate::diagnose::commands::Commands;
 use crate::diagnose::stored_machine::Manager;
 
 /// What an explanation is headed by.
@@ -109,21 +109,7 @@ impl Situation {
     }
 }
 
-/// Commands that reach the same cluster or state as this one did.
-pub(super) struct Commands {
-    cluster: String,
-    state: String,
-}
-
 impl Commands {
-    pub(super) fn new(target: &Target) -> Self {
-        let file = target.kubeconfig.iter().map(|path| format!(" --kubeconfig {}", path.display()));
-        let context = target.context.iter().map(|name| format!(" --context {name}"));
-        let dir = &target.state_dir;
-        let state = if dir.as_os_str() == ".vsictl" { String::new() } else { format!(" --state {}", dir.display()) };
-        Self { cluster: file.chain(context).collect(), state }
-    }
-
     /// What to do, the most useful first. `is_stopped` if no provider is running.
     pub(super) fn advise(
         &self,
@@ -134,15 +120,7 @@ impl Commands {
     ) -> Vec<String> {
         use Situation::*;
         use Verdict::*;
-        let MachineKey { namespace, name } = machine.key();
-        let (cluster, state) = (&self.cluster, &self.state);
-        let (delete, place) = match (manager, machine.set_name()) {
-            (Manager::Standalone, Some(_)) => (format!("vsictl delete machine/{name} -n {namespace}{state}"), state),
-            (Manager::Standalone, None) => {
-                (format!("vsictl delete machine/{name} --rebuild -n {namespace}{state}"), state)
-            }
-            _ => (format!("oc{cluster} -n {namespace} delete machines.machine.openshift.io {name}"), cluster),
-        };
+        let delete = self.delete(machine, manager);
         let successor = match (manager, machine.set_name()) {
             _ if machine.is_control_plane() => {
                 "Before you delete a control-plane Machine, read OpenShift's procedure for it"
@@ -151,7 +129,7 @@ impl Commands {
             _ => "Then delete the Machine, and create it anew, as no MachineSet will",
         };
         let renew = format!("{successor}: `{delete}`");
-        let hold = format!("To keep this VSI for debugging: `vsictl hold {name} --for 2h -n {namespace}{place}`");
+        let hold = format!("To keep this VSI for debugging: `{}`", self.hold(machine, manager));
         let hold = (manager != Manager::GoProvider).then_some(hold);
         let find_cause =
             "Put right what the console or IBM names. Failing that, check the subnet's way to the Ignition source.";
@@ -177,13 +155,14 @@ impl Commands {
             }
             Judged(NodeNotLinked) => (
                 format!(
-                    "Compare the Node's providerID and address with the Machine's: `oc{cluster} get nodes -o wide`"
+                    "Compare the Node's providerID and address with the Machine's: `{}`",
+                    self.oc("get nodes -o wide")
                 ),
                 None,
             ),
             Judged(AwaitingCertificateApproval) => (
-                format!("Find the request, and check that it is this machine's: `oc{cluster} get csr`"),
-                Some(format!("Then approve it: `oc{cluster} adm certificate approve NAME`")),
+                format!("Find the request, and check that it is this machine's: `{}`", self.oc("get csr")),
+                Some(format!("Then approve it: `{}`", self.oc("adm certificate approve NAME"))),
             ),
             Judged(NodeNameMismatch) => (
                 "Correct the guest's host name, which DHCP or DNS usually gives it. A new VSI would not help.".into(),

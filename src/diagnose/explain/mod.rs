@@ -7,9 +7,9 @@ mod timeline;
 
 use ibmcloud_provider::machine::Settings;
 
-use self::advice::Commands;
 use self::live::Live;
 pub(crate) use self::report::{Next, Report};
+use super::commands::Commands;
 use super::samples::Samples;
 use super::source::Target;
 

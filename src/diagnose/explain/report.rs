@@ -7,11 +7,12 @@ use ibmcloud_provider::machine::{Machine, Phase, Record, ReplaceStage, Verdict};
 use ibmcloud_provider::{Time, stamp};
 use serde::Serialize;
 
-use super::advice::{Commands, Situation, ends_at};
+use super::advice::{Situation, ends_at};
 use super::live::Live;
 use super::timeline::{self, Entry};
 use crate::cluster::Unreadable;
 use crate::diagnose::assessment::Assessment;
+use crate::diagnose::commands::Commands;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::vsi_id;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unreadable_message};

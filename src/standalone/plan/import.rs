@@ -6,6 +6,7 @@ use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::{API_VERSION, annotation, label};
 use ibmcloud_provider::machine::{Machine, MachineSet, MachineSpec, Metadata, OwnerReference};
 
+use crate::retry::{NO_HOLD, retried_vsi};
 use crate::standalone::fleet::set_hold;
 
 const PASS_LABELS: [&str; 3] = [label::REGION, label::ZONE, label::INSTANCE_TYPE];
@@ -77,6 +78,7 @@ pub(crate) fn merged_machine(written: &Machine, stored: &Machine, held: Option<T
     let mut new = new_machine(written);
     carry_over(&PASS_LABELS, &stored.metadata.labels, &mut new.metadata.labels);
     carry_over(&PASS_ANNOTATIONS, &stored.metadata.annotations, &mut new.metadata.annotations);
+    keep_retry(stored, &mut new.metadata.annotations);
     let written_hold = new.metadata.annotations.get(annotation::HOLD_UNTIL).and_then(|text| text.trim().parse().ok());
     if held > written_hold {
         set_hold(&mut new.metadata, held);
@@ -96,6 +98,20 @@ pub(crate) fn merged_machine(written: &Machine, stored: &Machine, held: Option<T
         (merged.metadata.labels, merged.metadata.annotations, merged.spec) = (labels, annotations, new.spec);
         merged
     })
+}
+
+/// Keeps what `vsictl retry` wrote. It outranks the manifest only for as long as the VSI that it names is the Machine's.
+fn keep_retry(stored: &Machine, new: &mut BTreeMap<String, String>) {
+    let (Some(id), Ok(record)) = (retried_vsi(stored), stored.record()) else { return };
+    let is_pending = record.vsi.is_some_and(|vsi| vsi.id == id);
+    let is_spent = record.replacement.is_some_and(|replacement| replacement.old_vsi == id);
+    let annotations = &stored.metadata.annotations;
+    let has_lifted = annotations.get(annotation::HOLD_UNTIL).is_some_and(|hold| hold == NO_HOLD);
+    for key in [annotation::RETRY].into_iter().chain(has_lifted.then_some(annotation::HOLD_UNTIL)) {
+        if is_pending || (is_spent && !new.contains_key(key)) {
+            carry_over(&[key], annotations, new);
+        }
+    }
 }
 
 fn carry_over(keys: &[&str], stored: &BTreeMap<String, String>, new: &mut BTreeMap<String, String>) {

@@ -10,6 +10,7 @@ use rusqlite::{Connection, OptionalExtension as _, Params, params};
 
 use super::error::Fault;
 use super::read;
+use crate::retry::Grant;
 use crate::standalone::fleet::{Fleet, StoredWatch, Subject, named_endpoints, set_hold};
 
 /// A transaction that has the state to itself.
@@ -89,6 +90,18 @@ impl<'a> Edit<'a> {
             }
         }
         set_hold(&mut machine.metadata, until);
+        self.put_machine(machine).map(drop)
+    }
+
+    /// Grants one more VSI, which the manifests cannot undo.
+    pub(crate) fn retry(&self, mut machine: Machine, grant: &Grant) -> Result<(), Fault> {
+        let key = machine.key();
+        if grant.lifts.is_some() {
+            self.execute("DELETE FROM holds WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])?;
+            self.note(&key, "HoldReleased", "vsictl retry lifted the hold")?;
+        }
+        self.note(&key, "Retried", &format!("vsictl retry granted one more VSI in place of {}", grant.vsi))?;
+        grant.write_to(&mut machine.metadata.annotations);
         self.put_machine(machine).map(drop)
     }
 
