@@ -59,7 +59,9 @@ pub(super) fn shorten(line: &str, limit: usize) -> String {
     if count <= limit {
         return line.into();
     }
-    let head = limit / 2;
+    // Half a digest names no image.
+    let digest_end = line.split_once("@sha256:").map(|(name, _)| name.chars().count() + "@sha256:".len() + 64);
+    let head = digest_end.filter(|end| *end <= limit * 3 / 4).unwrap_or_default().max(limit / 2);
     line.chars().take(head).chain(['…']).chain(line.chars().skip(count + head + 1 - limit)).collect()
 }
 
@@ -86,5 +88,8 @@ mod tests {
     fn a_long_line_keeps_both_ends() {
         assert_eq!(shorten("aébcdéf", 5), "aé…éf");
         assert_eq!(shorten("aébcd", 5), "aébcd");
+        let image = format!("{}.invalid/a@sha256:{}", "r".repeat(100), "0f".repeat(32));
+        let short = shorten(&format!("{image}: {} denied", "x ".repeat(200)), 300);
+        assert!(short.starts_with(&image) && short.ends_with("denied") && short.chars().count() == 300);
     }
 }

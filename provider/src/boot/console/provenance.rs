@@ -62,7 +62,13 @@ impl Provenance {
 
     /// `halted`: the emergency shell is up, and what it prints may be a replay.
     pub(super) fn see(&mut self, sign: Sign, line: &str, halted: bool) {
+        if matches!(sign, Sign::Starts(_) | Sign::Restarts) && self.ignition == Run::UnderWay && !self.ignited {
+            // Ignition begins again, and may fare differently.
+            self.ignition = Run::Started;
+        }
         match sign {
+            // A config that fails is printed, and the scripts in it can say anything.
+            Sign::RealRoot(_) | Sign::UpdateFailed(_) if halted && self.ignition == Run::Failed => {}
             Sign::Starts(_) => self.heard_start = true,
             Sign::Restarts => self.restarted = true,
             Sign::Clock(time) => self.booted_at = Some(time),
@@ -88,7 +94,7 @@ impl Provenance {
             }
             Sign::ConfigApplied => self.real_root(!self.ran_earlier),
             Sign::Login { named } => {
-                // A guest names itself from its config, and one that we heard from its start had to mention Ignition.
+                // A guest with no config stays `localhost`, and one heard from its start had to mention Ignition.
                 let is_likely = named && !self.ran_earlier && (!self.heard_start || self.ignition != Run::Unheard);
                 self.real_root(self.configured || (is_likely && self.ignition != Run::Failed));
             }

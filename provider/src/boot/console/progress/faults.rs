@@ -146,7 +146,8 @@ impl Progress {
 
     /// A fault that ends this boot. After an I/O error, whatever failed may have failed of that.
     fn stop(&mut self, stage: Stage, cause: Cause, lasting: bool, mut lines: Vec<String>) {
-        let io_error = self.boot.io_error.clone().filter(|_| !is_from_a_request(cause));
+        let is_unrelated = is_from_a_request(cause) || (stage, cause) == (Stage::Fetch, Cause::ConfigInvalid);
+        let io_error = self.boot.io_error.clone().filter(|_| !is_unrelated);
         let is_disk = io_error.is_some() && matches!(cause, Cause::Emergency | Cause::ConfigInvalid);
         let lasting = lasting && io_error.is_none();
         if let Some(line) = io_error.filter(|line| !lines.contains(line)) {

@@ -85,6 +85,10 @@ impl Progress {
             Sign::Starts(stage) => self.restart(stage, line),
             Sign::Restarts => self.restart(Stage::Firmware, line),
             Sign::Clock(_) if message.uptime.is_some() => self.restart(Stage::Kernel, line),
+            // A restart went unheard.
+            Sign::Ignition(Stage::Fetch) if !early && !self.boot.halted && !self.provenance.ignited() => {
+                self.restart(Stage::Fetch, line);
+            }
             Sign::Reached(stage) | Sign::Ignition(stage) => self.reach(stage, line),
             Sign::NotFirstBoot | Sign::FilesPassed => self.reach(Stage::Provision, line),
             Sign::Waits(stage) => self.wait(stage, line),
@@ -169,6 +173,10 @@ impl Progress {
             (boot.stage, boot.line, boot.waiting) = (stage, Some(line.into()), false);
             if !boot.halted {
                 (boot.detail, boot.failed_unit) = (None, None);
+            }
+            if stage == Stage::Booted {
+                // There is no later stage to clear what stopped an earlier boot here.
+                self.clear(|fault| !is_from_the_update(fault.cause));
             }
         }
         self.clear(|fault| match fault.cause {

@@ -97,6 +97,8 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
             .or_else(|| system::read(message))
             .or_else(|| system::network(message))
             .or_else(|| real_root::read(message)),
+        // The log starts within the name.
+        name if "ignition".ends_with(name) => ignition::read(message),
         _ => real_root::read(message).or_else(|| system::helper(message)),
     }
 }

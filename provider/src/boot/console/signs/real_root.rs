@@ -34,7 +34,8 @@ const REGISTRY: [&str; 11] = [
     "ErrImagePull",
     "ImagePullBackOff",
 ];
-const UPDATE: [&str; 6] = [
+const UPDATE: [&str; 7] = [
+    "failed to execute rpm-ostree",
     "error running rpm-ostree",
     "failed to update OS",
     "Could not depsolve",
@@ -57,9 +58,8 @@ pub(super) fn banner(message: &Message) -> Option<Sign> {
     if message.has(&["Initramfs", "dracut"]) || message.uptime.is_some() {
         None
     } else if message.has(&WITH_IGNITION) {
-        let is_name = message.starts(&["Red Hat Enterprise Linux CoreOS", "Fedora CoreOS", "CentOS Stream CoreOS"]);
-        // GRUB's menu lists the same names.
-        (welcome.is_some() || (is_name && !message.has(&["ostree"]))).then_some(Sign::RealRoot(Proof::None))
+        // The name alone is no sign, since GRUB's menu lists it too.
+        welcome.map(|_| Sign::RealRoot(Proof::None))
     } else {
         let name = welcome.unwrap_or(message.text);
         let is_other = OTHER_SYSTEMS.iter().any(|system| name.starts_with(system)) && !message.has(&["ostree", "Core"]);

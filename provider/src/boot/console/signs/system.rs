@@ -50,7 +50,7 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
     } else if message.starts(&["Linux version "]) {
         if message.has(&["Ubuntu", "Debian"]) { Sign::OtherOs } else { Sign::Starts(Stage::Kernel) }
     } else if let Some((_, clock)) = message.text.split_once("setting system clock to ") {
-        let seconds = clock.split_once('(')?.1.strip_suffix(')')?;
+        let (seconds, _) = clock.split_once('(')?.1.split_once(')')?;
         Sign::Clock(Time::from_timestamp(seconds.parse().ok()?, 0)?)
     } else if message.starts(&["reboot: "]) {
         Sign::Restarts

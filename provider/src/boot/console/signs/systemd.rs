@@ -22,11 +22,14 @@ const FROM_CONFIG: [&str; 9] = [
 /// Units of the real root that run only on the boot in which Ignition did.
 const AFTER_IGNITION: [&str; 2] = ["Mark Ignition Boot Complete", "ignition-firstboot-complete"];
 /// D-Bus, NetworkManager, the journal and targets such as Basic System are missing because the initramfs has them too.
-const REAL_ROOT: [&str; 18] = [
+/// It also has a unit with `agetty` in its name.
+const REAL_ROOT: [&str; 20] = [
     "OpenSSH",
     "sshd",
-    "Getty",
-    "getty",
+    "Serial Getty",
+    "Getty on",
+    "getty@",
+    "getty.target",
     "Login Prompts",
     "Login Service",
     "User Login Management",
@@ -73,6 +76,8 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
         unit(name, State::Starting)
     } else if let Some(name) = after(&["Started ", "Finished ", "Reached target "]) {
         unit(name, State::Done)
+    } else if let Some(name) = after(&["Stopped target "]) {
+        unit(name, State::Done).filter(|sign| *sign == Sign::NotFirstBoot)
     } else if let Some(name) = after(&["Failed to start "]) {
         unit(name, State::Failed)
     } else if let Some((name, _)) = text.split_once(": Failed with result") {
@@ -138,7 +143,8 @@ fn unit(name: &str, state: State) -> Option<Sign> {
 
 /// `fetch` for `Ignition (fetch)` and for `ignition-fetch.service`.
 fn ignition_stage(name: &str) -> Option<&str> {
-    let described = name.split_once("Ignition (").and_then(|(_, rest)| rest.split_once(')'));
-    let named = || name.strip_prefix("ignition-")?.split_once(['.', '…']);
+    let is_ignition = name.starts_with("ignition-") || name.starts_with("Ignition (");
+    let described = name.split_once('(').and_then(|(_, rest)| rest.split_once(')')).filter(|_| is_ignition);
+    let named = || name.strip_prefix("ignition-")?.split_once(".s");
     described.or_else(named).map(|(stage, _)| stage).filter(|stage| ignition::stage_named(stage).is_some())
 }

@@ -70,6 +70,18 @@ fn other_faults_are_named() {
         (EMERGENCY.into(), Stage::Unknown, Cause::Emergency, true),
         (format!("{panic}No working init found.\n"), Stage::Kernel, Cause::KernelPanic, false),
         (format!("{panic}Fatal machine check\n"), Stage::Kernel, Cause::KernelPanic, true),
+        (
+            format!("Finished ignition-fetch…on (fetch-offline).\n{}", get_error("EOF")),
+            Stage::Fetch,
+            Cause::Refused,
+            false,
+        ),
+        (
+            format!("ignition[8]: Stage: kargs\nignition[7]: Stage: fetch\n{}", get_error("EOF")),
+            Stage::Fetch,
+            Cause::Refused,
+            false,
+        ),
         ("grub> ".into(), Stage::Firmware, Cause::Bootloader, false),
         (
             "error: failure reading sector 0x8 from `hd0'.\ngrub rescue> ".into(),

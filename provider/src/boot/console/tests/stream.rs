@@ -15,6 +15,11 @@ fn half_a_line_is_neither_read_nor_joined_to_what_follows() {
 }
 
 #[test]
+fn a_log_may_start_within_a_line() {
+    assert_eq!(read("ition[7]: GET result: Not Found\n").cause, Cause::HttpError);
+}
+
+#[test]
 fn blanks_are_nothing() {
     let mut log = console();
     log.push(b"\r\n \x1b[0m\0\n ");
