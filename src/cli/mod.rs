@@ -6,6 +6,7 @@ mod args;
 mod completions;
 mod delete;
 mod demo;
+pub(crate) mod diagnose;
 mod explain;
 mod hold;
 mod journal;
@@ -55,6 +56,7 @@ enum Command {
     Reconcile(Box<reconcile::Args>),
     Status(status::Args),
     Explain(Box<explain::Args>),
+    Diagnose(diagnose::Args),
     Plan(Box<plan::Args>),
     Watch(Box<watch::Args>),
     Orphans(orphans::Args),
@@ -75,6 +77,7 @@ impl Command {
             Self::Reconcile(args) => args.run().await,
             Self::Status(args) => args.run().await,
             Self::Explain(args) => args.run().await,
+            Self::Diagnose(args) => args.run(),
             Self::Plan(args) => args.run().await,
             Self::Watch(args) => args.run().await,
             Self::Orphans(args) => args.run().await,

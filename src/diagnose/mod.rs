@@ -1,7 +1,7 @@
 //! The read-only commands: `explain`, `plan`, `watch` and `orphans`. See `docs/inspecting.md`.
 //!
 //! They are given a clock and a source of objects, and return data for `cli` to print. Their host and their cloud client
-//! refuse every write.
+//! refuse every write. `saved_log` reads the input of `vsictl diagnose`.
 
 mod assessment;
 mod commands;
@@ -12,6 +12,7 @@ mod inspector;
 pub(crate) mod orphans;
 pub(crate) mod plan;
 mod samples;
+pub(crate) mod saved_log;
 mod source;
 mod stored_machine;
 pub(crate) mod watch;

@@ -1,6 +1,7 @@
-//! The manifest reader, `vsictl validate` and `vsictl mock-cloud`.
+//! The manifest reader, `vsictl validate`, `vsictl diagnose` and `vsictl mock-cloud`.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
+mod diagnose;
 mod forms;
 mod mock_cloud;
 mod online;
