@@ -30,7 +30,7 @@ pub use pass::OnWrite;
 pub use queue::{Outcome, Priority, WorkQueue};
 pub use report::{
     Cohort, Decision, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, Reasons,
-    SettingsProblem, without_traces,
+    SettingsProblem, probe_summary, without_traces,
 };
 
 pub use crate::boot::evidence::{CertificateRequest, GuestEvidence, Node, Probe};

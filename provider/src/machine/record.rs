@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::names::annotation;
 use super::{Finding, Machine, ProviderSpec};
 use crate::Time;
-use crate::boot::{Answers, Diagnosis};
+use crate::boot::{Answers, Diagnosis, Stage};
 use crate::text::printable;
 
 const VERSION: u32 = 1;
@@ -60,6 +60,12 @@ impl Record {
     /// What the present VSI's console has shown.
     pub fn diagnosis(&self) -> Option<&Diagnosis> {
         self.console.as_ref()?.diagnosis.as_ref()
+    }
+
+    /// The same, unless a sign of boot shows that the guest has got past it.
+    pub fn standing_diagnosis(&self) -> Option<&Diagnosis> {
+        let has_sign = self.vsi.as_ref().is_some_and(|vsi| self.has_sign(&vsi.id));
+        self.diagnosis().filter(|diagnosis| !has_sign || diagnosis.stage >= Stage::FirstBoot)
     }
 
     pub(crate) fn is_replacing(&self, id: &str) -> bool {

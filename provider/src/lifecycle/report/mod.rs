@@ -18,5 +18,6 @@ pub use reason::{
     Cohort, DeletionWait, Disabled, Doubt, Drift, Join, KeepReason, NoEvidence, Reason, Reasons, SettingsProblem,
 };
 pub(super) use sight::console_summary;
+pub use sight::probed as probe_summary;
 pub(super) use text::delete_fell_back;
 pub use text::without_traces;

@@ -8,7 +8,8 @@ use crate::lifecycle::host::HostError;
 pub(super) const WAYS_OUT: &str = "let this host reach the guests' ports, or give the API key the Console Administrator \
                                    role, or run with `--boot-check none` to stop watching boots";
 
-pub(super) fn probed(answers: &Answers) -> String {
+/// One sentence on what a probe found.
+pub fn probed(answers: &Answers) -> String {
     let port = |PortAnswer { port, answer }: &PortAnswer| match answer {
         Answer::Ssh => format!("sshd answered on port {port}"),
         Answer::Tls => format!("a kubelet answered on port {port}"),

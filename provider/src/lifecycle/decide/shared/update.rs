@@ -107,7 +107,7 @@ impl<'a> Update<'a> {
         if stored.is_some() {
             let (has_joined, shown) = (self.has_joined(), &mut self.machine.status.provider_status);
             let is_shown = self.record.vsi.as_ref().map(|vsi| &vsi.id) == shown.instance_id.as_ref();
-            shown.diagnosis = self.record.diagnosis().filter(|_| is_shown && !has_joined).cloned();
+            shown.diagnosis = self.record.standing_diagnosis().filter(|_| is_shown && !has_joined).cloned();
         }
         if stored.is_some_and(|stored| stored != self.record) {
             self.machine.set_record(&self.record);
