@@ -15,7 +15,7 @@ use crate::standalone::{BootCheck, Permits};
 const EXAMPLES: &str = "\
 Examples:
   # What `vsictl reconcile` would do with the same flags
-  vsictl plan -f fleet.yaml --boot-check tcp:22 --prune
+  vsictl plan -f fleet.yaml --prune
 
   # What the controller would do to a live cluster, and what would weaken its boot watch there
   vsictl plan --kubeconfig ~/.kube/config
@@ -31,7 +31,7 @@ It exits with 1 if something would stop reconcile, or a Machine could not be jud
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
-    /// As for reconcile: tcp:PORT, a URL with {ip} or {name}, nodes, or none [default: the one that the state remembers]
+    /// As for reconcile: auto, tcp:PORT, a URL, nodes, or none [default: the one that the state remembers, or else auto]
     #[arg(long, value_name = "CHECK", requires = "paths", requires_if("nodes", "Cluster"))]
     boot_check: Option<BootCheck>,
     /// Plan to delete the Machines and MachineSets that the manifests no longer hold

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use ibmcloud_provider::SystemClock;
+use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::args::{Cluster, Namespace, Output, Running, SampleDir, SettingFlags};
+use super::diagnose;
 use crate::diagnose::ClusterSource;
 use crate::diagnose::watch::{Line, LineKind, Watch};
 use crate::output::{self, Format, spooled};
-use crate::spool;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,14 +54,7 @@ impl Args {
             metrics_address: self.running.metrics_bind_address,
         };
         let stdout_closed = Arc::new(Notify::new());
-        let print = |line: Line<'_>| {
-            let (line, closed) = (render(&line, self.output.format), stdout_closed.clone());
-            spool::OUT.send(move || {
-                if output::line(line).is_err() || output::reader_left() {
-                    closed.notify_one();
-                }
-            });
-        };
+        let print = |line: Line<'_>| spooled::line_or_notify(render(&line, self.output.format), &stdout_closed);
         tokio::select! {
             () = stop => {}
             () = stdout_closed.notified() => {}
@@ -68,6 +62,14 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    line: &'a Line<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diagnosis: Option<diagnose::Report<'a>>,
 }
 
 fn render(line: &Line<'_>, format: Format) -> String {
@@ -78,7 +80,8 @@ fn render(line: &Line<'_>, format: Format) -> String {
         LineKind::Gone => "gone",
     };
     match format {
-        Format::Json => serde_json::to_string(line).unwrap_or_default(),
+        Format::Json => serde_json::to_string(&Json { line, diagnosis: line.diagnosis.map(diagnose::Report::of) })
+            .unwrap_or_default(),
         Format::Text => output::clean(format_args!("{:?} machine/{} {label}: {}", line.time, line.name, line.message)),
     }
 }

@@ -11,6 +11,7 @@ use ibmcloud_provider::machine::{Machine, MachineKey};
 use parking_lot::Mutex;
 use secrecy::SecretString;
 
+use super::inspector::vsi_id;
 use super::samples::Samples;
 use crate::cluster::Parsed;
 use crate::manifests::{ApiKey, api_key_from_environment};
@@ -65,6 +66,15 @@ impl ReadOnlyHost {
     pub(crate) fn remember(&self, previewed: &Machine) {
         if let Some(record) = previewed.metadata.annotations.get(annotation::RECORD) {
             self.records.lock().insert(previewed.key(), (previewed.metadata.uid.clone(), record.clone()));
+        }
+    }
+
+    /// Takes up the record that an earlier run left with its samples, unless this run has one.
+    pub(crate) fn resume(&self, machine: &Machine) {
+        if !self.records.lock().contains_key(&machine.key())
+            && let Some(record) = self.samples.as_ref().and_then(|samples| samples.record_of(&vsi_id(machine)?))
+        {
+            self.records.lock().insert(machine.key(), (machine.metadata.uid.clone(), record));
         }
     }
 

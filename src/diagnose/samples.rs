@@ -15,14 +15,20 @@ use ibmcloud_provider::machine::names::annotation;
 use serde::{Deserialize, Serialize};
 
 const SUFFIX: &str = ".sample.json";
+/// How many samples without evidence are kept. They are small, and each healthy guest has one until it joins.
+const RECORDS_CAP: usize = 2000;
 
 /// A stored format: a field may only be added.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Sample {
     pub evidence: Evidence,
     /// The record with which `watch` judged the VSI, so that `explain` comes to the same verdict.
     #[serde(default)]
     pub record: Option<String>,
+    /// The engine kept no evidence, as for a healthy boot, and `evidence` only says whose record this is.
+    #[serde(default)]
+    pub only_record: bool,
 }
 
 #[derive(Clone)]
@@ -47,16 +53,35 @@ impl Samples {
     }
 
     pub(super) fn keep(&self, evidence: &Evidence) -> anyhow::Result<()> {
-        self.write(&Sample { evidence: evidence.clone(), record: None })?;
+        let record = self.record_of(&evidence.instance_id);
+        self.write(&Sample { evidence: evidence.clone(), record, only_record: false })?;
         self.prune()
     }
 
-    /// Stores the record of a previewed Machine with its VSI's sample, if there is one.
+    /// The record with which a VSI was last judged.
+    pub(super) fn record_of(&self, instance_id: &str) -> Option<String> {
+        load(&self.path(instance_id))?.record
+    }
+
+    /// Stores the record of a previewed Machine, once it holds something that a later look could not see again.
     pub(crate) fn annotate(&self, previewed: &Machine) -> anyhow::Result<()> {
-        let sampled = previewed.record().ok().filter(|record| record.console.is_some()).and_then(|record| record.vsi);
-        let Some(sample) = sampled.and_then(|vsi| load(&self.path(&vsi.id))) else { return Ok(()) };
-        let record = previewed.metadata.annotations.get(annotation::RECORD).cloned();
-        if sample.record == record { Ok(()) } else { self.write(&Sample { record, ..sample }) }
+        let seen = previewed.record().ok().filter(|record| record.console.is_some() || record.boot.is_some());
+        let Some(vsi) = seen.and_then(|record| record.vsi) else { return Ok(()) };
+        let (path, record) = (self.path(&vsi.id), previewed.metadata.annotations.get(annotation::RECORD).cloned());
+        match load(&path) {
+            Some(Sample { only_record: true, .. }) if previewed.has_joined() => remove(&path),
+            Some(sample) if sample.record == record => Ok(()),
+            Some(sample) => self.write(&Sample { record, ..sample }),
+            None if previewed.has_joined() => Ok(()),
+            None => {
+                let mut evidence = Evidence::default();
+                (evidence.namespace, evidence.machine) =
+                    (previewed.metadata.namespace.clone(), previewed.name().into());
+                (evidence.instance_id, evidence.created_at, evidence.taken_at) =
+                    (vsi.id, vsi.created_at, self.clock.now());
+                self.write(&Sample { evidence, record, only_record: true })
+            }
+        }
     }
 
     /// Makes the directory, and deletes the samples that have expired and the oldest beyond the cap.
@@ -65,10 +90,14 @@ impl Samples {
         made.with_context(|| format!("cannot make {}", self.dir.display()))?;
         let mut files = self.files()?;
         files.sort_by_key(|(_, sample)| Reverse(sample.evidence.taken_at));
-        let live =
-            files.iter().take(Evidence::CAP).take_while(|(_, sample)| sample.evidence.expires_at() > self.clock.now());
-        for (path, _) in files.iter().skip(live.count()) {
-            fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
+        // Each kind has its own cap, so that healthy boots do not push out the evidence of stuck ones.
+        for (only_record, cap) in [(false, Evidence::CAP), (true, RECORDS_CAP)] {
+            let of_kind = files.iter().filter(|(_, sample)| sample.only_record == only_record);
+            for (index, (path, sample)) in of_kind.enumerate() {
+                if index >= cap || sample.evidence.expires_at() <= self.clock.now() {
+                    remove(path)?;
+                }
+            }
         }
         Ok(())
     }
@@ -97,6 +126,10 @@ impl Samples {
         let paths = entries.flatten().map(|entry| entry.path()).filter(|path| path.to_string_lossy().ends_with(SUFFIX));
         Ok(paths.filter_map(|path| load(&path).map(|sample| (path, sample))).collect())
     }
+}
+
+fn remove(path: &Path) -> anyhow::Result<()> {
+    fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))
 }
 
 fn load(path: &Path) -> Option<Sample> {

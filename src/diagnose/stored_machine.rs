@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use ibmcloud_provider::boot::Diagnosis;
 use ibmcloud_provider::lifecycle::Evidence;
-use ibmcloud_provider::machine::{Machine, MachineKey};
+use ibmcloud_provider::machine::names::annotation;
+use ibmcloud_provider::machine::{Machine, MachineKey, Record};
 use ibmcloud_provider::text::nearest;
 use serde::Serialize;
 
+use super::inspector::vsi_id;
 use crate::cluster::Unreadable;
 use crate::standalone::PastEvent;
 
@@ -35,6 +38,37 @@ pub(crate) struct StoredMachine {
     pub watched_record: Option<String>,
     /// What could not be read.
     pub gaps: Vec<String>,
+}
+
+impl StoredMachine {
+    /// The Machine as `watch` last judged it, where the Go provider is in charge and keeps no record.
+    pub(super) fn as_watched(&self) -> Option<Machine> {
+        let mut machine = Machine::clone(self.machine.as_ref()?);
+        if let Some(record) = self.watched_record.clone().filter(|_| self.manager == Manager::GoProvider) {
+            machine.metadata.annotations.insert(annotation::RECORD.into(), record);
+        }
+        Some(machine)
+    }
+
+    /// The record, unless it is of another VSI than the present one.
+    pub(super) fn record(&self) -> Option<Record> {
+        let machine = self.as_watched()?;
+        machine.record().ok().filter(|record| record.vsi.as_ref().map(|vsi| &vsi.id) == vsi_id(&machine).as_ref())
+    }
+
+    /// What the console of the present VSI has shown and still holds. For a deleted Machine, that of its last VSI.
+    pub(super) fn diagnosis(&self) -> Option<Diagnosis> {
+        let Some(machine) = &self.machine else { return self.evidence.last()?.diagnosis.clone() };
+        let (record, id) = (self.record().unwrap_or_default(), vsi_id(machine)?);
+        match record.standing_diagnosis() {
+            // A join outdates any fault.
+            standing if machine.has_joined() => standing.filter(|it| it.ignited && !it.is_fault()).cloned(),
+            None if record.boot.is_none() => {
+                self.evidence.iter().rfind(|kept| kept.instance_id == id)?.diagnosis.clone()
+            }
+            standing => standing.cloned(),
+        }
+    }
 }
 
 /// What to say of a Machine that cannot be read whole.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use chrono::SubsecRound as _;
+use ibmcloud_provider::boot::Diagnosis;
 use ibmcloud_provider::cloud::{ErrorKind, IbmCloud};
 use ibmcloud_provider::lifecycle::{Engine, Host as _, Next, Outcome, WorkQueue};
 use ibmcloud_provider::machine::{Machine, MachineKey, Settings, Verdict};
@@ -46,6 +47,9 @@ pub(crate) struct Line<'a> {
     pub kind: LineKind,
     pub verdict: Option<String>,
     pub message: &'a str,
+    /// Set on a console line, if something was heard.
+    #[serde(skip)]
+    pub diagnosis: Option<&'a Diagnosis>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -143,7 +147,7 @@ async fn check_access(inspector: &Inspector, machines: &[Arc<Machine>]) -> anyho
                 spooled::warning(format_args!("without the user data, no replacement can be foretold: {error}"));
             }
             if inspector.guest_evidence(machine, None).await.is_ok_and(|seen| seen.requests_forbidden) {
-                spooled::warning("this user may not list CSRs, so a machine that waits for approval looks stuck");
+                spooled::warning("this user may not list CSRs, so it cannot tell that a machine waits for approval");
             }
             return Ok(());
         }
@@ -182,6 +186,7 @@ impl Watcher<'_> {
         };
         let go_in_charge = go::is_in_charge(&stored, self.leader.lock().as_ref());
         let assessment = if go_in_charge {
+            host.resume(&stored);
             let assessment = Assessment::of(&self.sampling, host, &host.recall(stored.clone())).await;
             host.remember(&assessment.machine);
             self.samples
@@ -237,11 +242,12 @@ impl Watcher<'_> {
                 .extend(forecast.filter(|_| verdict != Some(Verdict::Joined)).map(|forecast| format!(" {forecast}")));
             self.emit(&key, LineKind::Verdict, verdict, &message);
         }
-        if let Some(note) =
-            assessment.machine.record().ok().and_then(|record| record.console).filter(|_| forecast.is_some())
+        if let Some(note) = assessment.machine.record().ok().and_then(|record| record.console)
             && reported.console.replace(note.summary.clone()).as_ref() != Some(&note.summary)
+            && is_new
         {
-            self.emit(&key, LineKind::Console, verdict, &note.summary);
+            let diagnosis = note.diagnosis.as_ref();
+            (self.emit)(Line { diagnosis, ..self.line(&key, LineKind::Console, verdict, &note.summary) });
         }
         let is_near = |time: Time| between(self.inspector.clock.now(), time) <= WARNING_LEAD;
         if let Some(forecast) = forecast.filter(|forecast| forecast.time().is_some_and(is_near) && !reported.warned)
@@ -274,7 +280,11 @@ impl Watcher<'_> {
     }
 
     fn emit(&self, key: &MachineKey, kind: LineKind, verdict: Option<Verdict>, message: &str) {
+        (self.emit)(self.line(key, kind, verdict, message));
+    }
+
+    fn line<'a>(&self, key: &'a MachineKey, kind: LineKind, verdict: Option<Verdict>, message: &'a str) -> Line<'a> {
         let (time, verdict) = (self.inspector.clock.now().trunc_subsecs(0), verdict.map(|verdict| verdict.to_string()));
-        (self.emit)(Line { time, namespace: &key.namespace, name: &key.name, kind, verdict, message });
+        Line { time, namespace: &key.namespace, name: &key.name, kind, verdict, message, diagnosis: None }
     }
 }

@@ -1,9 +1,11 @@
 //! Output for the commands that run until they are stopped. Nothing here blocks; see [`spool`].
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 
 use super::print;
 use crate::spool;
@@ -11,6 +13,16 @@ use crate::spool;
 /// A failure to write is ignored: the work goes on whether or not anyone can read about it.
 pub(crate) fn line(text: String) {
     spool::OUT.send(move || drop(print::line(text)));
+}
+
+/// As [`line()`], for a command that only reports: `closed` is told once nobody reads it.
+pub(crate) fn line_or_notify(text: String, closed: &Arc<Notify>) {
+    let closed = closed.clone();
+    spool::OUT.send(move || {
+        if print::line(text).is_err() || print::reader_left() {
+            closed.notify_one();
+        }
+    });
 }
 
 pub(crate) fn note(text: impl Display) {

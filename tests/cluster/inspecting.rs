@@ -14,7 +14,7 @@ use chrono::Utc;
 use ibmcloud_provider::machine::names::{FINALIZER, label};
 use ibmcloud_provider::machine::{Phase, Verdict};
 use kube::api::PostParams;
-use mock_ibmcloud::{Change, Console, ExistingInstance, Guest, GuestRule, Route};
+use mock_ibmcloud::{Change, Console, ExistingInstance, Guest, GuestRule, Route, Scene};
 use process::{Finished, Running};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -127,12 +127,18 @@ async fn joined_elsewhere(world: &World, name: &str) {
     world.api.patch(MACHINE, name, json!({"metadata": {"labels": {label::CLUSTER: "other"}}})).await;
 }
 
+/// No guest answers the probe and no console can be heard, so only a CSR or a Node shows a boot.
+fn unseen(world: &World) {
+    world.cloud.configure(|settings| (settings.guests_reachable, settings.console) = (false, Console::Forbidden));
+}
+
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn watch_warns_before_the_go_provider_deletes_a_vsi_that_has_booted_and_remembers_why() {
     let world = World::new().await;
     joined_elsewhere(&world, "fine").await;
     provisioned_by_go(&world, "waiting", Guest::NeverJoins, 11).await;
+    unseen(&world);
     let user = User::new(&world, "reader");
     let mut watch = user.start("watch --poll-interval 1s --metrics-bind-address 127.0.0.1:0 -v");
     watch.until_says(1, "machine/waiting Booting");
@@ -166,20 +172,39 @@ async fn watch_warns_before_the_go_provider_deletes_a_vsi_that_has_booted_and_re
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
-async fn watch_foresees_a_hold_and_keeps_console_samples_that_explain_reads() {
+async fn watch_foresees_a_hold() {
     let world = World::new().await;
     provisioned_by_go(&world, "stuck", Guest::Stuck, 11).await;
-    provisioned_by_go(&world, "ignited", Guest::NeverJoins, 11).await;
     let user = User::new(&world, "reader");
     let mut watch = user.start("watch --poll-interval 1s --hold-until 2999-01-01T00:00:00Z");
-    watch.until_says(2, "its verdict by then is ReplacementHeld");
+    watch.until_says(1, "its verdict by then is ReplacementHeld");
+}
 
-    ["stuck", "ignited"].iter().for_each(|name| world.cloud.age(name, Duration::from_mins(3)).unwrap());
-    watch.until_says(1, "machine/stuck console: Ignition's last error");
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn what_watch_heard_gives_explain_and_the_next_watch_the_same_verdict() {
+    let world = World::new().await;
+    world.cloud.configure(|settings| (settings.guests_reachable, settings.console) = (false, Console::Replay));
+    provisioned_by_go(&world, "stuck", Guest::Plays(Scene::TlsUnknownAuthority), 16).await;
+    provisioned_by_go(&world, "ignited", Guest::NeverJoins, 1).await;
+    let user = User::new(&world, "reader");
+    let mut watch = user.start("watch --poll-interval 1s");
+    watch.until_says(1, "machine/stuck console: Ignition is getting its config, but");
+    watch.until_says(1, "machine/stuck ReplacementHeld");
     watch.until_says(1, "machine/ignited IgnitedButNotJoined");
     println!("{}", watch.stop().exits(0).stdout);
 
-    assert_eq!(user.report("explain ignited")["verdict"], "IgnitedButNotJoined");
+    world.cloud.configure(|settings| settings.console = Console::Silent);
+    world.cloud.age("ignited", Duration::from_mins(16)).unwrap();
+    let mut watch = user.start("watch --poll-interval 1s -o json");
+    watch.until_says(1, r#""name":"ignited","type":"verdict","verdict":"IgnitedButNotJoined""#);
+    watch.until_says(1, r#""cause":"tls-unknown-authority""#);
+    assert!(!watch.stop().exits(0).stdout.contains("would delete"));
+
+    let (ignited, stuck) = (user.report("explain ignited"), user.report("explain stuck"));
+    assert_eq!([&ignited["verdict"], &stuck["verdict"]], ["IgnitedButNotJoined", "ReplacementHeld"]);
+    assert_eq!((&ignited["diagnosis"]["ignited"], &ignited["evidence"]), (&json!(true), &json!([])));
+    assert_eq!(stuck["diagnosis"]["cause"], "tls-unknown-authority");
     world.api.patch(MACHINE, "stuck", json!({"metadata": {"finalizers": null}})).await;
     world.api.delete(MACHINE, "stuck").await;
     user.run("explain stuck").exits(0).prints("it has been deleted").prints("GET error");
@@ -190,9 +215,12 @@ async fn watch_foresees_a_hold_and_keeps_console_samples_that_explain_reads() {
 #[ignore = "needs kube-apiserver: run hack/test"]
 async fn explain_computes_the_verdict_under_the_go_provider_and_says_what_that_will_do() {
     let world = World::new().await;
-    provisioned_by_go(&world, "worker-a", Guest::NeverJoins, 2).await;
+    provisioned_by_go(&world, "worker-a", Guest::Stuck, 2).await;
     let user = User::new(&world, "reader");
     user.run("explain worker-a").exits(0).prints("a: Booting").prints("at its deadline this provider would delete");
+
+    world.cloud.change("worker-a", Change::Ignite).unwrap();
+    user.run("explain worker-a").exits(0).prints("a: IgnitedButNotJoined").prints("sshd answered");
 
     world.request_certificate("worker-a.corp.example").await;
     let explained = user.run("explain worker-a").exits(0).prints("a: NodeNameMismatch");
@@ -241,7 +269,7 @@ async fn plan_decides_as_the_controller_would_with_its_rights_and_lists_what_wea
     let world = World::new().await;
     joined_elsewhere(&world, "fine").await;
     provisioned_by_go(&world, "waiting", Guest::NeverJoins, 16).await;
-
+    unseen(&world);
     world.request_certificate("waiting").await;
     world.add_machine("young").await;
     world.api.create(MACHINE_SET, objects::machine_set("workers")).await;

@@ -64,12 +64,14 @@ fn explain_leads_with_the_verdict_and_keeps_the_console_after_the_machine_is_del
     let mut running = site.start(&check);
     running.until(|| site.created_and_deleted() == (2, 1) && site.count(Verdict::Booting) == 1);
     site.cloud.age("a", OVERDUE).unwrap();
-    running.until_says(1, "Ignition's last error");
+    running.until(|| {
+        site.count(Verdict::ReplacementExhausted) == 1 && site.machine("a").record().unwrap().diagnosis().is_some()
+    });
     running.stop();
 
     let text = inspect(&site, &format!("explain a -f files {check}")).exits(0).prints("connection refused").stdout;
     assert!(text.starts_with("machine/a: ReplacementExhausted"), "{text}");
-    let titles = ["What to do", "What happens next", "Timeline", "Evidence seen", "Evidence that could", "Console of"];
+    let titles = ["\nDiagnosis", "\nWhat to do", "What happens next", "Timeline", "Evidence seen", "Console of"];
     assert!(titles.map(|title| text.find(title).expect(title)).is_sorted(), "{text}");
 
     let advised = text.split('`').find_map(|quoted| quoted.strip_prefix("vsictl delete")).unwrap();
@@ -95,8 +97,12 @@ fn explain_says_when_the_deadline_is_and_what_it_brings() {
     let afresh = format!("explain a -f files {}", site.tcp_check());
     inspect(&site, &afresh).exits(0).prints("at its deadline this provider would delete VSI");
     inspect(&site, &format!("{afresh} --replacement disabled")).prints("would keep the VSI (ReplacementDisabled)");
-    // Without the loop's boot check, a VSI that runs would pass for one that has joined.
-    assert!(!inspect(&site, "explain a -f files").exits(0).prints("is running now").stdout.contains("Joined"));
+    inspect(&site, "explain a -f files").prints("is running now").prints("at its deadline this provider would delete");
+
+    let mut running = site.start("--replacement disabled");
+    running.until(|| site.cloud.count(Route::ConsoleToken) > 0);
+    running.stop();
+    inspect(&site, "explain a -f files").prints("would keep the VSI (ReplacementDisabled)");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use ibmcloud_provider::{Time, stamp};
 
+use crate::cli::diagnose;
 use crate::diagnose::Manager;
 use crate::diagnose::explain::{Next, Report};
 use crate::output::{age, clean};
@@ -9,7 +10,7 @@ use crate::output::{age, clean};
 const TIMELINE_ENTRIES: usize = 20;
 const TIMELINE_WIDTH: usize = 140;
 
-pub(super) fn render(report: &Report, tail: usize) -> String {
+pub(super) fn render(report: &Report, head: usize, tail: usize) -> String {
     let now = report.now;
     let mut summary: Vec<String> = report.message.split_inclusive(". ").map(String::from).collect();
     if report.exists {
@@ -23,22 +24,37 @@ pub(super) fn render(report: &Report, tail: usize) -> String {
     }
     let mut sections = vec![
         section(&format!("machine/{}: {}", report.name, report.headline), "", summary),
+        diagnosis(report),
         section("What to do", "- ", &report.advice),
         section("What happens next", "- ", report.next.iter().map(|next| next_line(next, now))),
         timeline(report, now),
         section("Evidence seen", "- ", &report.seen),
         section("Evidence that could not be had", "- ", &report.unseen),
     ];
-    for kept in report.evidence.iter().filter(|kept| tail > 0 && !kept.console.is_empty()) {
-        let lines: Vec<&str> = kept.console.lines().collect();
-        let mut title = format!("Console of VSI {} at {}", kept.instance_id, stamp(kept.taken_at));
-        title.extend((lines.len() > tail).then(|| format!(" (the last {tail} of {} lines; see --tail)", lines.len())));
-        sections.push(section(&title, "| ", lines.iter().skip(lines.len().saturating_sub(tail))));
+    for kept in report.evidence.iter().filter(|kept| !kept.console.is_empty() && (head > 0 || tail > 0)) {
+        let title = format!("Console of VSI {} at {}", kept.instance_id, stamp(kept.taken_at));
+        sections.push(section(&title, "| ", ends(&kept.console, head, tail)));
     }
     // A Machine with nothing to say still has its headline.
     let headline = sections.remove(0);
     let rest = sections.into_iter().filter(|section| section.contains('\n'));
     [headline].into_iter().chain(rest).collect::<Vec<_>>().join("\n\n")
+}
+
+fn diagnosis(report: &Report) -> String {
+    let text = report.diagnosis.as_ref().map(diagnose::text).unwrap_or_default();
+    text.lines().filter(|line| !line.is_empty()).fold("Diagnosis".into(), |all, line| format!("{all}\n  {line}"))
+}
+
+/// The first and the last lines of `log`.
+fn ends(log: &str, head: usize, tail: usize) -> Vec<String> {
+    let mut lines: Vec<String> = log.lines().map(String::from).collect();
+    let hidden = head..lines.len().saturating_sub(tail);
+    if hidden.len() > 1 {
+        let gap = format!("[{} stored lines are not shown; see --head and --tail]", hidden.len());
+        lines.splice(hidden, [gap]);
+    }
+    lines
 }
 
 fn section(title: &str, bullet: &str, lines: impl IntoIterator<Item: std::fmt::Display>) -> String {

@@ -1,9 +1,11 @@
 //! For each situation that the engine can leave a Machine in, what a person can do and what follows if nobody does.
 
 use ibmcloud_provider::Time;
+use ibmcloud_provider::boot::Diagnosis;
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, MachineState, Verdict};
 
+use super::detail::Detail;
 use crate::diagnose::commands::Commands;
 use crate::diagnose::stored_machine::Manager;
 
@@ -71,7 +73,7 @@ impl Situation {
             NodeNotLinked => "its Node exists and is not linked to it",
             AwaitingCertificateApproval => "it has booted, and waits for its certificate",
             NodeNameMismatch => "it has booted under a name that is not approved",
-            IgnitedButNotJoined => "Ignition ran, and it has not joined",
+            IgnitedButNotJoined => "it is past Ignition, and has not joined",
             EvidenceUnavailable => "it is overdue, and cannot be judged",
             ReplacementExhausted => "the replacement is stuck too",
             ReplacementDisabled => "it is stuck, and is not one to be replaced",
@@ -84,9 +86,16 @@ impl Situation {
     }
 
     /// What this provider does if nobody steps in.
-    pub(super) fn next_step(self) -> &'static str {
+    pub(super) fn next_step(self, detail: Detail) -> &'static str {
         use Verdict::*;
         match self {
+            Self::Judged(ReplacementHeld) if detail == Detail::LastingCause => {
+                "The VSI is kept, and the replacement saved, until its user data, image or profile changes, another \
+                 Machine of its cohort joins, or it is retried."
+            }
+            Self::Judged(EvidenceUnavailable) if detail == Detail::OutOfReach => {
+                "Nothing is replaced or counted as joined until a guest answers or refuses, or its console is heard."
+            }
             Self::Deleted => "Nothing. What was kept of it goes after seven days.",
             Self::Paused => "Nothing, until status.authoritativeAPI is MachineAPI again.",
             Self::Deleting => "The deletion is tried until the VSI is gone. Only then does the Machine go.",
@@ -113,8 +122,9 @@ impl Commands {
     /// What to do, the most useful first. `is_stopped` if no provider is running.
     pub(super) fn advise(
         &self,
-        situation: Situation,
+        (situation, detail): (Situation, Detail),
         machine: &Machine,
+        diagnosis: Option<&Diagnosis>,
         manager: Manager,
         is_stopped: bool,
     ) -> Vec<String> {
@@ -131,8 +141,15 @@ impl Commands {
         let renew = format!("{successor}: `{delete}`");
         let hold = format!("To keep this VSI for debugging: `{}`", self.hold(machine, manager));
         let hold = (manager != Manager::GoProvider).then_some(hold);
-        let find_cause =
-            "Put right what the console or IBM names. Failing that, check the subnet's way to the Ignition source.";
+        let retry = |when: &str| {
+            let retry = self.vsictl("retry", machine, manager);
+            (manager != Manager::GoProvider).then(|| format!("{when}: `{retry}`"))
+        };
+        let mend = diagnosis.map(Diagnosis::advice).filter(|advice| !advice.is_empty());
+        let find_cause = mend.unwrap_or(
+            "Put right what the console or IBM names. Failing that, check the subnet's way to the Ignition source.",
+        );
+        let is_lasting = diagnosis.is_some_and(|diagnosis| diagnosis.is_fault() && !diagnosis.new_vsi_helps);
         let (first, then) = match situation {
             Deleted => ("Nothing. What is known of it is below.".into(), None),
             Paused => ("Look at the Cluster API Machine of this name.".into(), None),
@@ -142,6 +159,10 @@ impl Commands {
                 None,
             ),
             Failed => ("Put right the cause named above.".into(), Some(renew)),
+            Judged(EvidenceUnavailable) if detail == Detail::OutOfReach => (
+                "Let this host reach the guests' ports, or give the API key the Console Administrator role.".into(),
+                Some("Or stop watching boots, with `vsictl reconcile --boot-check none`.".into()),
+            ),
             Unreadable | Judged(EvidenceUnavailable) => (
                 "Restore what could not be read, which is named above. Do not delete the Machine for this.".into(),
                 None,
@@ -149,6 +170,7 @@ impl Commands {
             NoVsi => ("If a cause is named above, put it right. No restart is needed.".into(), None),
             Judged(Joined) if machine.waiting_for().is_some() => ("Put right what is named above.".into(), None),
             Judged(Joined) => ("Nothing.".into(), None),
+            Judged(Booting) if is_lasting => (find_cause.into(), hold),
             Judged(Booting) => ("Nothing yet.".into(), hold),
             Judged(Replacing) => {
                 ("Nothing yet. If the successor sticks too, look at the old VSI's console.".into(), None)
@@ -168,15 +190,36 @@ impl Commands {
                 "Correct the guest's host name, which DHCP or DNS usually gives it. A new VSI would not help.".into(),
                 None,
             ),
-            Judged(IgnitedButNotJoined) => (
-                "Log in to the guest, and read `journalctl -b` for what keeps it out. A new VSI would not help.".into(),
-                None,
+            Judged(IgnitedButNotJoined) => match (mend, detail) {
+                (Some(mend), _) => (mend.into(), None),
+                (None, Detail::Answered { kubelet: true }) => (
+                    format!("Its kubelet runs. If it does not join in a few minutes, look for its request: `{}`", self.oc("get csr")),
+                    Some("If there is none, check its way to the API server. A new VSI would not help.".into()),
+                ),
+                (None, _) => (
+                    "A healthy guest takes some minutes from here. If it lasts, log in to the guest, and read \
+                     `journalctl -b` for what keeps it out."
+                        .into(),
+                    (detail == Detail::Answered { kubelet: false } && diagnosis.is_none()).then(|| {
+                        format!("If it refuses the cluster's SSH key, it may have booted without a config. {renew}")
+                    }),
+                ),
+            },
+            Judged(ReplacementHeld) if detail == Detail::LastingCause => {
+                (find_cause.into(), retry("If the repair changes neither its user data, image nor profile, follow it with"))
+            }
+            Judged(ReplacementHeld) if detail == Detail::TimedHold => (
+                "If someone set the hold, ask them. Otherwise wait for it to end.".into(),
+                retry("To lift it, and replace the VSI now"),
             ),
             Judged(ReplacementHeld) => (
-                "If someone set the hold, ask them. If others are stuck too, repair what they share: the Ignition \
-                 source, the image or the zone's network."
+                "Others are stuck too, so repair what they share: the Ignition source, the image or the zone's network."
                     .into(),
-                hold,
+                retry("To replace this VSI without waiting for its turn"),
+            ),
+            Judged(ReplacementExhausted) => (
+                find_cause.into(),
+                Some(retry("Then let it have one more VSI").map_or(renew, |retry| format!("{retry}. Or delete the Machine: `{delete}`"))),
             ),
             Judged(ReplacementBlocked) => ("Supply what is named above, and the replacement goes ahead.".into(), hold),
             Judged(_) => (find_cause.into(), Some(renew)),
@@ -185,7 +228,8 @@ impl Commands {
         let who = if manager == Manager::Standalone { "`vsictl reconcile`" } else { "the controller" };
         let start = (is_stopped && situation != Judged(Joined)).then(|| format!("Start {who}: it is not running."));
         // Waiting is no advice while nothing runs.
-        let first = (start.is_none() || !matches!(situation, Judged(Booting | Replacing))).then_some(first);
+        let first =
+            (start.is_none() || is_lasting || !matches!(situation, Judged(Booting | Replacing))).then_some(first);
         [start, first, then].into_iter().flatten().collect()
     }
 }

@@ -1,11 +1,10 @@
 //! What can be seen of a Machine now. Each part may fail, and the explanation goes on without it.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ibmcloud_provider::cloud::{CloudError, Instance};
 use ibmcloud_provider::lifecycle::GuestEvidence;
-use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, Settings, Verdict};
 use tokio::time::timeout;
 
@@ -37,7 +36,7 @@ impl Live {
         target: &Target,
         source: &dyn Source,
         stored: &StoredMachine,
-        settings: Settings,
+        flags: &BTreeMap<String, String>,
     ) -> Self {
         let mut live = Self::default();
         let Some(machine) = &stored.machine else { return live };
@@ -47,11 +46,15 @@ impl Live {
             live.gaps.push(gap);
             return live;
         }
-        // Under another boot check than the loop's, a stuck machine could pass for one that has joined.
-        let may_judge = stored.unreadable.is_none() && (!standalone || target.boot_check.is_some());
-        match source.inspector(settings) {
-            Ok(inspector) => live.read(&inspector, machine, stored, may_judge).await,
-            Err(error) => live.gaps.push(format!("The VSI as it is now: {error:#}")),
+        match source.judge(flags).await {
+            Ok(judge) => live.read(&judge, machine, stored, stored.unreadable.is_none()).await,
+            Err(why) => match source.inspector(Settings::default()) {
+                Ok(inspector) => {
+                    live.gaps.push(format!("What a pass would do: {why:#}"));
+                    live.read(&inspector, machine, stored, false).await;
+                }
+                Err(error) => live.gaps.push(format!("The VSI as it is now: {error:#}")),
+            },
         }
         live
     }
@@ -72,7 +75,7 @@ impl Live {
         {
             Ok(vsi) => {
                 self.vsi = id.map(|_| vsi);
-                if may_judge && timeout(TIMEOUT, self.judge(inspector, machine, stored)).await.is_err() {
+                if may_judge && timeout(TIMEOUT, self.judge(inspector, stored)).await.is_err() {
                     self.gaps.push("What a pass would do: it has not come to an end in time.".into());
                 }
             }
@@ -83,11 +86,8 @@ impl Live {
         }
     }
 
-    async fn judge(&mut self, inspector: &Inspector, machine: &Machine, stored: &StoredMachine) {
-        let mut machine = Arc::new(machine.clone());
-        if let Some(record) = stored.watched_record.clone().filter(|_| stored.manager == Manager::GoProvider) {
-            Arc::make_mut(&mut machine).metadata.annotations.insert(annotation::RECORD.into(), record);
-        }
+    async fn judge(&mut self, inspector: &Inspector, stored: &StoredMachine) {
+        let Some(machine) = stored.as_watched() else { return };
         let assessment = self.assessment.insert(inspector.assess(&machine).await);
         let deadline = ends_at(&assessment.machine).filter(|_| assessment.machine.verdict() == Some(Verdict::Booting));
         if let Some(left) = deadline.and_then(|deadline| (deadline - inspector.clock.now()).to_std().ok()) {

@@ -1,13 +1,15 @@
 //! The explanation as data.
 
+use ibmcloud_provider::boot::{Answers, Diagnosis};
 use ibmcloud_provider::cloud::InstanceStatus;
-use ibmcloud_provider::lifecycle::{Evidence, Probe};
+use ibmcloud_provider::lifecycle::{Evidence, Probe, probe_summary};
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, Phase, Record, ReplaceStage, Verdict};
 use ibmcloud_provider::{Time, stamp};
 use serde::Serialize;
 
 use super::advice::{Situation, ends_at};
+use super::detail::Detail;
 use super::live::Live;
 use super::timeline::{self, Entry};
 use crate::cluster::Unreadable;
@@ -30,6 +32,11 @@ pub(crate) struct Report {
     pub headline: String,
     pub message: String,
     pub instance_id: Option<String>,
+    /// The command adds it to the JSON, in the form of `vsictl diagnose`.
+    #[serde(skip)]
+    pub diagnosis: Option<Diagnosis>,
+    /// The last probe behind the verdict.
+    pub probe: Answers,
     pub advice: Vec<String>,
     pub next: Vec<Next>,
     pub timeline: Vec<Entry>,
@@ -71,10 +78,15 @@ impl Report {
         let message =
             computed.filter(is_more_specific).map_or_else(|| stored_message(&machine).into(), Assessment::finding);
         let overruled = computed.filter(|_| situation != Situation::Judged(Verdict::Booting));
-        let record = judged.record().unwrap_or_default();
+        let record = if computed.is_some() { judged.record().ok() } else { stored.record().or(judged.record().ok()) };
+        let record = record.unwrap_or_default();
+        let detail = Detail::of(judged, &record, stored.manager, live.assessment.as_ref());
+        // A sign that only this look has found outdates a diagnosis too.
+        let diagnosis = stored.diagnosis().filter(|_| record.boot.is_none() || record.standing_diagnosis().is_some());
 
         let not_running = stored.not_running.as_ref().filter(|_| stored.machine.is_some());
-        let mut advice = commands.advise(situation, judged, stored.manager, not_running.is_some());
+        let mut advice =
+            commands.advise((situation, detail), judged, diagnosis.as_ref(), stored.manager, not_running.is_some());
         if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Assessment::keeps_vsi) {
             advice.push("No hold or annotation of this provider stops the Go provider: mind its time below.".into());
         }
@@ -96,7 +108,7 @@ impl Report {
                         .map(|assessment| Next::untimed(format!("This provider would {}.", assessment.would()))),
                 );
             }
-            None => next.extend(our_next(situation, &machine, &live, now)),
+            None => next.extend(our_next(situation, detail, &machine, &live, now)),
         }
         next.extend(live.at_deadline.as_ref().filter(|then| then.inconclusive.is_none()).and_then(|then| {
             let (verdict, would) = (then.machine.verdict()?, then.would());
@@ -119,6 +131,8 @@ impl Report {
             namespace: stored.key.namespace,
             name: stored.key.name,
             evidence: stored.evidence,
+            diagnosis,
+            probe: record.probe,
             headline,
             message,
             advice,
@@ -160,7 +174,7 @@ fn stored_message(machine: &Machine) -> &str {
     machine.waiting_for().or(machine.message(condition::NODE_JOINED)).unwrap_or_default()
 }
 
-fn our_next(situation: Situation, machine: &Machine, live: &Live, now: Time) -> Vec<Next> {
+fn our_next(situation: Situation, detail: Detail, machine: &Machine, live: &Live, now: Time) -> Vec<Next> {
     let time = match situation {
         Situation::Judged(Verdict::Booting) => ends_at(machine),
         Situation::Judged(Verdict::ReplacementHeld) => ends_at(machine).filter(|time| *time > now),
@@ -168,8 +182,9 @@ fn our_next(situation: Situation, machine: &Machine, live: &Live, now: Time) -> 
     };
     let has_deadline_preview =
         time.is_some() && live.at_deadline.as_ref().is_some_and(|then| then.inconclusive.is_none());
-    let mut next =
-        Vec::from_iter((!has_deadline_preview).then(|| Next { time, ..Next::untimed(situation.next_step().into()) }));
+    let mut next = Vec::from_iter(
+        (!has_deadline_preview).then(|| Next { time, ..Next::untimed(situation.next_step(detail).into()) }),
+    );
     if let Some(assessment) = live.assessment.as_ref().filter(|assessment| assessment.inconclusive.is_none())
         && (assessment.action().is_some() || Situation::of(&assessment.machine) != Situation::of(machine))
     {
@@ -214,6 +229,11 @@ fn list_evidence(
         record.boot.as_ref().map(|sign| format!("Sign of boot at {}: {}", stamp(sign.at), timeline::describe(sign))),
     );
 
+    seen.extend((!record.probe.0.is_empty()).then(|| probe_summary(&record.probe)));
+    let afresh = live.assessment.as_ref().and_then(|assessment| assessment.machine.record().ok());
+    let afresh = afresh.map(|afresh| afresh.probe).filter(|probe| !probe.0.is_empty() && *probe != record.probe);
+    seen.extend(afresh.map(|probe| format!("From this host, now: {}", probe_summary(&probe))));
+
     if let Some(guest) = live.guest.as_ref().filter(|_| id.is_some()) {
         seen.extend(guest.nodes.iter().map(|node| {
             let owner = node.provider_id.as_deref().unwrap_or("none");
@@ -243,7 +263,9 @@ fn list_evidence(
 
     for kept in &stored.evidence {
         let reasons: String = kept.status_reasons.iter().map(|reason| format!(" IBM said {reason}.")).collect();
-        let (id, summary) = (&kept.instance_id, &kept.summary);
+        // The deciding lines are in the log, which is shown too.
+        let finding = kept.diagnosis.as_ref().filter(|_| !kept.console.is_empty()).map(Diagnosis::finding);
+        let (id, summary) = (&kept.instance_id, finding.as_ref().unwrap_or(&kept.summary));
         if kept.console.is_empty() {
             unseen.push(format!("VSI {id}: {summary}"));
             seen.extend((!reasons.is_empty()).then(|| format!("VSI {id} was {}.{reasons}", kept.status)));
@@ -256,9 +278,14 @@ fn list_evidence(
         match (&record.console, stored.manager) {
             (Some(note), _) => seen.push(format!("The console at {}: {}", stamp(note.at), note.summary)),
             (None, Manager::GoProvider) => {
-                unseen.push("The console: the Go provider samples none. `vsictl watch` does, while it runs.".into());
+                unseen.push(
+                    "The console: the Go provider does not listen to it. `vsictl watch` and `vsictl console` do."
+                        .into(),
+                );
             }
-            (None, _) => unseen.push("The console: it is sampled only from shortly before the deadline.".into()),
+            (None, _) => {
+                unseen.push("The console: nothing of it is stored so far. `vsictl console` listens to it.".into())
+            }
         }
     }
     unseen.extend(

@@ -74,7 +74,8 @@ pub(super) fn describe(sign: &BootSign) -> String {
     match sign.source {
         SignSource::Node => format!("Node {} registered.", sign.node),
         SignSource::Csr => format!("The kubelet asked for a certificate as {}.", sign.node),
-        SignSource::Console => "The console showed that Ignition had run.".into(),
+        SignSource::Console => "The console showed that the guest had booted.".into(),
+        SignSource::Probe => "The guest answered the probe.".into(),
         _ => "The Machine's status showed a sign of boot.".into(),
     }
 }

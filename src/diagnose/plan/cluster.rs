@@ -1,10 +1,11 @@
 //! What the controller would do to a live cluster's Machines, and what would weaken its boot watch there.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use ibmcloud_provider::lifecycle::HostError;
-use ibmcloud_provider::machine::Settings;
+use ibmcloud_provider::machine::{Machine, Settings};
 use ibmcloud_provider::stamp;
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
 
@@ -12,6 +13,7 @@ use super::report::{Report, Weakness};
 use super::step::{Step, Verb};
 use crate::cluster::Collection;
 use crate::controller::health_check::{self, HealthCheck};
+use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::{self, Forecast};
 use crate::diagnose::source::{ClusterSource, Source as _};
 use crate::diagnose::stored_machine::unreadable_message;
@@ -50,13 +52,30 @@ pub(super) async fn plan(source: &ClusterSource, settings: Settings) -> anyhow::
     if let Some(machine) = machines.values().next().filter(|_| !inspector.host.hides_requests)
         && inspector.guest_evidence(machine, None).await.is_ok_and(|seen| seen.requests_forbidden)
     {
-        report.notes.push("this user may not list CSRs, so a machine that waits for approval looks stuck here".into());
+        report.notes.push("this user may not list CSRs, so it cannot tell that a machine waits for approval".into());
     }
+    report.notes.extend(assessments.iter().any(rests_on_silence).then(|| {
+        "a guest that would be replaced was silent to this host's probe; the controller probes from within the \
+         cluster, and keeps one that answers"
+            .into()
+    }));
     report.notes.extend(listed.is_empty().then(|| format!("there are no Machines in {}", source.namespace)));
     report.weaknesses.extend(csr_access(sees_requests));
-    report.weaknesses.extend(console_role(source).await);
+    report.weaknesses.extend(console_role(source, machines.values()).await);
+    report.weaknesses.extend(switched_off(&settings));
     report.weaknesses.extend(health_checks(source, &settings).await);
     Ok(report)
+}
+
+fn rests_on_silence(assessment: &Assessment) -> bool {
+    let probe = assessment.machine.record().unwrap_or_default().probe;
+    assessment.is_replacing() && !probe.0.is_empty() && !probe.shows_reach()
+}
+
+fn switched_off(settings: &Settings) -> Option<Weakness> {
+    let message = "With `probe-ports: none`, a guest that has booted and cannot register is replaced, unless its \
+                   console or a CSR shows the boot.";
+    settings.probe_ports.is_empty().then(|| Weakness { topic: "probe", confirmed: true, message: message.into() })
 }
 
 /// Reads the roles, because asking the API server for an access review is a write to it, and needs a right of its own.
@@ -95,9 +114,9 @@ fn csr_access(granted: Result<bool, HostError>) -> Option<Weakness> {
     let message = match &granted {
         Ok(true) => return None,
         Ok(false) => format!(
-            "No ClusterRoleBinding lets the service account {ACCOUNT} list and watch CSRs, so a machine that only \
-             waits for approval looks stuck and is replaced. This plan ignores CSRs as the controller would. \
-             `oc apply -k deploy/csr-reader` grants the access."
+            "No ClusterRoleBinding lets the service account {ACCOUNT} list and watch CSRs, so it cannot tell that a \
+             machine only waits for approval, and keeps one only if the probe or the console shows its boot. This \
+             plan ignores CSRs as the controller would. `oc apply -k deploy/csr-reader` grants the access."
         ),
         Err(error) => format!("Whether the service account {ACCOUNT} may read CSRs: {error}."),
     };
@@ -105,21 +124,26 @@ fn csr_access(granted: Result<bool, HostError>) -> Option<Weakness> {
 }
 
 /// Goes by the controller's last attempt, because opening a console to find out can lock a person out of it.
-async fn console_role(source: &ClusterSource) -> Option<Weakness> {
+async fn console_role(source: &ClusterSource, machines: impl Iterator<Item = &Arc<Machine>>) -> Option<Weakness> {
+    const LOSS: &str =
+        "Without it, no cause is named, and the one replacement is spent even where a new VSI cannot help.";
     let kept = source.evidence().await.unwrap_or_default();
-    let last = kept.iter().rfind(|kept| !kept.console.is_empty() || kept.console_was_denied());
-    let message = match last {
-        Some(sample) if !sample.console.is_empty() => return None,
-        Some(refusal) => format!(
-            "The controller's API key was refused a serial console at {}, as it lacks the Console Administrator role. \
-             Without it, a machine that has ignited and cannot register looks stuck, and no console is kept.",
-            stamp(refusal.taken_at)
+    let refused = kept.iter().filter(|kept| kept.console_was_denied()).map(|kept| kept.taken_at).max();
+    // A healthy boot leaves no evidence, only a note in the record.
+    let notes = machines.filter_map(|machine| machine.record().ok()?.console).filter(|note| note.diagnosis.is_some());
+    let logs = kept.iter().filter(|kept| !kept.console.is_empty()).map(|kept| kept.taken_at);
+    let heard = notes.map(|note| note.at).chain(logs).max();
+    let message = match refused {
+        _ if heard.is_some() && heard >= refused => return None,
+        Some(at) => format!(
+            "The controller's API key was refused a serial console at {}, as it lacks the Console Administrator role.",
+            stamp(at)
         ),
         None => "Whether the API key has the Console Administrator role, which the stock one lacks: no console was \
-                 opened to try. Without it, a machine that has ignited and cannot register looks stuck."
+                 opened to try."
             .into(),
     };
-    Some(Weakness { topic: "console-role", confirmed: last.is_some(), message })
+    Some(Weakness { topic: "console-role", confirmed: refused.is_some(), message: format!("{message} {LOSS}") })
 }
 
 async fn health_checks(source: &ClusterSource, settings: &Settings) -> Vec<Weakness> {

@@ -127,7 +127,7 @@ impl Source for ClusterSource {
         let present = machine.as_deref().and_then(vsi_id);
         let watched = samples.iter().find(|sample| Some(&sample.evidence.instance_id) == present.as_ref());
         let watched_record = watched.and_then(|sample| sample.record.clone());
-        evidence.extend(samples.into_iter().map(|sample| sample.evidence));
+        evidence.extend(samples.into_iter().filter(|sample| !sample.only_record).map(|sample| sample.evidence));
         evidence.retain(|kept| kept.namespace == key.namespace && kept.expires_at() > self.clock.now());
         if machine.is_none() && events.is_empty() && evidence.iter().all(|kept| kept.machine != name) {
             let machines = self.machines().await.unwrap_or_default();

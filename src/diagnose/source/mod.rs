@@ -4,6 +4,7 @@ mod cluster;
 mod standalone;
 mod target;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -18,7 +19,7 @@ use super::samples::Samples;
 use super::stored_machine::StoredMachine;
 use crate::cluster::Parsed;
 use crate::manifests::DEFAULT_NAMESPACE;
-use crate::standalone::State;
+use crate::standalone::{State, settings_from};
 
 #[async_trait(?Send)]
 pub(super) trait Source {
@@ -32,6 +33,11 @@ pub(super) trait Source {
 
     /// An engine over this source's [`Objects`](super::host::Objects).
     fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector>;
+
+    /// One that judges as this source's provider would, given these flags.
+    async fn judge(&self, flags: &BTreeMap<String, String>) -> anyhow::Result<Inspector> {
+        self.inspector(settings_from(flags)?)
+    }
 }
 
 impl Target {

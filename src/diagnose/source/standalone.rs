@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use async_trait::async_trait;
 use ibmcloud_provider::cloud::{Endpoints, IbmCloud};
 use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError, Options};
@@ -18,7 +18,7 @@ use crate::diagnose::inspector::Inspector;
 use crate::diagnose::samples::Samples;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unknown};
 use crate::manifests::{ApiKey, Manifests};
-use crate::standalone::{Fleet, Guests, State, peers};
+use crate::standalone::{BootCheck, BootWatch, Fleet, Guests, Permits, State, peers};
 
 pub(super) struct StandaloneSource<'a> {
     /// Opened read-only.
@@ -63,9 +63,28 @@ impl Source for StandaloneSource<'_> {
     }
 
     fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector> {
-        let (target, check) = (self.target, self.target.boot_check.clone().unwrap_or_default());
-        let objects =
-            FleetObjects { fleet: self.state.fleet()?, manifests: target.manifests()?, guests: target.guests(&check)? };
+        let check = self.target.boot_check.clone().unwrap_or_default();
+        self.inspector_with(&check, self.target.guests(&check)?, settings)
+    }
+
+    /// Under another boot check than the loop's, a stuck machine could pass for one that has joined.
+    async fn judge(&self, flags: &BTreeMap<String, String>) -> anyhow::Result<Inspector> {
+        ensure!(!self.target.paths.is_empty(), "it takes the manifests, which -f names");
+        let fleet = self.state.fleet()?;
+        let watch = BootWatch::choose(self.target.boot_check.clone(), flags.clone(), &fleet)?;
+        let guests = self.target.guests(&watch.check)?;
+        if let Some(mismatch) = guests.cluster_mismatch(&fleet, Permits::default()) {
+            bail!(mismatch);
+        }
+        guests.check().await?;
+        self.inspector_with(&watch.check, guests, watch.settings()?)
+    }
+}
+
+impl StandaloneSource<'_> {
+    fn inspector_with(&self, check: &BootCheck, guests: Guests, settings: Settings) -> anyhow::Result<Inspector> {
+        let target = self.target;
+        let objects = FleetObjects { fleet: self.state.fleet()?, manifests: target.manifests()?, guests };
         let mut options = Options::new(check.joining());
         options.settings = settings;
         let connector = IbmCloud::new(target.clock.clone())?;
