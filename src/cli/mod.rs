@@ -4,6 +4,7 @@
 
 mod args;
 mod completions;
+mod console;
 mod delete;
 mod demo;
 pub(crate) mod diagnose;
@@ -31,7 +32,7 @@ use crate::{logging, spool};
 const AFTER_HELP: &str = "\
 Examples:
   vsictl demo
-  vsictl reconcile -f fleet.yaml --boot-check tcp:22
+  vsictl reconcile -f fleet.yaml
   vsictl status -o wide
 
 Exit codes:
@@ -57,6 +58,7 @@ enum Command {
     Status(status::Args),
     Explain(Box<explain::Args>),
     Diagnose(diagnose::Args),
+    Console(console::Args),
     Plan(Box<plan::Args>),
     Watch(Box<watch::Args>),
     Orphans(orphans::Args),
@@ -78,6 +80,7 @@ impl Command {
             Self::Status(args) => args.run().await,
             Self::Explain(args) => args.run().await,
             Self::Diagnose(args) => args.run(),
+            Self::Console(args) => args.run().await,
             Self::Plan(args) => args.run().await,
             Self::Watch(args) => args.run().await,
             Self::Orphans(args) => args.run().await,

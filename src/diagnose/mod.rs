@@ -1,10 +1,11 @@
-//! The read-only commands: `explain`, `plan`, `watch` and `orphans`. See `docs/inspecting.md`.
+//! The read-only commands: `explain`, `console`, `plan`, `watch` and `orphans`. See `docs/inspecting.md`.
 //!
 //! They are given a clock and a source of objects, and return data for `cli` to print. Their host and their cloud client
 //! refuse every write. `saved_log` reads the input of `vsictl diagnose`.
 
 mod assessment;
 mod commands;
+pub(crate) mod console;
 pub(crate) mod explain;
 pub(crate) mod go;
 mod host;
