@@ -17,6 +17,7 @@ mod nodes;
 mod proxy;
 mod replacing;
 mod restoring;
+mod retry;
 mod secrets;
 mod sets;
 mod signs;

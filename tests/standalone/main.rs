@@ -6,12 +6,14 @@ mod boots;
 mod command_line;
 #[path = "../common/mod.rs"]
 mod common;
+mod console;
 mod crashes;
 mod deleting;
 mod edits;
 mod fleet;
 mod inspecting;
 mod lost_state;
+mod retry;
 mod secrets;
 mod slips;
 mod state;
