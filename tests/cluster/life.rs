@@ -35,7 +35,7 @@ async fn a_machine_comes_up_joins_and_goes_with_the_stock_permissions() {
     assert_eq!(labels, ["us-south", "us-south-1", "bx2-4x16"]);
     assert_eq!(machine.metadata.annotations[annotation::INSTANCE_STATE], "running");
     assert_eq!(machine.metadata.finalizers, [FINALIZER]);
-    assert_eq!(machine.verdict(), Some(Verdict::Booting));
+    world.verdict("a", Verdict::IgnitedButNotJoined, &[]).await;
     assert_eq!(world.event("a", "Create").await["involvedObject"]["uid"], json!(machine.metadata.uid));
 
     let node = world.register("a").await;

@@ -122,17 +122,23 @@ async fn nothing_is_deleted_until_a_successor_can_be_built_and_that_gets_the_sec
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
-async fn a_console_sample_is_in_the_verdict_and_in_a_secret_that_outlives_the_machine_by_a_week() {
+async fn the_console_is_in_the_verdict_and_in_a_secret_that_outlives_the_machine_by_a_week() {
     let world = where_guests_are_stuck().await;
-    let sampling = async {
-        // No replacement waits for a sample, so without the hold a slow test machine could miss it.
-        let stuck =
-            world.provision("stuck", setting("hold-until", stamp(world.clock.now() + PAST_THE_DEADLINE * 2))).await;
-        world.clock.jump_to(stuck.created_at + Duration::from_secs(15 * 60 - 90));
-        world.machine_where("stuck", |machine| machine.record().unwrap().console.is_some()).await;
+    world.cloud.configure(|settings| settings.console = mock_ibmcloud::Console::Replay);
+    let listening = async {
+        let stuck = world.provision("stuck", json!({})).await;
+        let diagnosed = async || {
+            world.clock.jump(Duration::from_secs(5));
+            world.machine("stuck").await.status.provider_status.diagnosis.is_some()
+        };
+        until("the cause is in the status", diagnosed).await;
+        let shown = json!(world.machine("stuck").await.status.provider_status)["diagnosis"].take();
+        assert_eq!([&shown["stage"], &shown["cause"]], ["network", "no-network"]);
+        assert_eq!([&shown["ignited"], &shown["newVsiHelps"]], [false, true]);
+        assert!(shown["lines"].is_array() && shown["advice"].is_string(), "{shown}");
         stuck
     };
-    let stuck = world.run(BRISK, sampling).await;
+    let stuck = world.run(BRISK, listening).await;
 
     world.clock.jump(PAST_THE_DEADLINE * 2);
     let replacing = async {
@@ -142,6 +148,7 @@ async fn a_console_sample_is_in_the_verdict_and_in_a_secret_that_outlives_the_ma
         world.api.delete(MACHINE, "stuck").await;
         world.gone(MACHINE, "stuck").await;
     };
+    world.cloud.clear_guest_rules();
     world.run(BRISK, replacing).await;
 
     let mut kept = world.api.list(SECRET).await;
@@ -153,9 +160,9 @@ async fn a_console_sample_is_in_the_verdict_and_in_a_secret_that_outlives_the_ma
         (&*evidence.machine, &evidence.instance_id, evidence.created_at),
         ("stuck", &stuck.id, stuck.created_at)
     );
-    assert!(evidence.console.contains("A start job is running") && !evidence.console.contains('\x1b'), "{evidence:?}");
+    assert!(evidence.console.contains("Linux version") && !evidence.console.contains('\x1b'), "{evidence:?}");
     let console = world.cloud.history()[0].console;
-    assert_eq!((console.opened, console.forced, console.got_input), (1, false, false));
+    assert!(!console.forced && !console.got_input);
 
     world.clock.jump(Duration::from_hours(7 * 24));
     world.run(BRISK, world.gone(SECRET, name_of(secret))).await;

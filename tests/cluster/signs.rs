@@ -9,6 +9,9 @@ use serde_json::json;
 
 use crate::support::*;
 
+/// These stories are about CSRs and Nodes, so neither the probe nor the console shows anything.
+const UNPROBED: &[&str] = &[BRISK[0], "--probe-ports=none"];
+
 async fn world() -> World {
     let world = World::new().await;
     world.cloud.configure(|settings| (settings.console, settings.reuse_addresses) = (Console::Silent, true));
@@ -39,7 +42,7 @@ async fn a_kubelet_that_asks_under_its_fqdn_is_kept_and_node_domain_gives_the_ap
         let machine = world.assert_kept("w1", Verdict::Joined, &["w1.dhcp.test"]).await;
         assert_eq!(machine.status.provider_status.instance_id, Some(vsi.id));
     };
-    world.run(BRISK, story).await;
+    world.run(UNPROBED, story).await;
 }
 
 #[tokio::test]
@@ -53,13 +56,13 @@ async fn a_csr_that_was_garbage_collected_keeps_its_vsi_after_a_restart() {
         world.verdict("a", Verdict::AwaitingCertificateApproval, &[]).await;
         request
     };
-    let request = world.run(BRISK, asking).await;
+    let request = world.run(UNPROBED, asking).await;
 
     world.api.delete(CSR, name_of(&request)).await;
     world.clock.jump(Duration::from_hours(1));
 
     let asked_at = request["metadata"]["creationTimestamp"].as_str().unwrap();
-    world.run(BRISK, world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[asked_at])).await;
+    world.run(UNPROBED, world.assert_kept("a", Verdict::AwaitingCertificateApproval, &[asked_at])).await;
 }
 
 #[tokio::test]
@@ -78,7 +81,7 @@ async fn a_csr_that_is_older_than_the_vsi_or_not_the_bootstrappers_saves_nothing
 
         tokio::join!(world.successor("reborn"), world.successor("renewing"));
     };
-    world.run(BRISK, story).await;
+    world.run(UNPROBED, story).await;
     assert_eq!(world.deleted(), ["reborn", "renewing"]);
 }
 
@@ -119,7 +122,7 @@ async fn the_csr_role_is_missed_in_the_verdict_and_takes_effect_without_a_restar
         world.successor("silent").await;
         world.assert_kept("seen", Verdict::AwaitingCertificateApproval, &[]).await;
     };
-    world.run(BRISK, story).await;
+    world.run(UNPROBED, story).await;
 }
 
 #[tokio::test]
@@ -127,7 +130,9 @@ async fn the_csr_role_is_missed_in_the_verdict_and_takes_effect_without_a_restar
 async fn a_node_without_a_node_ref_keeps_its_vsi_from_the_first_pass_and_after_it_has_gone() {
     let world = world().await;
     world
-        .run(BRISK, async { tokio::join!(world.provision("by-id", json!({})), world.provision("by-name", json!({}))) })
+        .run(UNPROBED, async {
+            tokio::join!(world.provision("by-id", json!({})), world.provision("by-name", json!({})))
+        })
         .await;
     let provider_id = world.machine("by-id").await.spec.provider_id;
     world.add_node("localhost", json!({"spec": {"providerID": provider_id}})).await;
@@ -143,7 +148,7 @@ async fn a_node_without_a_node_ref_keeps_its_vsi_from_the_first_pass_and_after_i
                 world.api.delete(NODE, node).await;
             }
         };
-        world.run(BRISK, story).await;
+        world.run(UNPROBED, story).await;
     }
 }
 
@@ -172,7 +177,7 @@ async fn a_stale_node_at_a_recycled_address_is_reported_and_is_neither_a_sign_no
         world.api.delete(MACHINE, "a").await;
         world.gone(MACHINE, "a").await;
     };
-    world.run(BRISK, story).await;
+    world.run(UNPROBED, story).await;
     assert_eq!(world.api.get(NODE, "former").await, Some(stale));
 }
 
@@ -203,5 +208,5 @@ async fn a_node_that_registers_as_its_vsi_is_deleted_is_removed_and_does_not_cou
         let machine = world.verdict("a", Verdict::Booting, &[&successor.id, &old.id]).await;
         assert_eq!(machine.record().unwrap().vsi.unwrap().id, successor.id);
     };
-    world.run(BRISK, story).await;
+    world.run(UNPROBED, story).await;
 }

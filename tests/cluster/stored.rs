@@ -79,7 +79,7 @@ async fn explain_takes_the_sign_of_boot_from_the_record_that_watch_saved_with_a_
     let world = World::new().await;
     provisioned_by_go(&world, "ignited", Guest::NeverJoins, 14).await;
     let (user, ignited) = (User::new(&world, "reader"), Verdict::IgnitedButNotJoined.to_string());
-    assert_ne!(user.report("explain ignited")["verdict"], ignited);
+    assert_ne!(user.report("explain ignited --probe-ports none")["verdict"], ignited);
 
     // The API server and the cloud choose their own ids.
     let (uid, vsi) = (world.machine("ignited").await.metadata.uid.unwrap(), world.cloud.instance("ignited").unwrap());
@@ -89,7 +89,7 @@ async fn explain_takes_the_sign_of_boot_from_the_record_that_watch_saved_with_a_
         .replace("r006-db590cff-be32-4d23-a5ca-bcdcdddb4732", &world.cloud.resource(Stock::Vpc, &vsi.vpc).unwrap().id);
     let evidence = restore_sample(&user, &sample);
 
-    let explained = user.report("explain ignited");
+    let explained = user.report("explain ignited --probe-ports none");
     assert_eq!((&explained["verdict"], &explained["evidence"]), (&json!(ignited), &json!([evidence])));
     assert_eq!(world.cloud.count(Route::ConsoleToken), 0);
 }

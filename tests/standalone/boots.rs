@@ -4,12 +4,12 @@ use std::io::{Read as _, Write as _};
 use std::net::TcpStream;
 
 use chrono::Utc;
-use ibmcloud_provider::machine::Verdict;
+use ibmcloud_provider::machine::{Machine, Verdict};
 use machine_api_provider_ibmcloud::standalone::State;
-use mock_ibmcloud::{Console, Fault, Guest, GuestRule, Route};
+use mock_ibmcloud::{Console, Fault, Guest, GuestRule, Route, Scene};
 
 use crate::support::objects::ROLE;
-use crate::support::{OVERDUE, Running, Site, machine, set, with};
+use crate::support::{OVERDUE, Running, Site, machine, objects, set, with};
 
 #[test]
 fn stuck_once_two_of_three_are_replaced_and_all_join() {
@@ -100,6 +100,57 @@ fn when_joined_machines_fail_the_probe_too_nothing_is_replaced() {
 
     running.finish().exits(0);
     assert_eq!(site.created_and_deleted(), (2, 0));
+}
+
+#[test]
+fn with_no_flag_a_vsi_that_never_booted_is_not_joined() {
+    let site = Site::new([machine("worker")]);
+    site.cloud.configure(|settings| settings.console = Console::Forbidden);
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).aged(OVERDUE));
+
+    site.try_settle("").exits(1).explains("ReplacementExhausted");
+    assert_eq!(site.created_and_deleted(), (2, 1));
+
+    site.settle("--boot-check none").explains("boots are not watched");
+}
+
+#[test]
+fn a_first_run_behind_a_firewall_deletes_nothing_and_names_the_ways_out() {
+    let site = Site::new([set("workers", 2)]);
+    site.cloud.configure(|settings| (settings.guests_silent, settings.console) = (true, Console::Forbidden));
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Healthy).aged(OVERDUE));
+    // Nothing comes back on that port, for the probe or for a GET.
+    for check in ["auto".into(), format!("http://{{ip}}:{}/", site.cloud.ssh_port())] {
+        let mut running = site.start(&format!("--boot-check {check}"));
+        let is_out_of_reach = |machine: &Machine| {
+            let said = machine.waiting_for().unwrap_or_default();
+            let parts = ["reach the guests' ports", "Console Administrator", "--boot-check none"];
+            machine.verdict() == Some(Verdict::EvidenceUnavailable)
+                && parts.iter().all(|part| said.contains(part))
+                && said.contains("The boot check fails") == (check != "auto")
+        };
+        running.until(|| site.machines().iter().filter(|machine| is_out_of_reach(machine)).count() == 2);
+    }
+
+    site.cloud.configure(|settings| settings.guests_silent = false);
+    site.settle("--boot-check auto");
+    assert_eq!(site.created_and_deleted(), (2, 0));
+}
+
+#[test]
+fn a_lasting_cause_ends_the_wait_and_a_mended_secret_lets_the_next_run_settle() {
+    let site = Site::new([machine("worker")]);
+    site.cloud.add_guest_rule(GuestRule::new(Guest::Plays(Scene::TlsUnknownAuthority)).times(1));
+    let mut running = site.start("--until-settled");
+    running.until(|| site.machines().iter().any(|machine| machine.status.provider_status.diagnosis.is_some()));
+    site.cloud.age("worker", OVERDUE).unwrap();
+    running.finish().exits(1).explains("ReplacementHeld").explains("unknown authority");
+    assert_eq!(site.created_and_deleted(), (1, 0));
+
+    let stub = site.cloud.instance("worker").unwrap().request["user_data"].as_str().unwrap().to_owned();
+    site.write("user-data.yaml", [objects::secret("user-data", "userData", &format!("{stub}\n"))]);
+    site.settle("");
+    assert_eq!(site.created_and_deleted(), (2, 1));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::support::{Running, Site, machine, set, with};
 fn a_set_and_a_machine_get_one_vsi_each_and_a_second_run_changes_nothing() {
     let site = Site::new([set("workers", 3), machine("bastion")]);
 
-    site.settle("").prints("machine/bastion Running").explains("boots are not watched").explains("nothing is drained");
+    site.settle("").prints("machine/bastion Running").explains("nothing is drained");
 
     assert_eq!(site.vsis().len(), 4);
     assert_eq!(site.vsis(), site.machine_names());

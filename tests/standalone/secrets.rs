@@ -74,7 +74,7 @@ fn a_cloud_that_echoes_every_secret_gets_none_into_the_output_or_the_state() {
     front.echo(&format!("GET /v1/instances/{}/console", site.cloud.instance("a").unwrap().id));
     site.cloud.change("b", telling_console()).unwrap();
     for name in ["a", "b"] {
-        site.cloud.age(name, Duration::from_mins(14)).unwrap();
+        site.cloud.age(name, Duration::from_mins(15)).unwrap();
     }
     until_shown(&site, &mut running, "a", "The console could not be seen");
     until_shown(&site, &mut running, "b", "refused [redacted]");

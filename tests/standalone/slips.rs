@@ -74,7 +74,8 @@ fn a_run_that_forgets_its_boot_check_and_flags_neither_joins_nor_replaces_nor_pr
 
     let mut running = site.start("--prune");
     running.until(|| site.count(Verdict::ReplacementDisabled) == 1);
-    running.stop().explains(&format!("this run uses {} --replacement disabled", site.tcp_check()));
+    let (check, port) = (site.tcp_check(), site.cloud.ssh_port());
+    running.stop().explains(&format!("this run uses {check} --probe-ports {port} --replacement disabled"));
     site.run("plan -f files").exits(0).prints("ReplacementDisabled");
     assert_eq!(site.created_and_deleted(), (2, 0));
 

@@ -132,6 +132,16 @@ async fn a_line_that_comes_just_before_the_deadline_saves_the_vsi() {
 }
 
 #[tokio::test]
+async fn a_real_root_that_shows_nothing_of_its_config_counts_at_the_deadline() {
+    let mut world = listening(Guest::Plays(Scene::Waiting), |_| {}).await;
+    print(&mut world, "[  OK  ] Started OpenSSH server daemon.\r\n", 60).await;
+    assert_eq!(world.verdict("a"), Some(Verdict::Booting));
+
+    world.advance(minutes(15)).await;
+    world.assert_kept("a", Verdict::IgnitedButNotJoined);
+}
+
+#[tokio::test]
 async fn a_console_is_opened_again_at_ibms_idle_and_session_limits() {
     for (guest, opened) in [(Guest::Plays(Scene::KernelPanic), 7), (Guest::Plays(Scene::Refused), 2)] {
         let mut world = listening(guest, |_| {}).await;

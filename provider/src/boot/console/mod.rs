@@ -24,7 +24,6 @@ use excerpt::Excerpt;
 use parking_lot::Mutex;
 use progress::Progress;
 use secrecy::{ExposeSecret, SecretString};
-#[allow(unused_imports, reason = "its callers still use the one in `transcript`")]
 pub(crate) use secrets::hide_user_data;
 
 use crate::Time;

@@ -19,7 +19,6 @@ pub(super) fn redact(text: &str, user_data: &str) -> String {
 }
 
 /// `text` without any part of the user data, except the Ignition source, the proxy's host and image references.
-#[allow(dead_code, reason = "its callers still use the one in `transcript`")]
 pub(crate) fn hide_user_data(text: &str, user_data: &str) -> String {
     hide_around_names(text, user_data, str::to_owned)
 }

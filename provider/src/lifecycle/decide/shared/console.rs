@@ -39,7 +39,7 @@ pub(crate) fn follow(input: &Inputs, policy: &Policy, out: &mut Update, found: &
     let has_tried = heard.since.is_some() && heard.link != Link::Opening;
     let is_last_look = is_overdue && has_tried && stored.is_none_or(|note| note.at < deadline && made(heard, note));
     if news.is_none() && !is_last_look {
-        return Ok(note_boot(input, out, &vsi.id, heard)?);
+        return Ok(note_boot(input, out, &vsi.id, heard, is_overdue)?);
     }
 
     let diagnosis = news.or(stored_diagnosis).cloned();
@@ -55,7 +55,7 @@ pub(crate) fn follow(input: &Inputs, policy: &Policy, out: &mut Update, found: &
     }
     let summary = console_summary(diagnosis.as_ref(), heard, unkept);
     out.record.console = Some(ConsoleNote { at: input.time.timestamp(), summary, diagnosis });
-    Ok(note_boot(input, out, &vsi.id, heard)?)
+    Ok(note_boot(input, out, &vsi.id, heard, is_overdue)?)
 }
 
 /// Whether `live` should take the place of `stored`. Ignition's retries, and a healthy boot's stages, should cost no write.
@@ -86,15 +86,18 @@ pub(crate) fn note_unseen(input: &Inputs, out: &mut Update) -> Result<(), Need> 
     if let Some(id) = out.record.vsi.as_ref().map(|vsi| vsi.id.clone())
         && let Some(heard) = listening(input, out, &id, Wish::AsItIs)?
     {
-        note_boot(input, out, &id, heard)?;
+        note_boot(input, out, &id, heard, false)?;
     }
     Ok(())
 }
 
-fn note_boot(input: &Inputs, out: &mut Update, id: &str, heard: &Listening) -> Result<(), Need> {
-    let Some(live) = &heard.diagnosis else { return Ok(()) };
+fn note_boot(input: &Inputs, out: &mut Update, id: &str, heard: &Listening, is_overdue: bool) -> Result<(), Need> {
+    let Some(live) = heard.diagnosis.as_ref().or(out.record.diagnosis()) else { return Ok(()) };
+    // The real root runs, and the lines that could show that it lacks its config have not come.
+    let is_up = is_overdue && matches!(live.stage, Stage::FirstBoot | Stage::Booted) && !live.is_fault();
     // An image without Ignition is what user data for cloud-init is meant for.
-    if live.ignited || (live.stage == Stage::OtherOs && live.cause == Cause::None && !input.expects_ignition()?) {
+    let is_other_os = live.stage == Stage::OtherOs && live.cause == Cause::None;
+    if live.ignited || is_up || (is_other_os && !input.expects_ignition()?) {
         signs::note(out, None, BootSign::new(id, SignSource::Console, "", input.time.timestamp()));
     }
     Ok(())
