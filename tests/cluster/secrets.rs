@@ -26,7 +26,8 @@ async fn a_cloud_that_echoes_every_secret_gets_none_into_logs_status_events_metr
         world.put_secret("ibmcloud-credentials", "ibmcloud_api_key", API_KEY).await;
         world.put_secret("worker-user-data", "userData", &marked_user_data()).await;
         world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck));
-        let start = || world.start(&["--v=10", format, "--replacement=disabled", "--poll-interval=1s"]);
+        let start =
+            || world.start(&["--v=10", format, "--replacement=disabled", "--console=off", "--poll-interval=1s"]);
         let mut shown = Vec::new();
 
         front.echo("POST /identity/token");
@@ -49,15 +50,7 @@ async fn a_cloud_that_echoes_every_secret_gets_none_into_logs_status_events_metr
         front.echo(&format!("GET /v1/instances/{}/console", world.cloud.instance("a").unwrap().id));
         world.cloud.change("b", telling_console()).unwrap();
         for name in ["a", "b"] {
-            world
-                .api
-                .patch(
-                    MACHINE,
-                    name,
-                    json!({"metadata": {"annotations": {"ibmcloud-provider/replacement": "disabled"}}}),
-                )
-                .await;
-            showing(&world, name, "disabled").await;
+            world.api.patch(MACHINE, name, setting("console", "on")).await;
             world.cloud.age(name, Duration::from_mins(15)).unwrap();
         }
         shown.push(showing(&world, "a", "The console could not be seen").await);

@@ -66,16 +66,20 @@ fn a_cloud_that_echoes_every_secret_gets_none_into_the_output_or_the_state() {
     }
 
     front.echo("POST /v3/tags/attach");
-    let mut running = start("");
+    let mut running = start("--console off");
     for name in ["a", "b"] {
         until_shown(&site, &mut running, name, "TaggingFailed");
     }
+
+    shown.push(running.output());
+    drop(running);
 
     front.echo(&format!("GET /v1/instances/{}/console", site.cloud.instance("a").unwrap().id));
     site.cloud.change("b", telling_console()).unwrap();
     for name in ["a", "b"] {
         site.cloud.age(name, Duration::from_mins(15)).unwrap();
     }
+    let mut running = start("--console on");
     until_shown(&site, &mut running, "a", "The console could not be seen");
     until_shown(&site, &mut running, "b", "refused [redacted]");
 

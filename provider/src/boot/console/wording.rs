@@ -53,9 +53,7 @@ impl Diagnosis {
                 "Set providerSpec.image to a CoreOS image, or give this image user data that it understands."
             }
             Cause::None | Cause::Waiting => "",
-            Cause::NoNetwork => {
-                "Replace the VSI. If its successor has no network either, check the subnet and its routes."
-            }
+            Cause::NoNetwork => "A new VSI may get a network. If it does not, check the subnet and its routes.",
             Cause::Dns => "Check the host name in the user data, and that the VPC's resolver serves its DNS zone.",
             Cause::Refused => {
                 "Check that the config server is running, and that its load balancer listens on that port and has \
@@ -63,7 +61,7 @@ impl Diagnosis {
             }
             Cause::Timeout => {
                 "Check the security groups, network ACLs and routes between the subnet and the address that does not \
-                 answer. If other VSIs there boot, replace this one."
+                 answer. If other VSIs there boot, a new one may too."
             }
             Cause::HttpError => {
                 "Check the URL in the user data, whose path must name a MachineConfigPool that has a rendered config, \
@@ -82,23 +80,23 @@ impl Diagnosis {
             }
             Cause::Proxy => "Check the proxy's address and credentials in the user data, or add the server to noProxy.",
             Cause::ConfigInvalid if self.no_config => {
-                "Replace the VSI, as its config drive may have come late. If that recurs, check that the image is \
+                "Its config drive may have come late, so a new VSI may boot. If that recurs, check that the image is \
                  built for IBM Cloud."
             }
             Cause::ConfigInvalid => {
                 "Correct the user data or the config that it fetches: it must be Ignition JSON, of a spec version that \
                  the image supports. `vsictl validate` checks the user data."
             }
-            Cause::Disk if self.new_vsi_helps => "Replace the VSI, which gives it new volumes.",
+            Cause::Disk if self.new_vsi_helps => "A new VSI gets new volumes, and may boot.",
             Cause::Disk => {
                 "Check that each device that the config or the image names exists on the VSI, and is big enough."
             }
             Cause::Emergency => "Fix what the failed unit reports, in the image, the config or the VSI's volumes.",
             Cause::KernelPanic if self.new_vsi_helps => {
-                "Replace the VSI. If that recurs, try another image or profile."
+                "A new VSI may boot. If it does not, try another image or profile."
             }
             Cause::KernelPanic => "Check that the image was imported whole, and that it supports the profile.",
-            Cause::Bootloader if self.new_vsi_helps => "Replace the VSI. If that recurs, import the image again.",
+            Cause::Bootloader if self.new_vsi_helps => "A new VSI may boot. If it does not, import the image again.",
             Cause::Bootloader => {
                 "Import the image again, and check that it suits the profile's firmware and boot mode."
             }

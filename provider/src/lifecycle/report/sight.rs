@@ -19,7 +19,7 @@ pub fn probed(answers: &Answers) -> String {
     let meaning = match answers {
         _ if answers.has(Answer::Tls) => "",
         _ if answers.has(Answer::Ssh) => ", and no kubelet answered",
-        _ if answers.has(Answer::Refused) => ", so the guest's network is up and its real root is not",
+        _ if answers.has(Answer::Refused) => ", so the real root is not up, or is rebooting",
         _ => ", so the guest has no network or the way to it is blocked",
     };
     format!("At the probe, {}{meaning}.", answers.0.iter().map(port).collect::<Vec<_>>().join(" and "))

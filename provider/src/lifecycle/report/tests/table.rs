@@ -303,7 +303,7 @@ fn notes() {
         (probe(Answer::Ssh, Answer::Refused), BOOTING,
             "At the probe, sshd answered on port 22 and port 10250 refused, and no kubelet answered."),
         (probe(Answer::Refused, Answer::Silent), BOOTING,
-            "At the probe, port 22 refused and port 10250 was silent, so the guest's network is up and its real root is not."),
+            "At the probe, port 22 refused and port 10250 was silent, so the real root is not up, or is rebooting."),
         (probe(Answer::Silent, Answer::Silent), BOOTING,
             "At the probe, port 22 was silent and port 10250 was silent, so the guest has no network or the way to it is \
              blocked."),
