@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import resource
 import shlex
 import signal
 import sqlite3
@@ -88,11 +89,21 @@ def build(name: str) -> Path:
     return next(Path(path) for line in output.splitlines() if (path := json.loads(line).get("executable")))
 
 
+def allow_open_files(machines: int) -> None:
+    """The mock takes up to three for each guest, and inherits this limit."""
+    needed, (soft, hard) = 3 * machines + 500, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < needed:
+        sys.exit(f"hack/bench: {machines} machines need {needed} open files, and `ulimit -Hn` allows {hard}")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, needed), hard))
+
+
 def measure(run: Run, site: Site, window: float) -> Generator[float, None, None]:
     print(f"{run}: starting", file=sys.stderr)
     with site:
         try:
-            yield from CASES[run.case].run(HOSTS[run.host](site), run.size, window, run.figures)
+            host = HOSTS[run.host](site)
+            yield from CASES[run.case].run(host, run.size, window, run.figures)
+            host.cloud.check_guests()
             print(f"{run}: done", file=sys.stderr)
         except (Failure, OSError, HTTPException, sqlite3.Error) as error:
             print(f"{run}: FAILED: {error}", file=sys.stderr)
@@ -139,6 +150,7 @@ def main() -> int:
         for host in arguments.hosts
         for size in arguments.sizes or CASES[case].sizes
     ]
+    allow_open_files(max(run.size for run in runs))
     began = time.monotonic()
     with ExitStack() as stack:
         folder = arguments.keep or Path(stack.enter_context(TemporaryDirectory(prefix="bench-")))

@@ -64,7 +64,8 @@ def wait_for_all(host: Host, size: int, what: str, holds: Callable[[Json], bool]
 
 
 def fleet(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
-    """A fleet's whole life."""
+    """A fleet's whole life, with the stock API key."""
+    host.cloud.deny_consoles()
     host.start()
     start = Usage(time.time(), 0, 0, 0)
     host.scale(WORKERS, size)
@@ -110,11 +111,50 @@ def fleet(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
     figures["Peak memory, over all of this"] = f"{max(peak, host.process.peak_mebibytes()):.1f} MiB"
 
 
+def stock(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
+    """A scale-up with the stock API key, until the probe has found every guest booted."""
+    host.cloud.deny_consoles()
+    host.start()
+    start = Usage(time.time(), 0, 0, 0)
+    host.scale(WORKERS, size)
+    wait_for_all(host, size, "to show a sign of boot", objects.has_booted)
+    used = Usage.of(host).since(start)
+    figures["From creating the Machines to a sign of boot for each"] = f"{used.seconds:.1f} s"
+    figures["Cloud calls per machine until then"] = f"{used.calls / size:.2f}"
+    figures["Console tokens asked for, in all"] = str(host.cloud.counts()["byRoute"].get("consoleToken", 0))
+    figures["Writes per machine until then"] = f"{used.writes / size:.1f}"
+    yield 0
+
+
+def booting(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
+    """Every guest retries its Ignition fetch on the console, and refuses the probe. None becomes overdue."""
+    cloud = host.cloud
+    host.settings["boot-deadline"] = "1h"
+    cloud.call("POST", "guest-rules", {"guest": "stuck"})
+    host.start()
+    host.scale(WORKERS, size)
+    wait_for_all(host, size, "to be Provisioned", objects.is_provisioned)
+    # A refusal is in the status once the VSI is two minutes old. After that there is nothing new to write.
+    wait_for_all(host, size, "to be probed", lambda machine: objects.was_probed(machine, cloud.ssh_port))
+
+    used = yield from idle(host, window)
+    if any(objects.verdict(machine) != "Booting" for machine in host.machines()):
+        raise Failure("not every Machine is still booting")
+    if not (consoles := cloud.open_consoles()):
+        raise Failure("no console is open")
+    figures["Consoles open"] = str(consoles)
+    figures["Machines whose cause is named"] = str(sum(objects.cause(machine) != "none" for machine in host.machines()))
+    figures["CPU time a minute while they wait"] = f"{used.cpu:.2f} s"
+    figures["Cloud calls a minute while they wait"] = f"{used.calls:.1f}"
+    figures["Writes a minute while they wait"] = f"{used.writes:g}"
+    figures["Peak memory"] = f"{host.process.peak_mebibytes():.1f} MiB"
+
+
 def limited(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
     """A scale-up under a rate limit, during which one Machine is deleted and another becomes overdue."""
     cloud, overdue_after = host.cloud, 5 + size / RATE_LIMIT / 3
     cloud.make_stuck("stuck", overdue_after)
-    host.watch_boots(0)
+    cloud.deny_consoles()
     host.start()
     host.scale("leaving", 1)
     wait_for_all(host, 1, "to be Provisioned", objects.is_provisioned)
@@ -153,7 +193,7 @@ def limited(host: Host, size: int, window: float, figures: Figures) -> Iterator[
 def stuck(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
     """Every machine is overdue at once, in a cluster with as many other Nodes."""
     host.cloud.make_stuck(WORKERS, 0)
-    host.watch_boots(size)
+    host.add_nodes(size)
     host.start()
     host.scale(WORKERS, size)
     # The default is three trial slots.
@@ -174,9 +214,9 @@ def stuck(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
 
 def replaced(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
     """The same, but with a trial slot for each, so that all are replaced at once, as when a cohort is released."""
-    host.set_annotations = {"ibmcloud-provider/trial-slots": str(size)}
+    host.settings["trial-slots"] = str(size)
     host.cloud.make_stuck(WORKERS, 0)
-    host.watch_boots(size)
+    host.add_nodes(size)
     host.start()
     start = Usage(time.time(), 0, 0, 0)
     host.scale(WORKERS, size)
@@ -199,6 +239,8 @@ class Case:
 
 CASES = {
     "fleet": Case("A fleet's life", [10, 100, 1000], fleet),
+    "stock": Case("Boots without the console role", [100], stock),
+    "booting": Case("Every machine booting, with the console role", [1000], booting),
     "limited": Case(f"A scale-up with the cloud limited to {RATE_LIMIT} calls a second", [300], limited),
     "stuck": Case("Every machine stuck at once", [100, 1000], stuck),
     "replaced": Case("Every machine replaced at once", [100, 1000], replaced),

@@ -20,12 +20,24 @@ class Cloud(Server):
         site.wait_for("the mock", lambda: log.read_text().endswith("}\n"))
         info = json.loads(log.read_text().splitlines()[-1])
         super().__init__(info["control"] + "/")
+        self.ssh_port = int(info["sshPort"])
         self.secrets = objects.secrets(info["apiKey"])
         self.infrastructure = objects.infrastructure(info["endpoints"])
         # A provider that ignores an override must end up at the mock, and never at IBM.
         proxy = {"HTTPS_PROXY": f"http://{self.url.netloc}", "NO_PROXY": "127.0.0.1"}
         self.environment = proxy | {name.lower(): value for name, value in proxy.items()}
         self.call("POST", "settings", {"latency": 0.1, "pending": 2, "starting": 3})
+
+    def deny_consoles(self) -> None:
+        """As for the stock API key, which lacks the Console Administrator role."""
+        self.call("POST", "settings", {"console": "forbidden"})
+
+    def open_consoles(self) -> int:
+        return sum(vsi["console"]["open"] for vsi in self.call("GET", "instances"))
+
+    def check_guests(self) -> None:
+        """Fails if a guest could not listen on its port, which makes it look stuck."""
+        self.call("GET", "guest-port")
 
     def counts(self) -> Json:
         return dict(self.call("GET", "counts"))

@@ -37,7 +37,8 @@ class Host(ABC):
 
     def __init__(self, site: Site) -> None:
         self.site, self.cloud = site, Cloud(site)
-        self.set_annotations: dict[str, str] = {}
+        # On any other port, a mock guest's address is this host itself.
+        self.settings = {"probe-ports": str(self.cloud.ssh_port)}
 
     @abstractmethod
     def start(self) -> None:
@@ -59,8 +60,8 @@ class Host(ABC):
         """The provider's writes so far, as the store has counted them."""
 
     @abstractmethod
-    def watch_boots(self, bystanders: int) -> None:
-        """Before the start: makes stuck guests count, in a cluster that has so many other Nodes."""
+    def add_nodes(self, count: int) -> None:
+        """Before the start: gives the cluster so many Nodes that belong to no Machine."""
 
     @abstractmethod
     def join(self) -> None:
@@ -115,7 +116,7 @@ class Controller(Host):
 
     def scale(self, name: str, replicas: int) -> None:
         if name not in self.sets:
-            self.sets[name] = (self.api.call("POST", SETS, objects.machine_set(name, replicas, self.set_annotations)), 0)
+            self.sets[name] = (self.api.call("POST", SETS, objects.machine_set(name, replicas, self.settings)), 0)
         owner, present = self.sets[name]
         self.sets[name] = (owner, replicas)
         added = (objects.machine(owner, f"{name}-{index:05}") for index in range(present, replicas))
@@ -131,12 +132,12 @@ class Controller(Host):
         writes = (request for request in requests if request["verb"] not in ("get", "list", "watch"))
         return sum(request.get("objectRef", {}).get("resource") != "leases" for request in writes)
 
-    def watch_boots(self, bystanders: int) -> None:
+    def add_nodes(self, count: int) -> None:
         def add(index: int) -> None:
             node = objects.node(f"other-{index}", f"ibm://account///other/{index}", f"10.0.{index >> 8}.{index & 255}")
             self.api.call("POST", "/api/v1/nodes", node)
 
-        for_each(add, range(bystanders))
+        for_each(add, range(count))
 
     def join(self) -> None:
         def link(machine: Json) -> None:
@@ -157,21 +158,20 @@ class Standalone(Host):
         super().__init__(site)
         self.manifests, self.state = site.folder / "fleet.yaml", site.folder / "state"
         self.sets: dict[str, int] = {}
-        self.flags: list[str] = []
         self.stored: dict[tuple[str, str], Json] = {}
 
     def start(self) -> None:
         # The loop is started by the first `scale`, as its user would start it: with the manifests written.
         if self.sets:
-            vsictl = self.site.binaries["vsictl"]
+            vsictl, ports = self.site.binaries["vsictl"], f"--probe-ports={self.cloud.ssh_port}"
             self.process = self.site.start(
-                "vsictl", [vsictl, "reconcile", "-f", self.manifests, "--state", self.state, *self.flags]
+                "vsictl", [vsictl, "reconcile", "-f", self.manifests, "--state", self.state, ports]
             )
 
     def scale(self, name: str, replicas: int) -> None:
         is_first = not self.sets
         self.sets[name] = replicas
-        sets = [objects.machine_set(*entry, self.set_annotations) for entry in self.sets.items()]
+        sets = [objects.machine_set(*entry, self.settings) for entry in self.sets.items()]
         draft = self.manifests.with_suffix(".tmp")
         draft.write_text("\n---\n".join(map(json.dumps, [self.cloud.infrastructure, *self.cloud.secrets, *sets])))
         draft.replace(self.manifests)
@@ -194,11 +194,11 @@ class Standalone(Host):
         with self.database() as database:
             return int(database.execute("SELECT value FROM facts WHERE name = 'revision'").fetchone()[0])
 
-    def watch_boots(self, bystanders: int) -> None:
-        self.flags = ["--boot-check", f"tcp:{self.cloud.call('POST', 'guest-port', {'port': 0})['port']}"]
+    def add_nodes(self, count: int) -> None:
+        """There is no cluster."""
 
     def join(self) -> None:
-        """Without a boot check, a VSI that has run counts as joined."""
+        """A guest that shows a sign of boot counts as joined."""
 
 
 HOSTS: dict[str, Callable[[Site], Host]] = {"controller": Controller, "standalone": Standalone}

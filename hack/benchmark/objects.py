@@ -24,7 +24,9 @@ jyAKlnSKwN6cncvZRXJ+DYHKE9Bmxnl9MwE=
 """
 
 
-def machine_set(name: str, replicas: int, annotations: dict[str, str]) -> Json:
+def machine_set(name: str, replicas: int, settings: dict[str, str]) -> Json:
+    # On each Machine, as a flag would stop another provider's controller, and a set may not have been read yet.
+    annotations = {f"ibmcloud-provider/{setting}": value for setting, value in settings.items()}
     labels = {
         "machine.openshift.io/cluster-api-cluster": CLUSTER,
         "machine.openshift.io/cluster-api-machine-role": "worker",
@@ -51,11 +53,11 @@ def machine_set(name: str, replicas: int, annotations: dict[str, str]) -> Json:
     return {
         "apiVersion": MACHINE_API,
         "kind": "MachineSet",
-        "metadata": {"name": name, "namespace": NAMESPACE, "annotations": annotations},
+        "metadata": {"name": name, "namespace": NAMESPACE},
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": spec},
+            "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec},
         },
     }
 
@@ -151,9 +153,25 @@ def is_provisioned(machine: Json) -> bool:
     return phase(machine) in ("Provisioned", "Running") and address(machine) is not None
 
 
-def verdict(machine: Json) -> str | None:
+def node_joined(machine: Json) -> Json:
     conditions = machine.get("status", {}).get("conditions") or []
-    return next((it.get("reason") for it in conditions if it["type"] == "NodeJoined"), None)
+    return next((it for it in conditions if it["type"] == "NodeJoined"), {})
+
+
+def verdict(machine: Json) -> str | None:
+    return node_joined(machine).get("reason")
+
+
+def has_booted(machine: Json) -> bool:
+    return verdict(machine) in ("IgnitedButNotJoined", "Joined")
+
+
+def was_probed(machine: Json, port: int) -> bool:
+    return f"port {port} " in node_joined(machine).get("message", "")
+
+
+def cause(machine: Json) -> str:
+    return str(machine.get("status", {}).get("providerStatus", {}).get("diagnosis", {}).get("cause", "none"))
 
 
 def is_replaced(machine: Json) -> bool:
