@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueHint;
-use mock_ibmcloud::MockCloud;
 use tokio::sync::oneshot;
 use tracing::Level;
 use tracing::subscriber::{NoSubscriber, set_default};
 
 use super::args::Output;
-use crate::demo::{Incident, Screen, Summary, run_incident};
+use crate::demo::{Incident, Screen, Summary, routes_all_of_loopback, run_incident};
 use crate::manifests::{Manifests, Sources};
 use crate::output::{self, Format, spooled};
 use crate::spool;
@@ -55,8 +54,8 @@ impl Args {
 
     async fn show(&self, own: Option<Manifests>) -> anyhow::Result<ExitCode> {
         let format = self.output.format;
-        let open_port = |cloud: &MockCloud| cloud.open_guest_port(0).ok();
-        let summary = Summary::of(&run_incident(self.incident, own, open_port, &Screen::new(format)).await?);
+        let summary =
+            Summary::of(&run_incident(self.incident, own, routes_all_of_loopback(), &Screen::new(format)).await?);
 
         let text = match format {
             Format::Text => summary.text(),

@@ -1,5 +1,6 @@
 //! Moves the clock while the loop is idle, and makes the incident happen.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::machine::{Machine, Settings};
 use ibmcloud_provider::testkit::ManualClock;
 use ibmcloud_provider::{Clock as _, Time, between, later};
-use mock_ibmcloud::{Console, Kind, MockCloud};
+use mock_ibmcloud::{Kind, MockCloud};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -35,6 +36,7 @@ pub(super) struct Driver<'a> {
     pub activity: Arc<Activity>,
     pub connector: Arc<IbmCloud>,
     pub state: PathBuf,
+    pub is_loop_paused: Cell<bool>,
 }
 
 impl Driver<'_> {
@@ -44,7 +46,6 @@ impl Driver<'_> {
         self.cloud.configure(|settings| {
             (settings.pending, settings.starting, settings.boot, settings.deletion) =
                 (unit, unit * 3, unit * 12, unit * 4);
-            settings.console = Console::Brief;
         });
         if self.incident == Incident::DayTwoInputs {
             self.set_images("pending")?;
@@ -80,9 +81,16 @@ impl Driver<'_> {
                 sleep_until(began + pause).await;
                 self.wait_until(|| true).await;
             }
-            self.clock.move_to(later(self.clock.now(), step));
-            self.cloud.sync();
+            self.jump(step).await;
         }
+    }
+
+    /// Moves the clock. The passes that this makes due wait for the consoles, or what they saw would be left to chance.
+    async fn jump(&self, step: Duration) {
+        self.is_loop_paused.set(true);
+        self.clock.move_to(later(self.clock.now(), step));
+        self.cloud.flush_consoles().await;
+        self.is_loop_paused.set(false);
     }
 
     /// Waits for `done`, and for the loop to be idle. It is polled in the loop's own task, so a pass that is due has begun.
@@ -124,6 +132,13 @@ impl Driver<'_> {
             }
             Event::AddUserData => {
                 announce("The administrator adds the user-data Secret to the manifests.");
+                self.inputs.add_user_data()?;
+                self.wait_for_sync().await;
+            }
+            Event::MendUserData => {
+                announce("The administrator puts the right CA into the user-data Secret.");
+                // The VSIs that exist keep the user data that they were given, and stay stuck.
+                self.cloud.clear_guest_rules();
                 self.inputs.add_user_data()?;
                 self.wait_for_sync().await;
             }

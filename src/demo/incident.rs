@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
-use mock_ibmcloud::{Fault, Guest, GuestRule, MockCloud, Route};
+use ibmcloud_provider::boot::Cause;
+use mock_ibmcloud::{Fault, Guest, GuestRule, MockCloud, Route, Scene};
 use serde::Serialize;
 
 /// The domain that a misnamed guest gets from DHCP.
@@ -27,6 +28,8 @@ pub(crate) enum Incident {
     DayTwoInputs,
     /// Deletes are refused, fail and hang; nothing is let go
     StuckDeleting,
+    /// The user data has a wrong CA; the replacements wait until it is mended
+    WrongCa,
 }
 
 /// How the mock treats one Machine.
@@ -42,6 +45,8 @@ pub(crate) enum Behaviour {
     DeleteHangs,
     DeleteRefused,
     DeleteFails,
+    /// Every VSI that is created before the user data is mended is stuck.
+    WrongCa,
 }
 
 /// A scheduled change to the cloud or the manifests.
@@ -50,6 +55,7 @@ pub(crate) enum Event {
     SetNodeDomain,
     RestoreIgnition,
     AddUserData,
+    MendUserData,
     FinishImage,
     DeleteMachines,
     RepairCloud,
@@ -75,8 +81,9 @@ impl Incident {
                  approved and no Node appears. It looks stuck, but a new VSI would do just the same."
             }
             Self::IgnitionOutage => {
-                "The Ignition server is down, so every new guest is stuck, and replacing them all would waste every \
-                 second chance. When the server returns, some guests boot by themselves and some never do."
+                "The Ignition server does not answer, so every new guest times out. That could be one VSI's own fault, \
+                 but replacing them all would waste every second chance. \
+                 When the server returns, some guests boot by themselves and some never do."
             }
             Self::DayTwoInputs => {
                 "Workers are added long after installation. Their user-data Secret is missing and their image is \
@@ -85,6 +92,10 @@ impl Incident {
             Self::StuckDeleting => {
                 "The cloud refuses one delete, and accepts another only to let the VSI fall back to failed. A third \
                  VSI is stuck before Ignition, and stays deleting when it is to be replaced."
+            }
+            Self::WrongCa => {
+                "The user data trusts another cluster's certificate authority (CA), so no guest can fetch its Ignition \
+                 config. A new VSI would get the same user data, and be stuck in the same way."
             }
         }
     }
@@ -97,6 +108,7 @@ impl Incident {
             Self::IgnitionOutage => "A few are tried and the rest held; those that boot are kept, the others replaced",
             Self::DayTwoInputs => "The status names what is missing, and creation follows within 30s of its arrival",
             Self::StuckDeleting => "The cloud's reason is shown, and each Machine holds on until its VSI is gone",
+            Self::WrongCa => "The cause is named, and each VSI is held until the Secret is mended and then replaced",
         }
     }
 
@@ -115,6 +127,7 @@ impl Incident {
             (Self::StuckDeleting, 0) => Behaviour::DeleteRefused,
             (Self::StuckDeleting, 1) => Behaviour::DeleteFails,
             (Self::StuckDeleting, 2) => Behaviour::DeleteHangs,
+            (Self::WrongCa, _) => Behaviour::WrongCa,
             _ => Behaviour::Healthy,
         }
     }
@@ -127,6 +140,7 @@ impl Incident {
             Self::StuckOnce | Self::StuckTwice => Vec::new(),
             Self::NameMismatch => vec![(overdue(longest), Event::SetNodeDomain)],
             Self::IgnitionOutage => vec![(overdue(shortest), Event::RestoreIgnition)],
+            Self::WrongCa => vec![(overdue(longest), Event::MendUserData)],
             Self::DayTwoInputs => vec![(minutes(3), Event::AddUserData), (minutes(6), Event::FinishImage)],
             Self::StuckDeleting => {
                 vec![(shortest / 3, Event::DeleteMachines), (longest + longest / 15 + minutes(12), Event::RepairCloud)]
@@ -138,11 +152,10 @@ impl Incident {
 impl Behaviour {
     /// Sets the mock up for the Machine called `name`, which has no VSI yet.
     pub(super) fn inject(self, cloud: &MockCloud, name: &str) -> mock_ibmcloud::Result<()> {
-        let stuck = GuestRule::new(Guest::Stuck).named(name);
-        match self {
-            Self::StuckOnce | Self::DeleteHangs => cloud.add_guest_rule(stuck.first_of_each_name()),
-            Self::StuckTwice | Self::CutOff => cloud.add_guest_rule(stuck),
-            _ => {}
+        if let Some((scene, _)) = self.boot_failure() {
+            let stuck = GuestRule::new(Guest::Plays(scene)).named(name);
+            let is_once = matches!(self, Self::StuckOnce | Self::DeleteHangs);
+            cloud.add_guest_rule(if is_once { stuck.first_of_each_name() } else { stuck });
         }
         let fault = match self {
             Self::DeleteHangs => Fault::stay_deleting(),
@@ -151,6 +164,17 @@ impl Behaviour {
             _ => return Ok(()),
         };
         cloud.inject(fault.named(name)).map(drop)
+    }
+
+    /// What its first guest plays, and the cause that should be named for that.
+    pub(super) fn boot_failure(self) -> Option<(Scene, Cause)> {
+        match self {
+            Self::StuckOnce | Self::StuckTwice | Self::DeleteHangs => Some((Scene::NoNetwork, Cause::NoNetwork)),
+            // A refusal would be a lasting cause, for which no trial is made.
+            Self::CutOff => Some((Scene::Timeout, Cause::Timeout)),
+            Self::WrongCa => Some((Scene::TlsUnknownAuthority, Cause::TlsUnknownAuthority)),
+            Self::Healthy | Self::Misnamed | Self::DeleteRefused | Self::DeleteFails => None,
+        }
     }
 
     /// Whether the administrator deletes the Machine.

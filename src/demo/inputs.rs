@@ -17,12 +17,13 @@ use secrecy::ExposeSecret as _;
 use serde_json::{Value, json};
 
 use super::incident::{DOMAIN, Incident};
-use super::mock_setup;
+use super::{ca, mock_setup};
 use crate::manifests::{Manifests, Sources};
 
 const BUILT_IN: &str = include_str!("../../examples/fleet.yaml");
 const NODE_DOMAIN: &str = "ibmcloud-provider/node-domain";
-/// Each ready guest takes a file descriptor, of which there are commonly 1,024.
+const PROBE_PORTS: &str = "ibmcloud-provider/probe-ports";
+/// The loop listens to 512 consoles at most.
 const MOST_MACHINES: u64 = 500;
 const LONGEST_DEADLINE: Duration = Duration::from_hours(24 * 7);
 
@@ -43,11 +44,12 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
-    /// Also stocks `cloud` with all that the manifests name.
+    /// Also stocks `cloud` with all that the manifests name. Whatever ports they name, only `probe_port` is probed.
     pub(super) fn new(
         incident: Incident,
         own: Option<Manifests>,
         cloud: &MockCloud,
+        probe_port: Option<u16>,
         dir: &Path,
     ) -> anyhow::Result<Self> {
         let built_in = own.is_none();
@@ -56,7 +58,7 @@ impl Inputs {
         if built_in {
             given.sets.iter_mut().for_each(|set| set.spec.replicas = Some(incident.workers()));
         }
-        make_new(&mut given, incident);
+        make_new(&mut given, incident, probe_port);
         let size = size(&given);
         ensure!(size <= MOST_MACHINES, "the manifests ask for {size} Machines, and a demo takes {MOST_MACHINES}");
         let deadlines = deadlines(&given);
@@ -64,19 +66,23 @@ impl Inputs {
 
         let (mut secrets, mut stand_ins) =
             (mock_setup::stand_in_secrets(cloud.info(), &given, |_, _| true), BTreeSet::new());
+        let edits_user_data = matches!(incident, Incident::DayTwoInputs | Incident::WrongCa);
         for secret in &mut secrets {
             let [namespace, name] =
                 ["namespace", "name"].map(|key| secret["metadata"][key].as_str().unwrap_or_default());
             match given.secret(namespace, name, USER_DATA) {
-                Ok(own) if incident != Incident::DayTwoInputs && secret["stringData"].get(USER_DATA).is_some() => {
+                Ok(own) if !edits_user_data && has_user_data(secret) => {
                     secret["stringData"][USER_DATA] = own.expose_secret().into();
                 }
                 _ => _ = stand_ins.insert(name.to_owned()),
             }
         }
-        let is_late =
-            |secret: &Value| incident == Incident::DayTwoInputs && secret["stringData"].get(USER_DATA).is_some();
-        let (late, mut fixed): (Vec<_>, Vec<_>) = secrets.into_iter().partition(is_late);
+        let (edited, mut fixed): (Vec<_>, Vec<_>) =
+            secrets.into_iter().partition(|secret| edits_user_data && has_user_data(secret));
+        let (early, late) = match incident {
+            Incident::WrongCa => (trusting(&edited, ca::WRONG), trusting(&edited, ca::RIGHT)),
+            _ => (Vec::new(), edited),
+        };
         fixed.push(mock_setup::infrastructure(cloud.info()));
 
         let file = dir.join("fleet.json");
@@ -84,7 +90,7 @@ impl Inputs {
         let mut inputs = Self { sources, manifests: given, built_in, stand_ins, deadlines, file, late };
         inputs.add_user_data()?;
         inputs.manifests = inputs.sources.load()?;
-        inputs.write(&inputs.manifests, &[])?;
+        inputs.write(&inputs.manifests, &early)?;
         mock_setup::stock(cloud, &inputs.manifests)?;
         Ok(inputs)
     }
@@ -94,7 +100,7 @@ impl Inputs {
         Duration::from_secs(10 * size(&self.manifests).div_ceil(10).clamp(1, 6)).max(self.deadlines.1 / 90)
     }
 
-    /// Adds the Secrets that were held back.
+    /// Adds the Secrets that were held back, in place of any that they mend.
     pub(super) fn add_user_data(&self) -> anyhow::Result<()> {
         self.write(&self.manifests, &self.late)
     }
@@ -117,17 +123,31 @@ impl Inputs {
     }
 }
 
+fn has_user_data(secret: &Value) -> bool {
+    secret["stringData"].get(USER_DATA).is_some()
+}
+
+fn trusting(secrets: &[Value], ca: &str) -> Vec<Value> {
+    let mut secrets = secrets.to_vec();
+    secrets.iter_mut().for_each(|secret| secret["stringData"][USER_DATA] = ca::user_data(ca).into());
+    secrets
+}
+
 fn list(items: Vec<Value>) -> String {
     format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items}))
 }
 
 /// Takes away what ties an object to a cluster or a real VSI, and the hooks that nobody would remove here.
-fn make_new(manifests: &mut Manifests, incident: Incident) {
+fn make_new(manifests: &mut Manifests, incident: Incident, probe_port: Option<u16>) {
     let renew = |metadata: &mut Metadata| {
         (metadata.uid, metadata.resource_version) = (None, None);
         (metadata.creation_timestamp, metadata.deletion_timestamp) = (None, None);
         metadata.finalizers.clear();
         metadata.annotations.remove(annotation::RECORD);
+        // One that cannot be read names no port, and stays because it rules out a replacement.
+        if metadata.annotations.get(PROBE_PORTS).is_some_and(|ports| are_readable(ports)) {
+            metadata.annotations.insert(PROBE_PORTS.into(), probe_port.map_or("none".into(), |port| port.to_string()));
+        }
         if incident == Incident::NameMismatch {
             metadata.annotations.remove(NODE_DOMAIN);
         }
@@ -143,6 +163,10 @@ fn make_new(manifests: &mut Manifests, incident: Incident) {
         unbind(&mut machine.spec);
         machine.status = Default::default();
     }
+}
+
+fn are_readable(ports: &str) -> bool {
+    Settings::default().overridden_by(&[&[(PROBE_PORTS.into(), ports.into())].into()]).1.is_empty()
 }
 
 fn size(manifests: &Manifests) -> u64 {

@@ -15,8 +15,8 @@ use crate::manifests::Manifests;
 /// Marks a file as ours to overwrite.
 const HEADER: &str = "# Written by vsictl mock-cloud, which overwrites it.\n";
 
-/// A pointer config like a cluster's, so that a stuck machine counts as replaceable.
-const IGNITION_STUB: &str = r#"{"ignition":{"version":"3.2.0","config":{"merge":[{"source":"https://api-int.mock.invalid:22623/config/worker"}]}}}"#;
+/// Stand-in user data points here, like a cluster's, so that a stuck machine counts as replaceable.
+pub(super) const IGNITION_SOURCE: &str = "https://api-int.mock.invalid:22623/config/worker";
 
 /// Gives `cloud` every resource and profile that the manifests name, and lets it accept the API keys that they hold.
 pub fn stock(cloud: &MockCloud, manifests: &Manifests) -> mock_ibmcloud::Result<()> {
@@ -48,11 +48,13 @@ pub(crate) fn stand_in_secrets(
     manifests: &Manifests,
     is_lacking: impl Fn(&str, &str) -> bool,
 ) -> Vec<Value> {
+    let stub =
+        json!({"ignition": {"version": "3.2.0", "config": {"merge": [{"source": IGNITION_SOURCE}]}}}).to_string();
     let mut secrets: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
     for declared in &manifests.declared {
         let (namespace, spec) = (&declared.key.namespace, &declared.spec);
         for (name, key, value) in
-            [(&spec.credentials_secret, API_KEY, &*info.api_key), (&spec.user_data_secret, USER_DATA, IGNITION_STUB)]
+            [(&spec.credentials_secret, API_KEY, &*info.api_key), (&spec.user_data_secret, USER_DATA, &*stub)]
         {
             if let Some(name) = name.as_ref().filter(|name| is_lacking(namespace, name)) {
                 secrets.entry((namespace, name)).or_default().insert(key, value);

@@ -3,6 +3,7 @@
 //! `inputs` writes the manifests, and `incident` says what goes wrong. `driver` moves the clock and the mock, `tracker`
 //! records what the loop reports, and `checks` compares that with the mock's history.
 
+mod ca;
 mod checks;
 mod driver;
 mod facts;
@@ -13,12 +14,17 @@ pub mod mock_setup;
 mod outcome;
 mod screen;
 mod summary;
+mod system;
 #[cfg(test)]
 mod tests;
 mod tracker;
 mod wording;
 
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use anyhow::Context as _;
 use chrono::{SubsecRound as _, Utc};
@@ -35,23 +41,27 @@ use self::inputs::Inputs;
 use self::kubelet::Kubelets;
 pub(crate) use self::screen::Screen;
 pub(crate) use self::summary::Summary;
+pub(crate) use self::system::routes_all_of_loopback;
 use self::tracker::Tracker;
 use crate::manifests::Manifests;
 use crate::standalone::{BootCheck, Goal, Loop, Reporter, State};
 
-/// Runs `incident` to its end. `open_port` fails on a system that routes only 127.0.0.1, as macOS does.
+/// Runs `incident` to its end. Unless the system [`routes_all_of_loopback`], no guest `can_be_probed`.
 pub(crate) async fn run_incident(
     incident: Incident,
     own: Option<Manifests>,
-    open_port: impl FnOnce(&MockCloud) -> Option<u16>,
+    can_be_probed: bool,
     screen: &Screen,
 ) -> anyhow::Result<Facts> {
+    system::allow_open_files();
     let dir = tempfile::Builder::new().prefix("vsictl-demo-").tempdir().context("cannot make a temporary directory")?;
     // It starts at the present, by which certificates and holds in manifests are judged. One that ran at a fixed multiple
     // of real time would turn a busy computer's hiccup into a missed deadline.
     let clock = Arc::new(ManualClock::new(Utc::now().trunc_subsecs(0)));
     let cloud = MockCloud::builder().clock(clock.for_mock()).start()?;
-    let inputs = Inputs::new(incident, own, &cloud, dir.path())?;
+    // On any other port, a guest's address is this host itself.
+    let probe_port = can_be_probed.then(|| cloud.ssh_port());
+    let inputs = Inputs::new(incident, own, &cloud, probe_port, dir.path())?;
     let tracker = Arc::new(Mutex::new(Tracker::new(incident, &inputs, cloud.clone())));
 
     let listener = tracker.clone();
@@ -62,11 +72,10 @@ pub(crate) async fn run_incident(
     // With these fixed, no manifest can lead anywhere but to the mock. The client uses no proxy for loopback.
     fleet.endpoints = Some(inputs.manifests.endpoints.clone());
     fleet.api_key = Some(cloud.api_key().into());
-    fleet.boot_check = match incident {
-        Incident::NameMismatch => BootCheck::Nodes,
-        _ => open_port(&cloud).map_or(BootCheck::Nodes, BootCheck::Tcp),
-    };
-    if fleet.boot_check == BootCheck::Nodes {
+    fleet.options.settings.probe_ports = probe_port.into_iter().collect();
+    fleet.boot_check = BootCheck::Auto;
+    if incident == Incident::NameMismatch || !can_be_probed {
+        fleet.boot_check = BootCheck::Nodes;
         fleet.node_source = Some(Arc::new(Kubelets::new(cloud.clone(), tracker.clone())));
     }
     let (boot_check, activity, start) = (fleet.boot_check.clone(), fleet.activity.clone(), clock.now());
@@ -81,11 +90,18 @@ pub(crate) async fn run_incident(
         activity,
         connector,
         state,
+        is_loop_paused: Cell::new(false),
     };
     driver.prepare()?;
-    let mut events = Ok(Vec::new());
-    fleet.run(Goal::Forever, async { events = driver.run(screen).await }).await?;
-    cloud.guest_port().context("a mock guest could not answer its boot check; try a higher `ulimit -n`")?;
+    let mut running = pin!(fleet.run(Goal::Forever, std::future::pending()));
+    // It shares a task with the driver, so it is polled again as soon as the pause ends.
+    let running = poll_fn(|cx| if driver.is_loop_paused.get() { Poll::Pending } else { running.as_mut().poll(cx) });
+    let events = tokio::select! {
+        biased;
+        events = driver.run(screen) => events?,
+        ending = running => anyhow::bail!("the loop has ended: {:?}", ending?.cause),
+    };
+    cloud.guest_port().context("a mock guest could not listen for the probe; try a higher `ulimit -n`")?;
 
     let machines = tracker.lock().machines.clone();
     let (history, counts, end) = (cloud.history(), cloud.counts(), clock.now());
@@ -96,7 +112,7 @@ pub(crate) async fn run_incident(
         boot_check,
         start,
         end,
-        events: events?,
+        events,
         machines,
         history,
         counts,

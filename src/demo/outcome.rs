@@ -6,6 +6,7 @@ use ibmcloud_provider::machine::Verdict;
 use ibmcloud_provider::{between, later};
 use mock_ibmcloud::Instance;
 
+use super::ca;
 use super::facts::Facts;
 use super::incident::{Behaviour, DOMAIN, Event, FAILURE, Incident, REFUSAL};
 use super::tracker::TrackedMachine;
@@ -13,6 +14,8 @@ use crate::standalone::status_line;
 
 /// How soon a Machine goes on once the cause of its wait is gone.
 const PROMPTLY: Duration = Duration::from_secs(30);
+/// How soon the built-in fleet's causes are named, from a VSI's creation. Its guests print their first error at 2 minutes.
+const EARLY: Duration = Duration::from_mins(4);
 /// How long held Machines get to boot by themselves after a sibling has joined.
 const GRACE: Duration = Duration::from_mins(5);
 
@@ -67,11 +70,31 @@ fn expectations(facts: &Facts, tracked: &TrackedMachine) -> Expectations {
         }
         Behaviour::DeleteRefused => vec![kept, (tracked.has_shown(REFUSAL), "did not show why the cloud refused")],
         Behaviour::DeleteFails => vec![kept, (tracked.has_shown(FAILURE), "did not show why the deletion failed")],
+        Behaviour::WrongCa => [vec![replaced, booted], mended(facts, tracked, &vsis)].concat(),
     };
+    // Other manifests may turn the console off, or leave it no time.
+    if let Some((_, cause)) = tracked.behaviour.boot_failure().filter(|_| facts.built_in) {
+        let is_early = |at| vsis.first().is_some_and(|vsi| at <= later(vsi.created_at, EARLY));
+        let named = tracked.diagnosed.is_some_and(|(named, at)| named == cause && is_early(at));
+        all.push((named, "did not name its cause in the first minutes"));
+    }
     if facts.incident == Incident::DayTwoInputs {
         all.extend(late_inputs(facts, tracked, vsis.first().copied()));
     }
     all
+}
+
+fn mended(facts: &Facts, tracked: &TrackedMachine, vsis: &[&Instance]) -> Expectations {
+    let (mend, deleted) = (facts.time_of(Event::MendUserData), vsis.first().and_then(|vsi| vsi.delete_accepted_at));
+    let held = tracked.first(Verdict::ReplacementHeld).is_some() && deleted >= mend;
+    // In a larger fleet, all but the trials wait for a join.
+    let is_prompt = !facts.built_in || deleted <= mend.map(|mend| later(mend, PROMPTLY));
+    let given = vsis.iter().map(|vsi| vsi.request["user_data"].as_str().unwrap_or_default());
+    vec![
+        (held, "was not held until its user data was mended"),
+        (is_prompt, "was not replaced within 30s of the mend"),
+        (given.eq([ca::WRONG, ca::RIGHT].map(ca::user_data)), "was not given the wrong CA and then the right one"),
+    ]
 }
 
 fn late_inputs(facts: &Facts, tracked: &TrackedMachine, first: Option<&Instance>) -> Expectations {

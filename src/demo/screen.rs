@@ -58,7 +58,7 @@ impl Screen {
                 vec![format!("This system cannot reach all of 127.0.0.0/8 for a probe, so {kubelets}.")]
             }
             _ => {
-                setting += " A guest has joined once it answers a TCP probe.";
+                setting += " A guest has joined once its serial console or its sshd shows that it has booted.";
                 Vec::new()
             }
         };

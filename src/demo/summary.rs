@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::builder::styling::AnsiColor;
 use ibmcloud_provider::between;
+use ibmcloud_provider::boot::Cause;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::Route;
 use serde::Serialize;
@@ -41,6 +42,9 @@ struct Row {
     /// It is stuck, and its manifests rule out a replacement.
     spared: bool,
     vsis: usize,
+    /// The first that its status named.
+    cause: Option<Cause>,
+    diagnosed_at_seconds: Option<u64>,
     replaced_at_seconds: Option<u64>,
     joined_at_seconds: Option<u64>,
 }
@@ -69,6 +73,8 @@ impl Row {
             gone,
             spared: tracked.is_spared(),
             vsis: vsis.len(),
+            cause: tracked.diagnosed.map(|(cause, _)| cause),
+            diagnosed_at_seconds: tracked.diagnosed.map(|(_, at)| seconds(at)),
             replaced_at_seconds: vsis
                 .first()
                 .filter(|_| vsis.len() > 1)

@@ -1,6 +1,7 @@
 //! A check that cannot fail proves nothing, so each is shown a history in which its promise was broken.
 
 use chrono::TimeDelta;
+use ibmcloud_provider::boot::Cause;
 use mock_ibmcloud::Instance;
 
 use super::checks::check;
@@ -13,12 +14,22 @@ use crate::output::Format;
 use crate::standalone::BootCheck;
 
 /// As on macOS.
-async fn without_guest_port(incident: Incident) -> Facts {
-    run_incident(incident, None, |_| None, &Screen::new(Format::Json)).await.unwrap()
+async fn without_probes(incident: Incident) -> Facts {
+    run_incident(incident, None, false, &Screen::new(Format::Json)).await.unwrap()
 }
 
 fn broken(facts: &Facts) -> Vec<&'static str> {
     check(facts).iter().filter(|promise| !promise.kept).map(|promise| promise.name).collect()
+}
+
+type Breach = fn(&mut Facts);
+
+#[track_caller]
+fn assert_breaks(facts: &Facts, promise: &str, violate: Breach) {
+    let mut facts = facts.clone();
+    violate(&mut facts);
+    assert!(broken(&facts).contains(&promise), "{promise} is not among {:?}", broken(&facts));
+    assert!(Summary::of(&facts).conclude().unwrap_err().to_string().contains(promise));
 }
 
 fn replaced(facts: &mut Facts) -> &mut Instance {
@@ -27,18 +38,17 @@ fn replaced(facts: &mut Facts) -> &mut Instance {
 
 #[tokio::test]
 async fn a_system_that_routes_one_loopback_address_gets_simulated_kubelets() {
-    let facts = without_guest_port(Incident::StuckDeleting).await;
+    let facts = without_probes(Incident::StuckDeleting).await;
     assert_eq!(facts.boot_check, BootCheck::Nodes);
     assert_eq!(broken(&facts), [""; 0]);
 }
 
 #[tokio::test]
 async fn each_broken_promise_fails_the_demo() {
-    let facts = without_guest_port(Incident::StuckOnce).await;
+    let facts = without_probes(Incident::StuckOnce).await;
     assert_eq!(broken(&facts), [""; 0]);
 
-    type Breach = fn(&mut Facts);
-    let breaches: [(&str, Breach); 9] = [
+    let breaches: [(&str, Breach); 11] = [
         ("once", |facts| {
             let third = replaced(facts).clone();
             facts.history.push(third);
@@ -54,11 +64,20 @@ async fn each_broken_promise_fails_the_demo() {
         ("no-leak", |facts| facts.history.last_mut().unwrap().name = "stray".into()),
         ("outcome", |facts| facts.history.last_mut().unwrap().ready = false),
         ("outcome", |facts| replaced(facts).delete_accepted_at = Some(facts.end)),
+        ("outcome", |facts| facts.machines[0].diagnosed.as_mut().unwrap().0 = Cause::Dns),
+        ("outcome", |facts| facts.machines[0].diagnosed.as_mut().unwrap().1 = facts.end),
     ];
     for (promise, violate) in breaches {
-        let mut facts = facts.clone();
-        violate(&mut facts);
-        assert!(broken(&facts).contains(&promise), "{promise} is not among {:?}", broken(&facts));
-        assert!(Summary::of(&facts).conclude().unwrap_err().to_string().contains(promise));
+        assert_breaks(&facts, promise, violate);
     }
+}
+
+#[tokio::test]
+async fn a_replacement_that_is_spent_on_the_wrong_ca_or_comes_late_fails_the_demo() {
+    let facts = without_probes(Incident::WrongCa).await;
+    assert_eq!(broken(&facts), [""; 0]);
+
+    assert_breaks(&facts, "outcome", |facts| facts.events[0].1 += TimeDelta::minutes(1));
+    assert_breaks(&facts, "outcome", |facts| facts.events[0].1 -= TimeDelta::minutes(1));
+    assert_breaks(&facts, "outcome", |facts| facts.history[5].request = facts.history[0].request.clone());
 }

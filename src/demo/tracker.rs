@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::boot::UserData;
+use ibmcloud_provider::boot::{Cause, Diagnosis, UserData};
 use ibmcloud_provider::machine::names::condition::{DELETION_OVERDUE, INSTANCE_DELETED};
 use ibmcloud_provider::machine::names::secret_key::USER_DATA;
 use ibmcloud_provider::machine::{Machine, Phase, RecordedVsi, ReplacementMode, Verdict};
@@ -28,6 +28,10 @@ pub(crate) struct TrackedMachine {
     pub hold_until: Option<Time>,
     /// Each distinct status that it has had.
     pub changes: Vec<StatusChange>,
+    /// The first cause that its status named, and when.
+    pub diagnosed: Option<(Cause, Time)>,
+    /// The summary of its console that was last shown.
+    told: Option<String>,
     pub deletion_was_overdue: bool,
     /// The URL that its user data fetches the config from.
     pub ignition_source: Option<String>,
@@ -97,8 +101,10 @@ impl Tracker {
         tracked.machine.clone_from(machine);
         tracked.removed_at = removed.then_some(at);
         tracked.deletion_was_overdue |= machine.status.with_reason(INSTANCE_DELETED, DELETION_OVERDUE).is_some();
+        let fault = machine.status.provider_status.diagnosis.as_ref().filter(|diagnosis| diagnosis.is_fault());
+        tracked.diagnosed = tracked.diagnosed.or(fault.map(|diagnosis| (diagnosis.cause, at)));
         let Some((state, message)) = wording::status(machine, removed) else { return };
-        let message = tracked.creation().unwrap_or(message);
+        let message = tracked.news(message);
         // A delete that fails again and again goes round the same few messages.
         if !tracked.changes.iter().any(|old| old.state == state && old.message == message) {
             let change = StatusChange { at, verdict: machine.verdict(), state, message };
@@ -139,6 +145,8 @@ impl Tracker {
             is_protected,
             hold_until,
             changes: Vec::new(),
+            diagnosed: None,
+            told: None,
             deletion_was_overdue: false,
             ignition_source,
             removed_at: None,
@@ -155,6 +163,17 @@ impl TrackedMachine {
         self.machine.name()
     }
 
+    /// What to show of its status `message`. A fault on the console is told once, though each later message repeats it.
+    fn news(&mut self, message: String) -> String {
+        let note = self.machine.record().ok().and_then(|record| record.console);
+        let fault = note.filter(|note| note.diagnosis.as_ref().is_some_and(Diagnosis::is_fault));
+        if let Some((vsi, note)) = self.booting().zip(fault) {
+            return format!("VSI {}: {}", vsi.id, self.told.insert(note.summary));
+        }
+        let message = self.creation().unwrap_or(message);
+        self.told.iter().fold(message, |message, told| message.replace(told, ""))
+    }
+
     /// The message for a VSI that is booting.
     fn creation(&self) -> Option<String> {
         let vsi = self.booting()?;
@@ -162,7 +181,7 @@ impl TrackedMachine {
         Some(format!("Created {which} {}; deadline {:?}.", vsi.id, later(vsi.created_at, self.deadline)))
     }
 
-    /// Its VSI, while the deadline is ahead and nothing has been seen of the guest.
+    /// Its VSI, while the deadline is ahead and the guest has shown no sign of boot.
     pub(super) fn booting(&self) -> Option<RecordedVsi> {
         let is_booting = self.machine.verdict() == Some(Verdict::Booting) && !self.machine.is_deleting();
         self.machine.record().ok()?.vsi.filter(|_| is_booting)
@@ -190,7 +209,7 @@ impl TrackedMachine {
             Behaviour::DeleteRefused | Behaviour::DeleteFails => self.removed_at.is_some(),
             Behaviour::Healthy | Behaviour::Misnamed => is_settled(&self.machine),
             Behaviour::StuckTwice => self.is_spared() || self.machine.verdict() == Some(Verdict::ReplacementExhausted),
-            Behaviour::StuckOnce | Behaviour::CutOff | Behaviour::DeleteHangs => {
+            Behaviour::StuckOnce | Behaviour::CutOff | Behaviour::DeleteHangs | Behaviour::WrongCa => {
                 self.is_spared() || is_settled(&self.machine)
             }
         }

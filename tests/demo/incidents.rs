@@ -11,7 +11,9 @@ fn play(incident: &str) -> Demo {
 #[test]
 fn two_stuck_workers_are_replaced_once_and_all_three_come_up() {
     let demo = Demo::run(&[]).succeeded();
-    demo.says(&["Incident: stuck-once", "no sign of boot by 15m", "Ignition's last error on the console"]);
+    demo.says(&["Incident: stuck-once", "no sign of boot by 15m", "as its console shows"]);
+    let named: Vec<_> = demo.stdout.lines().filter(|line| line.contains("network is unreachable")).collect();
+    assert!(named.len() == 2 && named.iter().all(|line| line.contains(" Booting: ")), "{}", demo.stdout);
     demo.says(&["VSIs created 5, deleted 2, remaining 3", "Every promise was kept"]);
     let rows = demo.stdout.lines().filter(|line| line.starts_with("demo-worker-"));
     let rows: Vec<_> = rows.map(|row| row.split_whitespace().skip(1).take(3).collect::<Vec<_>>().join(" ")).collect();
@@ -65,8 +67,19 @@ fn failing_deletes_show_their_cause_and_leak_nothing() {
 }
 
 #[test]
+fn a_wrong_ca_is_named_early_and_costs_no_replacement_until_it_is_mended() {
+    let result = Demo::run(&["--incident", "wrong-ca", "-o", "json"]).result();
+    assert_eq!((&result["cloud"]["createCalls"], &result["cloud"]["deleteCalls"]), (&json!(6), &json!(3)));
+    for machine in result["machines"].as_array().unwrap() {
+        assert_eq!((&machine["cause"], &machine["verdict"]), (&json!("tls-unknown-authority"), &json!("Joined")));
+        assert!(machine["diagnosedAtSeconds"].as_u64().unwrap() < 300, "{machine}");
+        assert!(machine["replacedAtSeconds"].as_u64().unwrap() >= 1200, "{machine}");
+    }
+}
+
+#[test]
 fn the_help_lists_the_incidents() {
     let names = ["stuck-once", "stuck-twice", "name-mismatch", "ignition-outage", "day-two-inputs", "stuck-deleting"];
-    Demo::run(&["--help"]).succeeded().says(&names);
+    Demo::run(&["--help"]).succeeded().says(&[&names[..], &["wrong-ca"]].concat());
     assert_eq!(Demo::run(&["--incident", "meteor"]).code, Some(2));
 }

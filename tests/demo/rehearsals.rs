@@ -42,6 +42,28 @@ fn the_users_endpoints_key_and_proxy_are_never_used() {
 }
 
 #[test]
+fn the_probe_goes_to_the_mocks_port_whatever_the_manifests_name() {
+    // Each guest has another of this host's addresses.
+    let trap = TcpListener::bind("0.0.0.0:0").unwrap();
+    let ports = format!("ibmcloud-provider/probe-ports: '{}'", trap.local_addr().unwrap().port());
+    let others = "ibmcloud-provider/boot-deadline: 2m, ibmcloud-provider/console: 'off'";
+    let manifests = fleet_with(&format!("annotations: {{{ports}, {others}}}"))
+        .replace("\n    metadata:\n", &format!("\n    metadata:\n      annotations: {{{ports}}}\n"));
+
+    let demo = Demo::run_with(&[], Some(&manifests), &[]).succeeded();
+
+    demo.says(&["it answered the probe", "created 5, deleted 2"]);
+    trap.set_nonblocking(true).unwrap();
+    assert_eq!(trap.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_mended_ca_is_tried_on_a_few_and_then_releases_the_rest() {
+    let result = Demo::rehearse("wrong-ca", &quick_fleet().replace("replicas: 3", "replicas: 5"));
+    assert_eq!(column(&result, "vsis"), json!([2, 2, 2, 2, 2]));
+}
+
+#[test]
 fn a_set_exported_from_a_cluster_is_rehearsed_with_its_own_settings() {
     let annotations = "{ibmcloud-provider/boot-deadline: 2m, ibmcloud-provider/replacement: disabled}";
     let exported = fleet_with(&format!("uid: 6d1c0a52-7c1e-4b0a-9d55-0f6c3e1b2a90\n  annotations: {annotations}"));
