@@ -163,9 +163,10 @@ class Standalone(Host):
     def start(self) -> None:
         # The loop is started by the first `scale`, as its user would start it: with the manifests written.
         if self.sets:
-            vsictl, ports = self.site.binaries["vsictl"], f"--probe-ports={self.cloud.ssh_port}"
+            # By default a scale-down first waits a minute, in case it is a mistake.
+            vsictl, flags = self.site.binaries["vsictl"], [f"--probe-ports={self.cloud.ssh_port}", "--delete-delay=0"]
             self.process = self.site.start(
-                "vsictl", [vsictl, "reconcile", "-f", self.manifests, "--state", self.state, ports]
+                "vsictl", [vsictl, "reconcile", "-f", self.manifests, "--state", self.state, *flags]
             )
 
     def scale(self, name: str, replicas: int) -> None:
