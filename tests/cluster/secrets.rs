@@ -54,7 +54,7 @@ async fn a_cloud_that_echoes_every_secret_gets_none_into_logs_status_events_metr
             world.cloud.age(name, Duration::from_mins(15)).unwrap();
         }
         shown.push(showing(&world, "a", "The console could not be seen").await);
-        shown.push(showing(&world, "b", &format!(r#"{IGNITION_SOURCE}\\\": refused [redacted]"#)).await);
+        shown.push(showing(&world, "b", &format!(r#"{IGNITION_SOURCE}\\\": connection refused [redacted]"#)).await);
 
         world.cloud.change("b", telling_status()).unwrap();
         shown.push(showing(&world, "b", "is stopped").await);

@@ -20,7 +20,7 @@ pub fn marked_user_data() -> String {
 
 /// A guest whose console quotes its user data.
 pub fn telling_console() -> Change {
-    let error = format!("GET error: Get \"{IGNITION_SOURCE}\": refused {USER_DATA_MARKER}");
+    let error = format!("ignition[1]: GET error: Get \"{IGNITION_SOURCE}\": connection refused {USER_DATA_MARKER}");
     Change::ConsoleText(format!("{HOSTILE}\r\nFull config: {}\r\n{error}\r\n", marked_user_data()))
 }
 
