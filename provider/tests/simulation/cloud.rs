@@ -7,11 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::TimeDelta;
 use ibmcloud_provider::cloud::{
-    Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus, NewInstance, Profile,
+    Access, Cloud, CloudError, Connector, Console, ErrorKind, Instance, InstanceStatus, NewInstance, Profile,
 };
 use ibmcloud_provider::machine::ProviderSpec;
+use secrecy::ExposeSecret as _;
 
-use crate::fleet::VPC;
+use crate::fleet::{Build, VPC};
 use crate::outside::Outage;
 use crate::reach::Seen;
 use crate::wire::{Target, Wire};
@@ -26,7 +27,7 @@ fn injected(kind: ErrorKind, what: &str) -> CloudError {
 
 impl World {
     /// Whether a call is turned away before it has any effect.
-    fn admit(&mut self) -> Result<(), CloudError> {
+    pub fn admit(&mut self) -> Result<(), CloudError> {
         if !self.is_out(Outage::Cloud) && !self.chance(self.plan.trouble.cloud_error) {
             return Ok(());
         }
@@ -130,7 +131,7 @@ impl World {
         None
     }
 
-    fn accept_create(&mut self, m: usize, name: &str, vpc: &str) -> Result<usize, CloudError> {
+    fn accept_create(&mut self, m: usize, name: &str, vpc: &str, build: Build) -> Result<usize, CloudError> {
         if self.is_out(Outage::Quota) {
             return Err(injected(ErrorKind::NeedsPerson, "the quota is used up"));
         }
@@ -140,7 +141,7 @@ impl World {
             self.count_if(self.vsis[holder].owner.is_none(), Seen::NameHeldByStranger);
             return Err(CloudError::new(ErrorKind::NameTaken, "the name is in use"));
         }
-        Ok(self.add_vsi(Some(m), name, vpc))
+        Ok(self.build_vsi(Some(m), name, vpc, build))
     }
 
     fn accept_delete(&mut self, m: usize, v: usize) -> Result<(), CloudError> {
@@ -234,13 +235,16 @@ impl Cloud for Wire {
 
     async fn create(&self, new: NewInstance<'_>) -> Result<Instance, CloudError> {
         let (name, vpc) = (new.name.to_owned(), new.vpc_id.to_owned());
+        let user_data = new.user_data.map(|data| data.expose_secret().to_owned()).unwrap_or_default();
+        let build = Build { user_data, subnet: new.spec.primary_network_interface.subnet.clone() };
         let send = |w: &mut World, m| {
             let request = w.create_sent(m);
-            move |w: &mut World| w.accept_create(m, &name, &vpc).inspect(|v| w.create_landed(&request, *v))
+            move |w: &mut World| w.accept_create(m, &name, &vpc, build).inspect(|v| w.create_landed(&request, *v))
         };
         let v = self.tell("create", send).await?;
         Ok(world(|w| {
             w.learn(v, 0);
+            w.lives[crate::wire::PASS.get()].pass.created = Some(v);
             w.vsis[v].history[0].1.clone().expect("a VSI is born alive")
         }))
     }
@@ -279,21 +283,7 @@ impl Cloud for Wire {
         self.tell("retag", send).await
     }
 
-    async fn console(&self, id: &str, listen: Duration) -> Result<Vec<u8>, CloudError> {
-        world(|w| w.vsi(id).map(|v| w.vsis[v].console_opened_by = Some(self.term)));
-        if world(|w| w.plan.console_forbidden) {
-            return Err(CloudError::new(ErrorKind::Denied, "no console role"));
-        }
-        tokio::time::sleep(listen).await;
-        world(|w| {
-            let v = w.vsi(id).filter(|v| w.vsis[*v].is(InstanceStatus::Running) && w.term == self.term);
-            let v = v.ok_or_else(|| CloudError::new(ErrorKind::Conflict, "the console is closed"))?;
-            if !w.vsis[v].ignited {
-                return Ok(b"ignition[700]: GET error: i/o timeout\n".to_vec());
-            }
-            w.note(w.vsis[v].owner, format_args!("the console of v{v} shows that Ignition ran"));
-            w.vsis[v].console_read_by = Some(self.term);
-            Ok(b"ignition[900]: files: files passed\n".to_vec())
-        })
+    async fn open_console(&self, id: &str, force: bool) -> Result<Box<dyn Console>, CloudError> {
+        self.listen(id, force).await
     }
 }

@@ -5,10 +5,24 @@ use std::time::Duration;
 
 use ibmcloud_provider::cloud::{CloudError, ErrorKind, Instance, InstanceStatus, StatusReason};
 
+use crate::consoles::Session;
 use crate::reach::Seen;
+use crate::remedies::user_data;
+use crate::watching::Told;
 use crate::world::{Moment, World};
 
 pub const VPC: &str = "vpc-ours";
+pub const SUBNET: &str = "compute";
+
+pub fn vsi_id(v: usize) -> String {
+    format!("vsi-{v}")
+}
+
+/// What a create asks for.
+pub struct Build {
+    pub user_data: String,
+    pub subnet: String,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Start {
@@ -20,7 +34,14 @@ pub enum Start {
 /// How far a guest gets by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Guest {
+    /// Its fetch times out.
     Stuck,
+    /// It has no network, and prints nothing.
+    Dark,
+    /// Its user data has the wrong CA, which is a lasting cause.
+    DistrustsServer,
+    /// Its config drive comes late, so it reaches sshd without a config.
+    GetsNoConfig,
     /// Ignition runs, and the kubelet does not.
     Ignites,
     /// Its certificate is never approved.
@@ -43,7 +64,16 @@ pub struct Vsi {
     /// Until then, a new VSI gives a 404.
     pub readable_at: Moment,
     pub guest: Guest,
+    pub user_data: String,
+    pub subnet: String,
+    /// How long an answer from its guest takes.
+    pub latency: Duration,
     pub ignited: bool,
+    pub got_no_config: bool,
+    /// Until then, its ports are closed.
+    pub reboots_until: Moment,
+    /// When its guest last came to answer in another way.
+    pub guest_changed: Moment,
     pub registered: bool,
     pub tagged: bool,
     pub preexisting: bool,
@@ -56,10 +86,15 @@ pub struct Vsi {
     pub recorded_at: Option<Moment>,
     /// A sign of its boot was stored, or handed to a pass that nothing kept from storing it.
     pub shown: bool,
-    /// The term of the leader that read on its console that Ignition ran.
-    pub console_read_by: Option<u32>,
-    /// The last leader that began to listen to its console.
-    pub console_opened_by: Option<u32>,
+    pub told: Told,
+    pub session: Option<Session>,
+    pub console_taken_until: Moment,
+    /// A person has named it in a retry.
+    pub retried: bool,
+    /// The pass that first recorded it had no answer to a create to go by.
+    pub found_by_name: bool,
+    /// It has been recorded under a subnet that it is not in.
+    pub misfiled: bool,
     /// The documented limit under which the provider may lose track of it.
     pub beyond_reach: Option<Seen>,
 }
@@ -75,6 +110,10 @@ impl Vsi {
 
     pub fn is(&self, status: InstanceStatus) -> bool {
         self.state().is_some_and(|state| state.status == status)
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.is(InstanceStatus::Pending) || self.is(InstanceStatus::Starting)
     }
 
     pub fn has_been(&self, status: InstanceStatus) -> bool {
@@ -102,14 +141,19 @@ impl World {
     }
 
     pub fn add_vsi(&mut self, owner: Option<usize>, name: &str, vpc: &str) -> usize {
+        self.build_vsi(owner, name, vpc, Build { user_data: user_data(self.secret_edits), subnet: SUBNET.into() })
+    }
+
+    pub fn build_vsi(&mut self, owner: Option<usize>, name: &str, vpc: &str, build: Build) -> usize {
         let (v, now) = (self.vsis.len(), self.now());
         let mut state = Instance::default();
-        (state.id, state.crn, state.name, state.vpc_id) = (format!("v{v}"), format!("v{v}"), name.into(), vpc.into());
+        (state.id, state.crn, state.name, state.vpc_id) = (vsi_id(v), vsi_id(v), name.into(), vpc.into());
         (state.zone, state.profile, state.created_at) = ("us-south-1".into(), "bx2-4x16".into(), self.cloud_stamp());
-        let (start, guest) = self.destiny();
+        let (start, guest) = self.destiny(&build);
         self.note(owner, format_args!("v{v} exists as {name} in {vpc}: {start:?}, {guest:?}"));
         let list_lag = self.up_to(self.plan.trouble.list_lag);
         let hidden = if self.chance(self.plan.trouble.false_404 * 3.0) { list_lag } else { Duration::ZERO };
+        let latency = self.latency();
         self.vsis.push(Vsi {
             owner,
             id: state.id.clone(),
@@ -118,7 +162,13 @@ impl World {
             list_lag,
             readable_at: now + hidden,
             guest,
+            user_data: build.user_data,
+            subnet: build.subnet,
+            latency,
             ignited: false,
+            got_no_config: false,
+            reboots_until: Moment::ZERO,
+            guest_changed: now,
             registered: false,
             tagged: false,
             preexisting: false,
@@ -127,23 +177,41 @@ impl World {
             had_false_404: false,
             recorded_at: None,
             shown: false,
-            console_read_by: None,
-            console_opened_by: None,
+            told: Told::default(),
+            session: None,
+            console_taken_until: Moment::ZERO,
+            retried: false,
+            found_by_name: false,
+            misfiled: false,
             beyond_reach: None,
         });
         let delay = self.takes(2, 25) + hidden;
+        if self.plan.script.is_none() && self.rng.u8(..3) == 0 {
+            self.after(delay / 2, move |w| {
+                if w.vsis[v].is(InstanceStatus::Pending) {
+                    w.change(v, |state| state.status = InstanceStatus::Starting);
+                }
+            });
+        }
         self.after(delay, move |w| w.start(v, start));
         v
     }
 
-    fn destiny(&mut self) -> (Start, Guest) {
+    fn destiny(&mut self, build: &Build) -> (Start, Guest) {
         if let Some(script) = &self.plan.script {
             return script.vsis.get(self.vsis.len()).copied().unwrap_or((Start::Runs, Guest::Joins));
+        }
+        // Not every one, so that a sibling can join.
+        if self.plan.wrong_ca && build.user_data == user_data(0) && self.rng.u8(..5) > 0 {
+            return (Start::Runs, Guest::DistrustsServer);
         }
         let stuck = self.chance(self.plan.trouble.stuck);
         match (stuck, self.rng.u8(..10)) {
             (true, 0 | 1) => (Start::Fails, Guest::Joins),
             (true, 2) => (Start::Hangs, Guest::Joins),
+            (true, 3 | 4) => (Start::Runs, Guest::Dark),
+            (true, 5) => (Start::Runs, Guest::GetsNoConfig),
+            (true, 6) if self.plan.wrong_ca => (Start::Runs, Guest::DistrustsServer),
             (true, _) => (Start::Runs, Guest::Stuck),
             (false, 0) => (Start::Runs, Guest::Ignites),
             (false, 1) => (Start::Runs, Guest::Asks),
@@ -154,7 +222,7 @@ impl World {
     }
 
     pub fn start(&mut self, v: usize, start: Start) {
-        if !self.vsis[v].is(InstanceStatus::Pending) && !self.vsis[v].is(InstanceStatus::Stopped) {
+        if !self.vsis[v].is_starting() && !self.vsis[v].is(InstanceStatus::Stopped) {
             return;
         }
         match start {
@@ -183,6 +251,9 @@ impl World {
         self.note(self.vsis[v].owner, format_args!("v{v} is {} as {}", state.status, state.name));
         let now = self.now();
         self.vsis[v].history.push((now, Some(state)));
+        if !self.vsis[v].is(InstanceStatus::Running) {
+            self.end_session(v);
+        }
     }
 
     /// Starts a deletion, which may fall back.

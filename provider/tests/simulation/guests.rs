@@ -1,11 +1,14 @@
 //! What guests do once they run, and what the cluster makes of it: certificate requests, Nodes and `nodeRef`.
 
+use std::time::Duration;
+
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::{Joining, Node};
 use ibmcloud_provider::machine::{NodeRef, ProviderId};
 
-use crate::fleet::Guest;
+use crate::consoles::Output;
+use crate::fleet::{Guest, vsi_id};
 use crate::outside::Outage;
 use crate::reach::Seen;
 use crate::world::{Moment, World};
@@ -38,7 +41,7 @@ impl Sign {
     }
 
     pub fn node(&self, uid: usize) -> Node {
-        let instance = &self.vsi.map_or("stranger".into(), |v| format!("v{v}"));
+        let instance = &self.vsi.map_or("stranger".into(), vsi_id);
         let mut node = Node::default();
         (node.name, node.uid, node.created_at) = (self.name.clone(), uid.to_string(), self.created_at);
         let id = ProviderId { account: "account", cluster: "cluster", instance };
@@ -56,8 +59,17 @@ impl World {
     pub fn boot(&mut self, v: usize) {
         let vsi = &self.vsis[v];
         let Some(m) = vsi.owner else { return };
-        if !vsi.is(InstanceStatus::Running) || vsi.ignited || vsi.guest == Guest::Stuck {
+        if !vsi.is(InstanceStatus::Running) || vsi.ignited || vsi.got_no_config {
             return;
+        }
+        match vsi.guest {
+            Guest::Stuck | Guest::Dark | Guest::DistrustsServer => return,
+            Guest::GetsNoConfig => {
+                self.note(m, format_args!("v{v} goes on without a config"));
+                (self.vsis[v].got_no_config, self.vsis[v].guest_changed) = (true, self.now());
+                return self.print(v, Output::NoConfig);
+            }
+            _ => {}
         }
         if self.is_out(Outage::Ignition) {
             let delay = self.takes(20, 120);
@@ -70,9 +82,13 @@ impl World {
 
     pub fn ignite(&mut self, m: usize, v: usize) {
         self.note(m, format_args!("v{v} gets past Ignition"));
-        self.vsis[v].ignited = true;
+        (self.vsis[v].ignited, self.vsis[v].guest_changed) = (true, self.now());
+        // One that got no config has been set up by hand.
+        if !self.vsis[v].got_no_config {
+            self.print(v, Output::Ignited);
+        }
         match self.vsis[v].guest {
-            Guest::Stuck | Guest::Ignites => {}
+            Guest::Stuck | Guest::Dark | Guest::DistrustsServer | Guest::GetsNoConfig | Guest::Ignites => {}
             Guest::AsksUnderWrongName => self.add_sign(m, Some(v), false, format!("m{m}.example.com")),
             Guest::Asks | Guest::Registers | Guest::Joins => self.add_sign(m, Some(v), false, format!("m{m}")),
         }
@@ -101,14 +117,23 @@ impl World {
         self.register(v);
     }
 
+    /// RHCOS reboots after its first OS update.
+    pub fn reboot(&mut self, v: usize, length: Duration) {
+        self.note(self.vsis[v].owner, format_args!("v{v} reboots for {length:.0?}"));
+        self.count(Seen::GuestRebooted);
+        let until = self.vsis[v].reboots_until.max(self.now() + length);
+        (self.vsis[v].reboots_until, self.vsis[v].guest_changed) = (until, until);
+        self.after(length, |_| {});
+    }
+
     /// The Node that has the Machine's name.
     pub fn node_of(&self, m: usize) -> Option<&Sign> {
         self.signs.iter().find(|sign| sign.machine == m && sign.is_node && sign.vsi.is_some() && sign.exists())
     }
 
-    pub fn answers_probe(&self, v: usize) -> bool {
+    pub fn passes_boot_check(&self, v: usize) -> bool {
         let vsi = &self.vsis[v];
-        vsi.ignited && vsi.guest == Guest::Joins && vsi.is(InstanceStatus::Running)
+        vsi.ignited && vsi.guest == Guest::Joins && self.is_reachable(v)
     }
 
     pub fn add_sign(&mut self, m: usize, vsi: Option<usize>, is_node: bool, name: String) {

@@ -14,10 +14,9 @@ use secrecy::SecretString;
 use crate::cloud::INJECTED;
 use crate::outside::Outage;
 use crate::reach::Seen;
+use crate::remedies::user_data;
 use crate::wire::{PASS, Target, Wire};
 use crate::world::{World, world};
-
-const STUB: &str = r#"{"ignition":{"version":"3.2.0","config":{"merge":[{"source":"https://ignition.invalid/w"}]}}}"#;
 
 fn unavailable() -> HostError {
     HostError::Unavailable(format!("{INJECTED}: the API server does not answer"))
@@ -59,19 +58,42 @@ impl World {
             }
         }
         self.count_if(stale, Seen::StaleEvidence);
-        if self.plan.joining == Joining::Probe && query.address.is_some() {
-            let at_address = |v: &usize| self.vsis[*v].state().is_some_and(|state| state.address == query.address);
-            let answering = self.live_vsis(m).into_iter().filter(at_address).find(|v| self.answers_probe(*v));
-            guest_evidence.probe = Some(match answering {
-                _ if self.is_out(Outage::Evidence) && query.fresh => return Ok(cut_off()),
-                Some(v) if !self.is_out(Outage::Evidence) => {
-                    booted.push(v);
-                    Probe::Passed
-                }
-                _ => Probe::Failed("no answer".into()),
-            });
+        if let Some(v) = self.checked_vsi(query) {
+            let probe = match self.is_out(Outage::Evidence) {
+                true if query.fresh => return Ok(cut_off()),
+                true => Probe::Failed("no answer".into()),
+                false => self.boot_check(m, v),
+            };
+            booted.extend((probe == Probe::Passed).then_some(v));
+            self.vsis[v].told.any_sign |= probe == Probe::Passed;
+            guest_evidence.probe = Some(probe);
         }
         self.handed_signs(m, booted, query.fresh);
+        Ok(guest_evidence)
+    }
+
+    fn checked_vsi(&self, query: &GuestQuery<'_>) -> Option<usize> {
+        self.vsi_at(query.address.filter(|_| self.plan.joining == Joining::Probe)?)
+    }
+
+    fn boot_check(&mut self, asker: usize, v: usize) -> Probe {
+        if !self.is_reachable(v) {
+            self.count(Seen::BootCheckSilent);
+            return Probe::Silent("no answer".into());
+        }
+        self.lives[asker].pass.reached.push(v);
+        if self.passes_boot_check(v) { Probe::Passed } else { Probe::Failed("refused".into()) }
+    }
+
+    /// The boot check of another Machine's guest.
+    fn try_neighbour(&mut self, m: usize, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let v = self.checked_vsi(query).expect("a neighbour is asked only for its boot check");
+        self.witness_tried(m, v);
+        self.reach_host(m, "a neighbour's boot check")?;
+        let mut guest_evidence = cut_off();
+        if !self.is_out(Outage::Evidence) {
+            guest_evidence.probe = Some(self.boot_check(m, v));
+        }
         Ok(guest_evidence)
     }
 }
@@ -131,8 +153,12 @@ impl Host for Wire {
     }
 
     async fn machines(&self) -> Result<Vec<Arc<Machine>>, HostError> {
-        let cached = |w: &World| w.lives.iter().filter_map(|life| life.cached(w.now()).cloned()).collect();
-        self.read(|w, m| w.reach_host(m, "machines").map(|()| cached(w))).await
+        self.read(|w, m| {
+            w.reach_host(m, "machines")?;
+            w.lives[m].pass.listed = w.lives.iter().filter_map(|life| life.cached(w.now()).cloned()).collect();
+            Ok(w.lives[m].pass.listed.clone())
+        })
+        .await
     }
 
     async fn set_annotations(&self, _: &str, _: &str) -> Result<BTreeMap<String, String>, HostError> {
@@ -142,7 +168,9 @@ impl Host for Wire {
     async fn secret(&self, _: &str, name: &str, _: &str) -> Result<SecretString, HostError> {
         world(|w| match name {
             "credentials" if !w.is_out(Outage::Credentials) => Ok("key".into()),
-            "user-data" if !w.is_out(Outage::UserData) => w.reach_host(PASS.get(), "secret").map(|()| STUB.into()),
+            "user-data" if !w.is_out(Outage::UserData) => {
+                w.reach_host(PASS.get(), "secret").map(|()| user_data(w.secret_edits).into())
+            }
             _ => {
                 w.note(PASS.get(), format_args!("Secret {name} is missing"));
                 let words = format!("{INJECTED}: Secret {name} does not exist");
@@ -162,6 +190,9 @@ impl Host for Wire {
 
     async fn guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
         self.read(|w, m| {
+            if query.machine.name() != w.lives[m].pass.machine.name() {
+                return w.try_neighbour(m, query);
+            }
             let guest_evidence = w.sight(m, query);
             // A sign of boot, or being unable to look for one, is a better reason to wait than an earlier failure.
             let blind = guest_evidence.as_ref().ok().is_none_or(|guest_evidence| *guest_evidence == cut_off());

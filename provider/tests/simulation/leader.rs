@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ibmcloud_provider::lifecycle::{Engine, Options, Outcome};
+use ibmcloud_provider::cloud::InstanceStatus;
+use ibmcloud_provider::lifecycle::{Engine, KeepReason, Options, Outcome, Reason, Reasons};
+use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, OnExhausted};
 use ibmcloud_provider::testkit::ScaledClock;
 use tokio::task::JoinSet;
@@ -27,6 +29,8 @@ pub struct Leader {
 pub struct PassLog {
     pub running: bool,
     pub began: Moment,
+    /// The Machine that it began with.
+    pub given: Arc<Machine>,
     /// The Machine as the pass last read or wrote it.
     pub machine: Arc<Machine>,
     /// Its writes, to the store or to the cloud.
@@ -44,6 +48,19 @@ pub struct PassLog {
     pub looked_afresh: bool,
     /// The VSI that it has read past every cache.
     pub read_afresh: Option<usize>,
+    pub status_afresh: Option<InstanceStatus>,
+    pub saw_running: Vec<usize>,
+    /// The VSI that a create was answered with.
+    pub created: Option<usize>,
+    /// The VSIs whose guests had spoken to this leader when it last looked.
+    pub spoken: Vec<usize>,
+    /// The VSIs and ports whose probes it has waited for since it last stored a request to replace.
+    pub probed: Vec<(usize, u16)>,
+    /// The VSIs that answered it or refused.
+    pub reached: Vec<usize>,
+    pub heard_console: bool,
+    /// The Machines as it last listed them.
+    pub listed: Vec<Arc<Machine>>,
 }
 
 impl World {
@@ -58,8 +75,11 @@ impl World {
         if self.plan.fail_when_exhausted {
             options.settings.on_exhausted = OnExhausted::Fail;
         }
+        if !self.plan.probes {
+            options.settings.probe_ports.clear();
+        }
         let (wire, clock) = (Wire { term: self.term }, ScaledClock::new(ORIGIN + self.now(), 1));
-        let engine = Arc::new(Engine::new(Arc::new(wire), Arc::new(clock), options));
+        let engine = Arc::new(Engine::new(Arc::new(wire), Arc::new(clock), options).with_probe(Arc::new(wire)));
         let mut tasks = JoinSet::new();
         for m in 0..self.lives.len() {
             tasks.spawn(PASS.scope(m, tend(engine.clone(), wire, m)));
@@ -70,6 +90,8 @@ impl World {
     pub fn depose(&mut self) {
         (self.leader, self.term) = (None, self.term + 1);
         self.lives.iter_mut().for_each(|life| (life.pass.running, life.idle_passes) = (false, 0));
+        self.lives.iter_mut().for_each(|life| life.console_is_unwanted = false);
+        self.vsis.iter_mut().for_each(|vsi| (vsi.session, vsi.told.console_is_heard) = (None, false));
     }
 
     pub fn crash(&mut self) {
@@ -91,15 +113,21 @@ impl World {
         if stale {
             self.note(m, format_args!("a pass begins on a stale copy"));
         }
-        let on_console = |v: &usize| self.vsis[*v].console_read_by == Some(self.term);
-        let booted = self.live_vsis(m).into_iter().filter(on_console).collect();
+        self.check_console_freed(m);
+        let heard_console = self.live_vsis(m).iter().any(|v| self.vsis[*v].told.console_is_heard);
+        let (began, given) = (self.now(), machine.clone());
         self.lives[m].pass =
-            PassLog { running: true, began: self.now(), machine: machine.clone(), booted, ..PassLog::default() };
+            PassLog { running: true, began, machine: given.clone(), given, heard_console, ..PassLog::default() };
+        self.catch_up(m);
         Some(machine)
     }
 
     /// How long until the next pass, unless something wakes the Machine.
-    fn end_pass(&mut self, m: usize, outcome: &Outcome) -> Option<Duration> {
+    fn end_pass(&mut self, m: usize, outcome: &Outcome, reasons: &Reasons) -> Option<Duration> {
+        if let Some(verdict) = reasons.get(condition::NODE_JOINED) {
+            let is_lasting = matches!(verdict, Reason::Kept { why: KeepReason::LastingCause(_), .. });
+            self.lives[m].held_for_lasting_cause = is_lasting;
+        }
         let asked = outcome.again.map(|again| moment(again).saturating_sub(self.now()));
         self.pass_ended(m, asked);
         let life = &mut self.lives[m];
@@ -117,8 +145,9 @@ async fn tend(engine: Arc<Engine>, wire: Wire, m: usize) {
         let _ = tokio::time::timeout(pause.unwrap_or(secs(365 * 24 * 3600)), wake.notified()).await;
         pause = None;
         if let Some(machine) = world(|w| (w.term == wire.term).then(|| w.begin_pass(m))?) {
-            let outcome = engine.reconcile(&wire, &machine).await;
-            pause = world(|w| w.end_pass(m, &outcome));
+            let mut reasons = Reasons::new();
+            let outcome = engine.reconcile_observed(&wire, &machine, &|_, _, _| {}, &mut reasons).await;
+            pause = world(|w| w.end_pass(m, &outcome, &reasons));
             // Time must move, or a pass that always asks for another would hang the run.
             tokio::time::sleep(Duration::from_millis(10)).await;
         }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
 mod cloud;
+mod consoles;
 mod crashes;
 mod fleet;
 mod guests;
@@ -9,12 +10,16 @@ mod host;
 mod incidents;
 mod leader;
 mod mishaps;
+mod network;
 mod outside;
 mod plan;
 mod promises;
 mod reach;
+mod remedies;
 mod run;
+mod settled;
 mod store;
+mod watching;
 mod wire;
 mod world;
 

@@ -113,6 +113,7 @@ impl World {
 
     fn rewrite(&mut self, m: usize, mishap: Seen, change: impl FnOnce(&mut Machine)) {
         self.count(mishap);
+        self.count_if(self.vsis.iter().any(|vsi| vsi.owner == Some(m) && vsi.retried), Seen::MishapAfterRetry);
         (self.lives[m].had_mishap, self.lives[m].in_mishap) = (true, true);
         self.edit(m, &format!("{mishap:?}"), change);
         self.lives[m].in_mishap = false;
@@ -120,8 +121,6 @@ impl World {
         let names_none = |it: &Arc<Machine>| it.status.provider_status.instance_id.is_none();
         let unconfirmed = life.record.vsi.is_none() && life.stored().is_some_and(names_none);
         for vsi in self.vsis.iter_mut().filter(|vsi| vsi.owner == Some(m)) {
-            // The note of a console sample goes with the record.
-            vsi.console_opened_by = None;
             vsi.recorded_at.take_if(|_| unconfirmed);
         }
     }

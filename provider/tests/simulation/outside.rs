@@ -12,6 +12,7 @@ use crate::plan::Trouble;
 use crate::promises::open_intent;
 use crate::reach::Seen;
 use crate::store::Kind;
+use crate::watching::CONSOLE_SETTING;
 use crate::world::{World, secs};
 
 /// Something that is away for a while.
@@ -29,6 +30,8 @@ pub enum Outage {
     Evidence,
     Evictions,
     Ignition,
+    /// No guest can be reached.
+    Firewall,
     /// Only scripts single out these two. In a storm they fail by chance, like any call.
     Tagging,
     Cohort,
@@ -64,6 +67,10 @@ impl World {
             let start = self.up_to(self.plan.storm).min(self.plan.storm.saturating_sub(secs(1)));
             self.after(start, World::begin_outage);
         }
+        if self.plan.wrong_ca && self.plan.script.is_none() && self.rng.bool() {
+            let time = self.up_to(self.plan.storm);
+            self.after(time, World::mend_secret);
+        }
         if let Some(time) = self.plan.script.as_ref().and_then(|script| script.delete_at) {
             self.after(time, |w| w.delete_machine(0));
         }
@@ -93,7 +100,8 @@ impl World {
 
     fn begin_outage(&mut self) {
         use Outage::*;
-        let all = [Cloud, Sight, Quota, Image, Deletes, Host, Credentials, UserData, Evidence, Evictions, Ignition];
+        let all =
+            [Cloud, Sight, Quota, Image, Deletes, Host, Credentials, UserData, Evidence, Evictions, Ignition, Firewall];
         let (outage, length) = (all[self.rng.usize(..all.len())], self.takes(5, 400));
         self.outage(outage, length);
     }
@@ -131,7 +139,7 @@ impl World {
             return self.mishap(m);
         }
         let vsi = self.live_vsis(m).pop().filter(|v| !self.vsis[*v].is(InstanceStatus::Deleting));
-        match (self.rng.u8(..20), vsi) {
+        match (self.rng.u8(..28), vsi) {
             (0 | 1, _) => self.delete_machine(m),
             (2 | 3, _) => self.edit(m, "touched", |_| {}),
             (4, _) => {
@@ -158,7 +166,26 @@ impl World {
                 let _ = self.destroy(v);
             }
             (13, Some(v)) => self.fail_vsi(v),
-            (14.., Some(v)) => self.come_alive(m, v),
+            (14..=16, _) => self.retry(m),
+            (17, _) => self.edit(m, "the console is turned off or on", |machine| {
+                if machine.metadata.annotations.remove(CONSOLE_SETTING).is_none() {
+                    machine.metadata.annotations.insert(CONSOLE_SETTING.into(), "off".into());
+                }
+            }),
+            (18, Some(v)) => {
+                let length = self.takes(5, 200);
+                self.take_console(v, length);
+            }
+            (19, Some(v)) if self.vsis[v].ignited => {
+                let length = self.takes(5, 200);
+                self.reboot(v, length);
+            }
+            (20, _) => {
+                let length = self.takes(5, 200);
+                self.outage(Outage::Firewall, length);
+            }
+            (21, _) if self.plan.wrong_ca => self.mend_secret(),
+            (22.., Some(v)) => self.come_alive(m, v),
             _ => {}
         }
     }
@@ -200,6 +227,8 @@ impl World {
             if self.rng.u8(..3) == 0 {
                 let stay = self.takes(0, 20);
                 self.after(stay, move |w| w.remove_signs(m));
+                let length = self.takes(5, 200);
+                self.after(stay, move |w| w.reboot(v, length));
             }
         }
     }

@@ -10,7 +10,10 @@ use crate::store::Kind;
 use crate::wire::Crash;
 use crate::world::{World, secs};
 
-pub const JOININGS: [Joining; 4] = [Joining::NodeLink, Joining::NodeAppears, Joining::Probe, Joining::Unwatched];
+pub const JOININGS: [Joining; 5] =
+    [Joining::NodeLink, Joining::NodeAppears, Joining::Probe, Joining::Unwatched, Joining::SignOfBoot];
+/// After how long without output IBM closes a console, and after how long in all.
+const CONSOLE_LIMITS: (Duration, Duration) = (secs(600), secs(3600));
 
 #[derive(Debug, Clone)]
 pub struct Plan {
@@ -22,6 +25,13 @@ pub struct Plan {
     pub fail_when_exhausted: bool,
     pub requests_forbidden: bool,
     pub console_forbidden: bool,
+    pub console_limits: (Duration, Duration),
+    /// Without them, `probe-ports` is `none`.
+    pub probes: bool,
+    /// No guest can ever be reached.
+    pub firewalled: bool,
+    /// The Secret has the wrong CA until it is mended.
+    pub wrong_ca: bool,
     /// How many seconds the cloud's clock is ahead.
     pub skew: i64,
     /// Idle Machines get their passes late, as under a busy controller. It also makes a life far cheaper to run.
@@ -54,6 +64,8 @@ pub struct Trouble {
     pub stuck: f64,
     pub odd_machine: f64,
     pub cached_reads: f64,
+    /// That a read of a console ends in mid-line.
+    pub splits: f64,
     pub outages: usize,
     pub cache_lag: Duration,
     pub list_lag: Duration,
@@ -97,6 +109,7 @@ impl Plan {
             stuck: 0.3 + sometimes(0.7),
             odd_machine: sometimes(0.7),
             cached_reads: sometimes(1.0),
+            splits: sometimes(0.8),
             outages: sometimes(8.0) as usize,
             cache_lag: secs(sometimes(30.0) as u64),
             list_lag: secs(sometimes(60.0) as u64),
@@ -105,13 +118,18 @@ impl Plan {
         let deadline = secs(if rng.u8(..20) == 0 { 900 } else { rng.u64(60..=150) });
         Self {
             seed,
-            joining: JOININGS[[0, 0, 0, 0, 0, 1, 1, 2, 2, 3][rng.usize(..10)]],
+            joining: JOININGS[[0, 0, 0, 0, 0, 1, 1, 2, 2, 3, 4, 4, 4][rng.usize(..13)]],
             machines: rng.usize(1..=7),
             deadline,
             slots: rng.u32(1..=3),
             fail_when_exhausted: rng.u8(..4) == 0,
             requests_forbidden: rng.u8(..4) == 0,
-            console_forbidden: rng.bool(),
+            console_forbidden: rng.u8(..5) < 2,
+            // Few runs last long enough for the real ones.
+            console_limits: if rng.bool() { CONSOLE_LIMITS } else { (secs(40), secs(100)) },
+            probes: rng.u8(..5) > 0,
+            firewalled: rng.u8(..5) == 0,
+            wrong_ca: rng.u8(..4) == 0,
             skew: if rng.u8(..3) == 0 { rng.i64(-400..=400) } else { 0 },
             busy: rng.u8(..40) != 0,
             storm: deadline + secs(rng.u64(..500)),
@@ -131,6 +149,10 @@ impl Plan {
             fail_when_exhausted: false,
             requests_forbidden: false,
             console_forbidden: true,
+            console_limits: CONSOLE_LIMITS,
+            probes: false,
+            firewalled: false,
+            wrong_ca: false,
             skew: 0,
             busy: true,
             storm: Duration::ZERO,

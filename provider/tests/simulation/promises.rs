@@ -7,13 +7,14 @@ use std::time::Duration;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::{Instance, InstanceStatus};
 use ibmcloud_provider::lifecycle::Joining;
-use ibmcloud_provider::machine::names::provider_condition::{IN_PROGRESS, REQUESTED};
+use ibmcloud_provider::machine::names::provider_condition::{COMPLETED, IN_PROGRESS, REQUESTED};
 use ibmcloud_provider::machine::names::{annotation, condition};
 use ibmcloud_provider::machine::{Machine, Phase, ProviderId, Record, Verdict};
 use serde_json::Value;
 
 use crate::guests::Sign;
 use crate::reach::Seen;
+use crate::remedies::retry_names;
 use crate::store::{Kind, replacement_stage};
 use crate::world::{Moment, World, moment, secs};
 
@@ -50,7 +51,9 @@ impl World {
         self.require(!known.is_deleting(), m, "3 no leak: a POST was sent for a deleted Machine");
         let has_one = self.live_vsis(m).iter().any(|v| self.vsis[*v].is_recorded());
         self.require(!has_one, m, "3 no twin: a POST was sent while a recorded VSI exists");
-        let had_one = self.vsis.iter().filter(|vsi| vsi.owner == Some(m) && vsi.is_recorded()).count();
+        let had = self.vsis.iter().filter(|vsi| vsi.owner == Some(m) && vsi.is_recorded());
+        // A retry that names the first VSI releases the one replacement, and adds none.
+        let had_one = had.enumerate().filter(|(nth, vsi)| *nth == 0 || !vsi.retried).count();
         let allowed = usize::from(replacement_stage(&known) == Some(IN_PROGRESS));
         self.require(had_one <= allowed, m, "1 once: a POST was sent for a further VSI outside the one replacement");
         Request {
@@ -133,7 +136,8 @@ impl World {
 
     /// All that must hold when a DELETE is sent for a Machine that is still wanted.
     fn condemn(&mut self, m: usize, v: usize, known: &Machine) {
-        let first = *self.lives[m].condemned.get_or_insert(v);
+        let is_further = self.lives[m].condemned.replace(v).is_some_and(|earlier| earlier != v);
+        self.count_if(is_further, Seen::ReplacedAgain);
         let (life, vsi) = (&self.lives[m], &self.vsis[v]);
         let requested = matches!(replacement_stage(known), Some(REQUESTED | IN_PROGRESS))
             && known.status.provider_status.instance_id.as_ref() == Some(&vsi.id);
@@ -142,7 +146,7 @@ impl World {
         let overdue = self.now() + secs(1) >= vsi.born + self.plan.deadline || vsi.has_been(InstanceStatus::Failed);
         let looked = life.pass.looked_afresh || self.plan.joining == Joining::Unwatched;
         let rules = [
-            (first == v, "1 once: a second VSI was deleted for replacement"),
+            (!is_further || vsi.retried, "1 once: a further VSI was deleted that no retry had named"),
             (requested, "1 once: a VSI was deleted without a stored request for that id"),
             (life.kind != Kind::ControlPlane, "2 no live node: a control-plane VSI was deleted"),
             (known.status.node_ref.is_none(), "2 no live node: the VSI of a Machine with a Node was deleted"),
@@ -157,6 +161,7 @@ impl World {
             (!vsi.inherited, "4 only ours: a VSI was replaced by a Machine that is not known to have created it"),
         ];
         rules.into_iter().for_each(|(holds, promise)| self.require(holds, m, promise));
+        self.check_guest_is_lifeless(m, v, known);
     }
 
     pub fn delete_landed(&mut self, request: &Request, v: usize) {
@@ -203,6 +208,7 @@ impl World {
     pub fn handed_signs(&mut self, m: usize, booted: Vec<usize>, fresh: bool) {
         if fresh {
             self.note(m, format_args!("a fresh look finds signs of {booted:?}"));
+            self.catch_up(m);
         }
         let pass = &mut self.lives[m].pass;
         pass.looked_afresh |= fresh;
@@ -213,14 +219,16 @@ impl World {
     }
 
     pub fn handed_vsi(&mut self, m: usize, v: usize, state: Option<&Instance>) {
-        if self.plan.joining == Joining::Unwatched && state.is_some_and(|state| state.status == InstanceStatus::Running)
-        {
-            self.lives[m].pass.booted.push(v);
+        if state.is_some_and(|state| state.status == InstanceStatus::Running) {
+            let pass = &mut self.lives[m].pass;
+            pass.saw_running.push(v);
+            pass.booted.extend((self.plan.joining == Joining::Unwatched).then_some(v));
         }
     }
 
     pub fn read_afresh(&mut self, m: usize, v: usize) {
         self.lives[m].pass.read_afresh = Some(v);
+        self.lives[m].pass.status_afresh = self.vsis[v].state().map(|state| state.status.clone());
     }
 
     /// What the sender had read is checked here, as its write may land during another pass.
@@ -229,6 +237,11 @@ impl World {
         if gave_up(after) && !gave_up(before) {
             let looked = self.lives[m].pass.looked_afresh || self.plan.joining == Joining::Unwatched;
             self.require(looked, m, "5 doubt: a Machine was failed without a fresh look for signs of boot");
+            let shown = after.status.provider_status.instance_id.as_ref().and_then(|id| self.vsi(id));
+            shown.into_iter().for_each(|v| self.check_reach(m, v, before));
+        }
+        if replacement_stage(before).is_none() && replacement_stage(after).is_some() {
+            self.lives[m].pass.probed.retain(|_| before.record().is_ok_and(|record| record.deletion.is_some()));
         }
     }
 
@@ -248,6 +261,7 @@ impl World {
                     (self.vsis[first].forgotten, self.vsis[v].inherited) = (true, true);
                 }
                 self.vsis[v].recorded_at = Some(self.now());
+                self.vsis[v].found_by_name = self.lives[m].pass.created != Some(v);
                 self.count_if(self.vsis[v].preexisting, Seen::Adopted);
                 self.count_if(self.vsis[v].inherited && earlier.vsi.is_some(), Seen::SuccessorAdopted);
                 self.count_if(
@@ -255,6 +269,11 @@ impl World {
                     Seen::RecoveredByName,
                 );
             }
+            if earlier.vsi.as_ref().map(|vsi| vsi.id.as_str()) != recorded {
+                let subnet = &after.spec.provider_spec.value["primaryNetworkInterface"]["subnet"];
+                self.vsis[v].misfiled |= *subnet != self.vsis[v].subnet;
+            }
+            self.check_stored_signs(m, v, earlier, &record);
             let shown = record.boot.as_ref().is_some_and(|sign| Some(sign.vsi.as_str()) == recorded);
             self.vsis[v].shown |= shown || record.joined_at.is_some();
         }
@@ -281,13 +300,18 @@ impl World {
             self.failed(m, after, recorded.or(after.status.provider_status.instance_id.as_deref()).or(published));
         }
         if replacement_stage(before).is_some() && replacement_stage(after).is_none() {
-            self.count(if self.lives[m].condemned.is_some() { Seen::CalledOffAfterDelete } else { Seen::CalledOff });
+            self.count(match recorded.and_then(|id| self.vsi(id)) {
+                _ if replacement_stage(before) == Some(COMPLETED) => Seen::RetryGranted,
+                Some(v) if self.lives[m].condemned == Some(v) => Seen::CalledOffAfterDelete,
+                _ => Seen::CalledOff,
+            });
         }
         let decided = |record: &Record| record.replacement.as_ref().map(|it| (it.old_vsi.clone(), it.at, it.trial));
         if record.replacement.is_some() && decided(earlier) != decided(&record) {
             // One that is recovered from the status starts nothing, and is taken for a trial whatever it was.
-            self.lives[m].recovered_trial = self.lives[m].had_mishap && replacement_stage(before).is_some();
-            if !self.lives[m].recovered_trial {
+            let recovered = self.lives[m].had_mishap && replacement_stage(before).is_some();
+            self.lives[m].outside_slots = recovered || recorded.is_some_and(|id| retry_names(after, id));
+            if !self.lives[m].outside_slots {
                 self.replacement_stored(m);
             }
             self.race(m);
@@ -334,7 +358,7 @@ impl World {
                 "slots: a Machine was replaced outside the trials with no join to release it",
             );
         }
-        let waiting = cohort().filter(|life| life.is_wanted() && !life.ever_joined && !life.recovered_trial);
+        let waiting = cohort().filter(|life| life.is_wanted() && !life.ever_joined && !life.outside_slots);
         let mut trials: Vec<(Time, bool)> = waiting
             .filter_map(|life| Some((life.record.replacement.as_ref().filter(|it| it.trial)?.at, life.late_trial)))
             .collect();
@@ -374,7 +398,9 @@ impl World {
             return;
         }
         self.lives[m].status_is_behind = false;
-        for v in std::mem::take(&mut self.lives[m].pass.booted) {
+        self.expect_console_freed(m, &machine);
+        let spoken: Vec<_> = self.lives[m].pass.spoken.iter().copied().filter(|v| self.has_spoken(*v)).collect();
+        for v in std::mem::take(&mut self.lives[m].pass.booted).into_iter().chain(spoken) {
             self.vsis[v].shown |= self.vsis[v].is_recorded() && !machine.is_deleting();
         }
         let booting = |v: &usize| self.vsis[*v].is_recorded() && !self.vsis[*v].has_been(InstanceStatus::Deleting);

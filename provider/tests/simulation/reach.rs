@@ -13,7 +13,7 @@ macro_rules! situations {
 
 situations! {
     Life Pass ConcurrentPasses
-    JoinedByNodeLink JoinedByNodeAppearing JoinedByProbe JoinedUnwatched
+    JoinedByNodeLink JoinedByNodeAppearing JoinedByBootCheck JoinedBySignOfBoot JoinedUnwatched
 
     CrashBeforeWrite CrashAfterWrite LostCloudReply LostStoreReply
     OldLeadersCreateLanded OldLeadersDeleteLanded OldLeadersStoreWriteLanded
@@ -27,16 +27,25 @@ situations! {
     Adopted RecoveredByName Replaced ReplacedFailedVsi CalledOff CalledOffAfterDelete OldNodeDeleted Drained
     TrialSlotsFull FurtherTrial ReleasedByJoin
     DeletedWhileCreating DeletedWhileReplacing ReleasedAfterDoubt
-    KeptControlPlane KeptOnVanishedSign KeptByConsole Exhausted Held Blocked EvidenceUnavailable
+    KeptControlPlane KeptOnVanishedSign KeptAsIgnited Exhausted Held Blocked EvidenceUnavailable
     FailedForSpec FailedForLoss FailedForExhaustion CauseQuoted WentOnAfterCause
 
+    SignByProbe ProbedInBackground ProbeSilent ProbeNotMade BootCheckSilent GuestRebooted NeighbourTried
+    ReplacedAfterFreshProbe ReplacedDespiteSshd
+    ReachShownByGuest ReachShownByNeighbour ReachShownByConsole KeptOutOfReach
+    SignByConsole ConsoleDenied ConsoleTaken ConsoleSplit ConsoleLineMissed ConsoleIdleLimit ConsoleSessionLimit
+    ConsoleFreedAfterSign ConsoleFreedForHold ConsoleFreedBySetting
+    HeldForLastingCause LastingCauseMended LastingCauseOutlived LastingCauseRetried WentOnAfterMend
+    RetryAsked RetryGranted ReplacedAgain MishapAfterRetry
+
     LimitSignDuringDelete LimitSignNeverStored LimitRequestTooLate LimitRenamedUnrecorded LimitLateTrial
+    LimitSubnetUnknown LimitMendedDuringCreate
 }
 
 /// These take several faults at once, and only a run of [`LONG_RUN`] lives is sure to reach them.
 const RARE: [Seen; 2] = [Seen::LimitRequestTooLate, Seen::OldNodeDeleted];
-/// No run of seeds is sure to reach this, so a directed run in `incidents.rs` does.
-const DIRECTED: Seen = Seen::LimitLateTrial;
+/// No run of seeds is sure to reach these, so a directed run in `incidents.rs` does.
+const DIRECTED: [Seen; 3] = [Seen::LimitLateTrial, Seen::LimitSubnetUnknown, Seen::LimitMendedDuringCreate];
 const LONG_RUN: u64 = 200_000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -56,7 +65,7 @@ impl Reach {
     }
 
     pub fn missed(&self) -> Vec<Seen> {
-        let due = |seen: &Seen| *seen != DIRECTED && (!RARE.contains(seen) || self.of(Seen::Life) >= LONG_RUN);
+        let due = |seen: &Seen| !DIRECTED.contains(seen) && (!RARE.contains(seen) || self.of(Seen::Life) >= LONG_RUN);
         ALL.iter().copied().filter(|seen| due(seen) && self.of(*seen) == 0).collect()
     }
 }

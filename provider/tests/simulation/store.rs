@@ -10,6 +10,7 @@ use ibmcloud_provider::machine::{Machine, Record};
 use serde_json::json;
 use tokio::sync::Notify;
 
+use crate::fleet::SUBNET;
 use crate::leader::PassLog;
 use crate::reach::Seen;
 use crate::world::{Moment, World};
@@ -38,14 +39,19 @@ pub struct Life {
     pub pass: PassLog,
     pub passes: usize,
     pub idle_passes: u32,
-    /// The VSI that a DELETE was sent for while the Machine was wanted.
+    /// The last VSI that a DELETE was sent for while the Machine was wanted.
     pub condemned: Option<usize>,
     pub ever_joined: bool,
     /// Each join that was ever stored. A successor's record forgets that of a predecessor.
     pub joins: BTreeSet<Time>,
     /// Its trial was stored by a leader that had already lost the lead.
     pub late_trial: bool,
-    pub recovered_trial: bool,
+    /// Its replacement took no slot: it was recovered from the status, or a person asked for it.
+    pub outside_slots: bool,
+    /// So said the last pass that gave a verdict.
+    pub held_for_lasting_cause: bool,
+    /// The last pass should have freed its console, and no other has begun.
+    pub console_is_unwanted: bool,
     /// The provider has written the record, and may have a status to write that goes with it.
     pub status_is_behind: bool,
     pub backup: Option<Arc<Machine>>,
@@ -87,7 +93,9 @@ impl World {
             ever_joined: false,
             joins: BTreeSet::new(),
             late_trial: false,
-            recovered_trial: false,
+            outside_slots: false,
+            held_for_lasting_cause: false,
+            console_is_unwanted: false,
             status_is_behind: false,
             backup: None,
             had_mishap: false,
@@ -99,7 +107,7 @@ impl World {
         let kind = self.lives[m].kind;
         let mut spec = json!({
             "region": "us-south", "zone": "us-south-1", "vpc": "ours", "resourceGroup": "group",
-            "image": "rhcos", "profile": "bx2-4x16", "primaryNetworkInterface": {"subnet": "compute"},
+            "image": "rhcos", "profile": "bx2-4x16", "primaryNetworkInterface": {"subnet": SUBNET},
             "userDataSecret": {"name": "user-data"}, "credentialsSecret": {"name": "credentials"},
         });
         match kind {
@@ -193,7 +201,18 @@ impl World {
 fn describe(machine: &Machine) -> String {
     let mut record: serde_json::Value =
         machine.metadata.annotations.get(annotation::RECORD).and_then(|text| text.parse().ok()).unwrap_or(json!({}));
-    for dull in ["/version", "/machine", "/uid", "/fromBirth", "/console/summary"].into_iter().map(String::from).chain(
+    for dull in [
+        "/version",
+        "/machine",
+        "/uid",
+        "/fromBirth",
+        "/console/summary",
+        "/console/diagnosis/lines",
+        "/replacement/finding",
+    ]
+    .into_iter()
+    .map(String::from)
+    .chain(
         ["builtFrom", "region", "vpcId", "credentials", "createdAt"]
             .into_iter()
             .flat_map(|key| [format!("/vsi/{key}"), format!("/creating/{key}")]),

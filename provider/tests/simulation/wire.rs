@@ -46,15 +46,24 @@ pub struct Wire {
 }
 
 impl Wire {
-    /// One leg of a call. Time may pass, and others may act.
-    async fn travel(self) {
-        let delay = world(|w| if w.chance(w.plan.trouble.slow) { w.up_to(secs(2)) } else { Duration::ZERO });
-        if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
-        }
+    /// Never returns to a leader that has died.
+    pub async fn if_leading(self) {
         if world(|w| w.term != self.term) {
             pending::<()>().await;
         }
+    }
+
+    pub async fn lag(self) {
+        let delay = world(World::latency);
+        if !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
+        self.if_leading().await;
+    }
+
+    /// One leg of a pass's call. Time may pass, and others may act.
+    async fn travel(self) {
+        self.lag().await;
         world(|w| {
             if w.chance(w.plan.trouble.meddling / 4.0) {
                 w.meddle(PASS.get());
@@ -98,6 +107,10 @@ impl Wire {
 }
 
 impl World {
+    pub fn latency(&mut self) -> Duration {
+        if self.chance(self.plan.trouble.slow) { self.up_to(secs(2)) } else { Duration::ZERO }
+    }
+
     fn fate(&mut self, target: Target) -> Fate {
         if let Some(script) = &self.plan.script {
             if self.now() < script.from {

@@ -37,6 +37,8 @@ pub struct World {
     pub signs: Vec<Sign>,
     /// When each ends.
     pub outages: BTreeMap<Outage, Moment>,
+    /// How often the Secret with the user data has been mended.
+    pub secret_edits: u32,
     pub leader: Option<Leader>,
     /// Goes up with each crash.
     pub term: u32,
@@ -71,6 +73,7 @@ impl World {
             vsis: Vec::new(),
             signs: Vec::new(),
             outages: BTreeMap::new(),
+            secret_edits: 0,
             leader: None,
             term: 0,
             writes: Vec::new(),
