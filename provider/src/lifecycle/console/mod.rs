@@ -179,6 +179,10 @@ impl Task {
     async fn run(self, mut stop: Stop) {
         let Shared { clock, poll, state } = &*self.shared;
         loop {
+            // A try takes the VSI's one valid token, and the pass that asked may have found a sign of boot since.
+            if self.update(&mut stop, |_| ()).is_none() {
+                return state.lock().roles.entry(self.credential).or_default().cancel_try();
+            }
             // Forcing would disconnect a person who is debugging this very machine.
             let opened = self.cloud.open_console(&self.vsi, false).await;
             let (refusal, began) = (opened.as_ref().err(), clock.monotonic());

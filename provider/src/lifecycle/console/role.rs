@@ -43,6 +43,14 @@ impl Role {
         }
     }
 
+    pub(super) fn cancel_try(&mut self) {
+        match self {
+            Self::Unknown { tries } => *tries = tries.saturating_sub(1),
+            Self::Missing { is_tried, .. } => *is_tried = false,
+            Self::Granted => {}
+        }
+    }
+
     pub(super) fn end_try(&mut self, denial: Option<&CloudError>, now: Monotonic, poll: Duration) {
         let Some(error) = denial else { return *self = Self::Granted };
         if !matches!(self, Self::Missing { .. }) {

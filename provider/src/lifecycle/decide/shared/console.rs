@@ -21,13 +21,17 @@ fn listening<'a>(input: &Inputs<'a>, out: &Update, id: &str, wish: Wish) -> Resu
     input.facts.console.as_ref().map(Some).ok_or_else(|| Need::Console { id: id.into(), wish })
 }
 
+/// Whoever holds a Machine wants to look at it, and a console takes one listener.
+fn may_listen(input: &Inputs, policy: &Policy) -> bool {
+    policy.settings.console && keep::hold(input, policy).is_none()
+}
+
 /// Listens, and stores what is news. Where the log is worth keeping, that comes first.
 pub(crate) fn follow(input: &Inputs, policy: &Policy, out: &mut Update, found: &Found) -> Result<(), Stop> {
     let Found { vsi, location, .. } = found;
     let is_running = vsi.status == InstanceStatus::Running;
     let is_on = is_running || vsi.status == InstanceStatus::Starting;
-    // Whoever holds a Machine wants to look at it, and a console takes one listener.
-    let wish = match is_on && policy.settings.console && keep::hold(input, policy).is_none() {
+    let wish = match is_on && may_listen(input, policy) {
         true => Wish::Listen { location: location.clone(), created_at: vsi.created_at, is_running },
         false => Wish::HangUp,
     };
@@ -82,13 +86,9 @@ fn made(heard: &Listening, note: &ConsoleNote) -> bool {
 }
 
 /// Notes a sign on the console of a VSI that cannot be read, as the log would not outlive this process.
-pub(crate) fn note_unseen(input: &Inputs, out: &mut Update) -> Result<(), Need> {
-    if let Some(id) = out.record.vsi.as_ref().map(|vsi| vsi.id.clone())
-        && let Some(heard) = listening(input, out, &id, Wish::AsItIs)?
-    {
-        note_boot(input, out, &id, heard, false)?;
-    }
-    Ok(())
+pub(crate) fn note_unseen(input: &Inputs, policy: &Policy, out: &mut Update, id: &str) -> Result<(), Need> {
+    let wish = if may_listen(input, policy) { Wish::AsItIs } else { Wish::HangUp };
+    listening(input, out, id, wish)?.map_or(Ok(()), |heard| note_boot(input, out, id, heard, false))
 }
 
 fn note_boot(input: &Inputs, out: &mut Update, id: &str, heard: &Listening, is_overdue: bool) -> Result<(), Need> {

@@ -84,6 +84,8 @@ fn unreadable(input: &Inputs, policy: &Policy, out: &mut Update, error: CloudErr
 /// The VSI may well be there, and its signs of boot may not last until it shows again.
 fn signs_while_unseen(input: &Inputs, policy: &Policy, out: &mut Update) -> Result<Signs, Need> {
     signs::note_without_record(input, policy, out)?;
-    console::note_unseen(input, out)?;
+    if let Some(claim) = out.claim().filter(|claim| claim.confirmed) {
+        console::note_unseen(input, policy, out, &claim.id)?;
+    }
     signs::read(input, policy, out, None, false)
 }
