@@ -75,9 +75,9 @@ impl<'a> Inputs<'a> {
         self.facts.user_data.as_ref().ok_or(Need::UserData)
     }
 
-    /// Whether the user data is meant for Ignition. One that cannot be read is not known to be.
+    /// Whether the user data is meant for Ignition. One that cannot be read may be, and a sign of boot is never withdrawn.
     pub(crate) fn expects_ignition(&self) -> Result<bool, Need> {
-        Ok(self.user_data()?.as_ref().is_ok_and(|data| data.is_ignition))
+        Ok(self.user_data()?.as_ref().ok().is_none_or(|data| data.is_ignition))
     }
 
     pub(crate) fn obstacles(&self, max_age: Duration) -> Result<&'a [CloudError], Need> {
