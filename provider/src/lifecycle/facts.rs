@@ -10,7 +10,7 @@ use super::cohort::{Admission, Candidate};
 use super::console::Listening;
 use super::guest::Drain;
 use super::host::HostError;
-use super::probes::{Probed, Target};
+use super::probes::{Probed, Spoken, Target};
 use crate::Time;
 use crate::actuator::tagging::Tags;
 use crate::boot::UserData;
@@ -100,6 +100,7 @@ pub(super) struct Facts {
     /// With whether they are fresh.
     pub guest: Option<(bool, Result<GuestEvidence, HostError>)>,
     pub probe: Option<(bool, Option<Probed>)>,
+    pub spoken: Spoken,
     pub neighbour_reached: Option<bool>,
     pub console: Option<Listening>,
     /// With whether a slot was to be reserved.

@@ -102,6 +102,7 @@ impl<'a> Pass<'a> {
     pub(super) async fn decide(&mut self) -> Result<Decision, HostError> {
         while self.steps < MOST_STEPS {
             self.steps += 1;
+            self.collect_answers();
             let (options, now) = (&self.engine.options, self.engine.clock.now());
             match decide(&Inputs::new(&self.machine, &self.reading, &self.facts, options, now)) {
                 Ok(decision) => return Ok(decision),
@@ -109,6 +110,16 @@ impl<'a> Pass<'a> {
             }
         }
         Err(HostError::Unavailable(format!("the pass came to no end in {MOST_STEPS} steps")))
+    }
+
+    /// A guest can answer at any time, to a probe in the background or as another Machine's neighbour.
+    fn collect_answers(&mut self) {
+        let Some(probes) = &self.engine.probes else { return };
+        let spoken = probes.spoken(&self.machine.key());
+        if spoken != self.facts.spoken {
+            // The console may have shown by now that the guest got no config.
+            (self.facts.spoken, self.facts.console) = (spoken, None);
+        }
     }
 
     /// Writes what has changed: the spec first, as it has the record.
@@ -254,7 +265,7 @@ impl<'a> Pass<'a> {
                 return guest.is_ok_and(|guest| matches!(guest.probe, Some(Probe::Passed | Probe::Failed(_))));
             }
             let Some(probes) = &engine.probes else { return false };
-            probes.once(&target).await.is_ok_and(|answers| answers.shows_reach())
+            probes.try_neighbour(&machine, &target).await.is_ok_and(|answers| answers.shows_reach())
         };
         engine.neighbours.any(host, &self.machine, ports, now, reaches).await
     }

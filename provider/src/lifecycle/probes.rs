@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use super::host::HostError;
 use crate::Monotonic;
 use crate::boot::{Answer, Answers, PortAnswer};
-use crate::machine::MachineKey;
+use crate::machine::{Machine, MachineKey};
 use crate::probe::GuestProbe;
 
 /// With the consoles, this stays below the usual limit of 1,024 open files.
@@ -33,6 +33,9 @@ pub(super) struct Target {
     pub ports: Vec<u16>,
 }
 
+/// The best answer of each guest that has spoken, by the id of its VSI.
+pub(super) type Spoken = HashMap<String, Answers>;
+
 struct Latest {
     target: Target,
     result: Option<Probed>,
@@ -43,6 +46,8 @@ struct Latest {
 struct Shared {
     probe: Arc<dyn GuestProbe>,
     latest: Mutex<HashMap<MachineKey, Latest>>,
+    /// Kept until a pass has stored them, as a guest may be rebooting or stopped by then.
+    spoken: Mutex<HashMap<MachineKey, Spoken>>,
     sockets: Semaphore,
 }
 
@@ -55,14 +60,15 @@ pub(super) struct Probes {
 
 impl Probes {
     pub(super) fn new(probe: Arc<dyn GuestProbe>) -> Self {
-        let shared = Shared { probe, latest: Mutex::default(), sockets: Semaphore::new(BACKGROUND_SOCKETS) };
+        let (latest, spoken) = Default::default();
+        let shared = Shared { probe, latest, spoken, sockets: Semaphore::new(BACKGROUND_SOCKETS) };
         Self { shared: shared.into(), waiting: Semaphore::new(WAITING_PASSES), tasks: Mutex::default() }
     }
 
-    /// A result from after this call, unless the guest has spoken already.
+    /// A result from after this call.
     pub(super) async fn fresh(&self, machine: &MachineKey, target: &Target, now: Monotonic) -> Option<Probed> {
         self.shared.begin(machine, target, now);
-        self.shared.finish(machine, target, self.once(target).await)
+        self.shared.finish(machine, target, probe(&*self.shared.probe, target).await)
     }
 
     /// The last result, if there is one yet. Another probe is made if the last began `pause` ago.
@@ -100,13 +106,22 @@ impl Probes {
         last
     }
 
-    /// A probe whose result is not remembered.
-    pub(super) async fn once(&self, target: &Target) -> Probed {
-        probe(&*self.shared.probe, target).await
+    /// Probes the guest of `neighbour` for another Machine's sake. An answer counts for the neighbour too.
+    pub(super) async fn try_neighbour(&self, neighbour: &Machine, target: &Target) -> Probed {
+        let result = probe(&*self.shared.probe, target).await;
+        if !neighbour.has_joined() {
+            self.shared.note_answer(&neighbour.key(), target, &result);
+        }
+        result
+    }
+
+    pub(super) fn spoken(&self, machine: &MachineKey) -> Spoken {
+        self.shared.spoken.lock().get(machine).cloned().unwrap_or_default()
     }
 
     pub(super) fn forget(&self, machine: &MachineKey) {
         self.shared.latest.lock().remove(machine);
+        self.shared.spoken.lock().remove(machine);
     }
 }
 
@@ -117,16 +132,22 @@ impl Shared {
         all.insert(machine.clone(), Latest { target: target.clone(), result, started: now, is_running: false });
     }
 
-    /// A guest's answer is kept until a pass has stored it, as the guest may be rebooting by the next probe.
     fn finish(&self, machine: &MachineKey, target: &Target, result: Probed) -> Option<Probed> {
-        let mut all = self.latest.lock();
-        let Some(latest) = all.get_mut(machine).filter(|latest| latest.target == *target) else { return Some(result) };
-        let spoke = |result: &Probed| result.as_ref().is_ok_and(Answers::shows_boot);
-        if spoke(&result) || !latest.result.as_ref().is_some_and(spoke) {
-            latest.result = Some(result);
+        if let Some(latest) = self.latest.lock().get_mut(machine).filter(|latest| latest.target == *target) {
+            self.note_answer(machine, target, &result);
+            (latest.result, latest.is_running) = (Some(result.clone()), false);
         }
-        latest.is_running = false;
-        latest.result.clone()
+        Some(result)
+    }
+
+    fn note_answer(&self, machine: &MachineKey, target: &Target, result: &Probed) {
+        let Some(answers) = result.as_ref().ok().filter(|answers| answers.shows_boot()) else { return };
+        let mut spoken = self.spoken.lock();
+        let best = spoken.entry(machine.clone()).or_default().entry(target.vsi.clone()).or_default();
+        // Unlike sshd, a kubelet counts even for a guest that got no config.
+        if !best.has(Answer::Tls) {
+            best.clone_from(answers);
+        }
     }
 }
 

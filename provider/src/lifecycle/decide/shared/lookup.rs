@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::missing::{self, cannot_look};
 use super::signs::{self, Signs};
 use super::timing::{FRESH, RECENT};
-use super::{Inputs, Policy, Stop, Update, console, instance, join};
+use super::{Inputs, Policy, Stop, Update, console, instance, join, probe};
 use crate::actuator::identity;
 use crate::cloud::{CloudError, Instance, InstanceStatus};
 use crate::lifecycle::report::{KeepReason, Reason};
@@ -86,6 +86,7 @@ fn signs_while_unseen(input: &Inputs, policy: &Policy, out: &mut Update) -> Resu
     signs::note_without_record(input, policy, out)?;
     if let Some(claim) = out.claim().filter(|claim| claim.confirmed) {
         console::note_unseen(input, policy, out, &claim.id)?;
+        probe::note_answer(input, out, &claim.id)?;
     }
     signs::read(input, policy, out, None, false)
 }

@@ -28,6 +28,7 @@ pub(crate) fn note(
     out: &mut Update,
     vsi: &Instance,
 ) -> Result<Option<HostError>, Need> {
+    note_answer(input, out, &vsi.id)?;
     if out.record.has_sign(&vsi.id) || out.has_joined() {
         return Ok(None);
     }
@@ -36,15 +37,22 @@ pub(crate) fn note(
         Some(Err(error)) => return Ok(Some(error.clone())),
         None => return Ok(None),
     };
-    let is_sign = answers.has(Answer::Tls) || (answers.has(Answer::Ssh) && !got_no_config(input, out)?);
-    if is_sign {
-        signs::note(out, None, BootSign::new(&vsi.id, SignSource::Probe, "", input.time.timestamp()));
-    }
     // Every guest is silent and then refuses at first, which is not worth a write.
-    if is_sign || input.time.elapsed(vsi.created_at) >= USUAL_CHANGE.min(policy.settings.boot_deadline) {
+    if input.time.elapsed(vsi.created_at) >= USUAL_CHANGE.min(policy.settings.boot_deadline) {
         out.record.probe = answers.clone();
     }
     Ok(None)
+}
+
+/// Notes that the guest of VSI `id` has answered a probe, whatever has become of the VSI since.
+pub(crate) fn note_answer(input: &Inputs, out: &mut Update, id: &str) -> Result<(), Need> {
+    if let Some(answers) = input.facts.spoken.get(id).filter(|_| !out.record.has_sign(id) && !out.has_joined())
+        && (answers.has(Answer::Tls) || !got_no_config(input, out)?)
+    {
+        signs::note(out, None, BootSign::new(id, SignSource::Probe, "", input.time.timestamp()));
+        out.record.probe = answers.clone();
+    }
+    Ok(())
 }
 
 /// A guest whose config drive came late reaches sshd too, and can never join.
