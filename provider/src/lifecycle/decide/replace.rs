@@ -87,6 +87,7 @@ fn continue_replacement(
         && (input.facts.guest.is_none()
             || matches!(signs::read(input, policy, out, Some(vsi), false)?, Signs::None(_)));
     let kept = keep::disabled(input, policy, &out.record).or(keep::hold(input, policy));
+    let kept = kept.or(keep::late_cause(input, &out.record, vsi)?);
     let mut unseen = None;
     if due && kept.is_none() && !signs::has_shown_life(input, out, vsi) {
         // Every attempt rests on fresh reads, and the signs of boot come last, so that they age least.
@@ -96,7 +97,7 @@ fn continue_replacement(
     }
     let kept = match (signs::read(input, policy, out, Some(vsi), due && unseen.is_none())?, unseen) {
         (Signs::Joined | Signs::Booted, _) => return Ok(cancel_replacement(input, out, vsi, None)),
-        (Signs::Unavailable(cause), _) | (Signs::None(_), Some(cause)) => {
+        (Signs::Unavailable(cause), _) => {
             if stage == ReplaceStage::InProgress && out.machine.status.condition(condition::INSTANCE_DELETED).is_none()
             {
                 // Without the record, only this tells the old VSI from its successor.
@@ -105,8 +106,12 @@ fn continue_replacement(
             out.report(Reason::ReplacingUnjudged { vsi: vsi.id.clone(), cause });
             return Ok(input.time.wait_urgently(input.time.retry_interval()));
         }
-        (Signs::None(_), None) if kept.is_some() => kept,
-        (Signs::None(_), None) => keep::blocked(input, &out.record, vsi, if due { FRESH } else { RECENT })?,
+        (Signs::None(_), _) if kept.is_some() => kept,
+        // A firewall can stay for good, and the Machine would have no providerID or address meanwhile.
+        (Signs::None(_), unseen) => {
+            let blocked = keep::blocked(input, &out.record, vsi, if due { FRESH } else { RECENT })?;
+            blocked.or(unseen.map(KeepReason::NoEvidence))
+        }
     };
     if kept.is_some() {
         return Ok(cancel_replacement(input, out, vsi, kept));

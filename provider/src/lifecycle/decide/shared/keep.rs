@@ -19,7 +19,7 @@ pub(crate) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found
     let (vsi, record) = (found.vsi, &out.record);
     let changing =
         (!matches!(vsi.status, Pending | Starting | Running | Stopped | Failed)).then_some(KeepReason::Changing);
-    let is_retried = input.machine.metadata.annotations.get(annotation::RETRY).is_some_and(|id| id.trim() == vsi.id);
+    let is_retried = is_retried(input, vsi);
     let exhausted = (!out.replacement_is_unspent() && !is_retried).then_some(KeepReason::Exhausted);
     if let Some(why) = changing.or(exhausted).or_else(|| disabled(input, policy, record)) {
         return Ok(Err(why));
@@ -48,6 +48,16 @@ pub(crate) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found
     let _ = input.by_id(&found.location, &vsi.id, FRESH)?;
     input.obstacles(FRESH)?;
     if is_retried { Ok(Ok(true)) } else { cohort(input, policy, vsi, true) }
+}
+
+fn is_retried(input: &Inputs, vsi: &Instance) -> bool {
+    input.machine.metadata.annotations.get(annotation::RETRY).is_some_and(|id| id.trim() == vsi.id)
+}
+
+/// A lasting cause that has shown only since the replacement began. A retry or a join in the cohort overrules it as before.
+pub(crate) fn late_cause(input: &Inputs, record: &Record, vsi: &Instance) -> Result<Option<KeepReason>, Need> {
+    let is_released = is_retried(input, vsi) || record.replacement.as_ref().is_some_and(|it| !it.trial);
+    if is_released { Ok(None) } else { lasting_cause(input, record) }
 }
 
 /// A cause that a successor would meet too, as it would get the same user data, image and profile.
