@@ -19,7 +19,9 @@ const SHARED: Duration = Duration::from_secs(30);
 pub(super) fn step<'a>(input: &Inputs<'a>, out: &mut Update) -> Result<Found<'a>, Stop> {
     let refusal = match (&input.facts.created, &mut out.record.creating) {
         (Some(Ok(vsi)), Some(intent)) => {
-            return Ok(Found { vsi, location: intent.location.clone(), origin: account_for(&mut out.record) });
+            let location = intent.location.clone();
+            out.record.user_data = fingerprint(input)?;
+            return Ok(Found { vsi, location, origin: account_for(&mut out.record) });
         }
         (Some(Err(error)), Some(intent)) => {
             intent.unanswered -= u32::from(error.kind != ErrorKind::OutcomeUnknown).min(intent.unanswered);
@@ -105,12 +107,19 @@ fn create(input: &Inputs, out: &mut Update, pending: Option<Location>) -> Result
     let unanswered = out.record.creating.as_ref().map_or(0, |intent| intent.unanswered).saturating_add(1);
     out.record.creating =
         Some(CreateIntent { location: location.clone(), sent_at: now, unanswered, absent_since: None });
-    out.record.user_data = input.user_data()?.as_ref().ok().map(|data| data.fingerprint.clone());
+    // An earlier request may be the one that lands, and a mend since then must still release its VSI.
+    if unanswered == 1 || out.record.user_data.is_none() {
+        out.record.user_data = fingerprint(input)?;
+    }
     if let Some(replacement) = &mut out.record.replacement {
         // A request for the first VSI that is still open can land as the successor.
         replacement.successor_requested_at.get_or_insert(if unanswered > 1 { replacement.at } else { now });
     }
     Ok(Next::Act(Action::Create(location)))
+}
+
+fn fingerprint(input: &Inputs) -> Result<Option<String>, Need> {
+    Ok(input.user_data()?.as_ref().ok().map(|data| data.fingerprint.clone()))
 }
 
 fn shows_an_earlier_vsi(machine: &Machine) -> bool {
