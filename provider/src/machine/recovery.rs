@@ -40,11 +40,22 @@ impl Record {
     fn drop_outdated_vsi(&mut self, machine: &Machine, now: Time) {
         let shown = machine.status.provider_status.instance_id.as_ref();
         let Some((old, shown)) = self.vsi.clone().filter(|vsi| !vsi.adopted).zip(shown) else { return };
-        let is_first = self.replacement.is_none() || self.is_replacing(&old.id);
-        if !is_first || old.id == *shown || machine.replace_stage() == ReplaceStage::Unrequested {
+        let is_requested = machine.replace_stage() != ReplaceStage::Unrequested;
+        let is_outdated = match self.replacement.is_none() || self.is_replacing(&old.id) {
+            true => is_requested,
+            // A retry can have replaced a successor too. A deletion that takes over a late VSI clears the providerID.
+            false => {
+                !self.is_replacing(shown)
+                    && ProviderId::instance_in(machine.spec.provider_id.as_deref()) == Some(&old.id)
+            }
+        };
+        if !is_outdated || old.id == *shown {
             return;
         }
-        if self.replacement.is_none() {
+        if !is_requested {
+            // A further retry has wiped the stage.
+            self.replacement = None;
+        } else if !self.is_replacing(&old.id) {
             self.open_replacement(&old.id, machine.replacement_times(now).0);
         }
         *self = Self { from_birth: self.from_birth, replacement: self.replacement.take(), ..Self::default() };
