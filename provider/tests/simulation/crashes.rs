@@ -1,4 +1,4 @@
-//! Every crash point of create, replace, call-off and delete, singly and in pairs.
+//! Every crash point of create, replace, call-off and delete, singly and in pairs, and of a retry and a lasting cause.
 
 use ibmcloud_provider::cloud::InstanceStatus;
 
@@ -11,8 +11,9 @@ use crate::wire::{Crash, Target};
 use crate::world::{World, secs};
 
 /// Runs the script with each further crash in turn, down to `depth` of them. Returns the runs at each depth.
-fn explore(script: &Script, depth: usize, expect: &impl Fn(&World) -> bool) -> Vec<usize> {
-    let world = check(&Plan::scripted(script.clone())).unwrap_or_else(|report| panic!("a crash broke {report}"));
+fn explore(plan: &Plan, depth: usize, expect: &impl Fn(&World) -> bool) -> Vec<usize> {
+    let script = plan.script.as_ref().expect("a story has a script");
+    let world = check(plan).unwrap_or_else(|report| panic!("a crash broke {report}"));
     let crashes = world.reach.of(Seen::CrashBeforeWrite) + world.reach.of(Seen::CrashAfterWrite);
     assert_eq!(crashes, script.crashes.len() as u64, "a crash point was not reached: {script:?}");
     assert!(expect(&world), "the wrong VSIs came of {script:?}");
@@ -28,16 +29,17 @@ fn explore(script: &Script, depth: usize, expect: &impl Fn(&World) -> bool) -> V
         for crash in Crash::ALL.into_iter().filter(|crash| in_cloud || *crash != Crash::During) {
             let mut further = script.clone();
             further.crashes.push((write, crash));
-            let below = explore(&further, depth - 1, expect);
+            let below = explore(&Plan { script: Some(further), ..plan.clone() }, depth - 1, expect);
             runs.iter_mut().skip(1).zip(below).for_each(|(total, count)| *total += count);
         }
     }
     runs
 }
 
-fn crash_everywhere(story: &str, least_writes: usize, script: Script, expect: impl Fn(&World) -> bool) {
-    let runs = explore(&script, 2, &expect);
-    println!("{story}: {} crash points, {} pairs", runs[1], runs[2]);
+/// A `depth` of 2 adds every pair of crashes.
+fn crash_everywhere(story: &str, least_writes: usize, depth: usize, plan: Plan, expect: impl Fn(&World) -> bool) {
+    let runs = explore(&plan, depth, &expect);
+    println!("{story}: {} crash points, {} pairs", runs[1], runs.get(2).unwrap_or(&0));
     assert!(runs[1] >= 2 * least_writes, "{story} takes at least {least_writes} writes");
 }
 
@@ -47,25 +49,27 @@ fn joined(world: &World) -> bool {
 
 #[test]
 fn a_create_ends_with_one_vsi_that_joins() {
-    crash_everywhere("create", 5, Script::default(), |world| world.vsis.len() == 1 && joined(world));
+    crash_everywhere("create", 5, 2, Plan::scripted(Script::default()), |world| world.vsis.len() == 1 && joined(world));
 }
 
 #[test]
 fn a_machine_deleted_during_its_create_leaves_nothing() {
     let script = Script { delete_while_down: true, ..Script::default() };
-    crash_everywhere("create, then delete", 5, script, |world| world.vsis.len() <= 1);
+    crash_everywhere("create, then delete", 5, 2, Plan::scripted(script), |world| world.vsis.len() <= 1);
 }
 
 #[test]
 fn a_replacement_ends_with_one_successor_that_joins() {
     let script = Script { vsis: vec![(Start::Runs, Guest::Stuck)], from: secs(60), ..Script::default() };
-    crash_everywhere("replace", 5, script, |world| world.vsis.len() == 2 && joined(world));
+    crash_everywhere("replace", 5, 2, Plan::scripted(script), |world| world.vsis.len() == 2 && joined(world));
 }
 
 #[test]
 fn a_delete_ends_with_no_vsi_and_no_node() {
     let script = Script { from: secs(30), delete_at: Some(secs(30)), ..Script::default() };
-    crash_everywhere("delete", 5, script, |world| world.vsis.len() == 1 && world.node_of(0).is_none());
+    crash_everywhere("delete", 5, 2, Plan::scripted(script), |world| {
+        world.vsis.len() == 1 && world.node_of(0).is_none()
+    });
 }
 
 #[test]
@@ -85,7 +89,37 @@ fn a_replacement_that_is_called_off_gives_the_vsi_back_and_does_not_count() {
     };
     let vsis = vec![(Start::Runs, Guest::Stuck)];
     let script = Script { vsis, from: secs(300), cue: Some(cue), ..Script::default() };
-    crash_everywhere("call off", 3, script, |world| {
+    crash_everywhere("call off", 3, 2, Plan::scripted(script), |world| {
         world.vsis.len() == 1 && joined(world) && world.lives[0].record.replacement.is_none()
+    });
+}
+
+#[test]
+fn a_retry_of_an_exhausted_machine_ends_with_exactly_one_more_vsi() {
+    let cue = |w: &mut World, m, call: &str| {
+        if call == "create" && w.vsis.len() == 1 {
+            w.after(secs(400), move |w| w.retry(m));
+        }
+    };
+    // The third is stuck too, so a grant that counted twice would show.
+    let vsis = vec![(Start::Fails, Guest::Joins); 3];
+    let script = Script { vsis, from: secs(400), cue: Some(cue), ..Script::default() };
+    crash_everywhere("retry", 7, 1, Plan::scripted(script), |world| {
+        world.vsis.len() == 3 && world.reach.of(Seen::Exhausted) == 1
+    });
+}
+
+#[test]
+fn a_lasting_cause_saves_the_replacement_for_after_the_mend() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "create" && w.vsis.len() == 1 {
+            w.after(secs(600), World::mend_secret);
+        }
+    };
+    let script = Script { vsis: vec![(Start::Runs, Guest::DistrustsServer)], cue: Some(cue), ..Script::default() };
+    // The deadline leaves a new leader the time to hear the cause again.
+    let plan = Plan { probes: true, console_forbidden: false, deadline: secs(400), ..Plan::scripted(script) };
+    crash_everywhere("lasting cause", 12, 1, plan, |world| {
+        world.vsis.len() == 2 && world.is_mended(0) && !world.is_mended(1) && joined(world)
     });
 }

@@ -70,11 +70,11 @@ fn a_secret_that_goes_while_the_trials_are_counted_frees_no_slot() {
 }
 
 #[test]
-fn a_console_sample_that_ends_after_a_refused_delete_saves_the_vsi() {
+fn a_console_that_shows_a_boot_after_a_refused_delete_saves_the_vsi() {
     let cue = |w: &mut World, _, call: &str| {
         if call == "create" {
             w.outage(Outage::Deletes, secs(100));
-            w.after(secs(50), |w| w.start(0, Start::Runs));
+            w.after(secs(70), |w| w.start(0, Start::Runs));
         }
     };
     let script = Script { vsis: vec![(Start::Hangs, Guest::Ignites)], cue: Some(cue), ..Script::default() };
@@ -150,10 +150,10 @@ fn a_csr_that_comes_and_goes_while_its_vsi_gives_404s_still_keeps_it() {
 }
 
 #[test]
-fn a_console_sample_that_ends_while_the_cloud_is_away_outlives_a_crash() {
+fn a_boot_that_is_heard_while_the_cloud_is_away_outlives_a_crash() {
     let cue = |w: &mut World, _, call: &str| {
         if call == "create" {
-            w.after(secs(40), |w| w.outage(Outage::Cloud, secs(100)));
+            w.after(secs(5), |w| w.outage(Outage::Cloud, secs(135)));
             w.after(secs(100), World::crash);
         }
     };
@@ -164,7 +164,7 @@ fn a_console_sample_that_ends_while_the_cloud_is_away_outlives_a_crash() {
 
 #[test]
 fn a_404_for_the_delete_of_a_vsi_that_is_too_new_to_be_found_does_not_release_its_machine() {
-    let cue = |w: &mut World, m, call: &str| {
+    let cue = |w: &mut World, m: usize, call: &str| {
         if call == "create" {
             w.vsis[0].readable_at = secs(60);
             // The reply to the create is still in the client's cache.
@@ -180,7 +180,7 @@ fn a_404_for_the_delete_of_a_vsi_that_is_too_new_to_be_found_does_not_release_it
 
 #[test]
 fn a_dead_leaders_last_write_can_start_one_trial_too_many() {
-    let cue = |w: &mut World, m, call: &str| match call {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
         // The first Machine is due a second after the other, whose trial is then still on its way to the store.
         "create" if m == 0 && w.term == 0 => {
             let vsi = w.vsis.last_mut().unwrap();
@@ -190,7 +190,8 @@ fn a_dead_leaders_last_write_can_start_one_trial_too_many() {
         "DELETE" if w.term == 1 => w.crash(),
         _ => {}
     };
-    let (crashes, late) = (vec![(1, Crash::During)], Some(secs(3) / 2));
+    // The first write keeps the evidence.
+    let (crashes, late) = (vec![(2, Crash::During)], Some(secs(3) / 2));
     let script = Script { vsis: vec![STUCK; 4], from: secs(59), crashes, late, cue: Some(cue), ..Script::default() };
     let world = play(Plan { machines: 2, slots: 1, ..Plan::scripted(script) });
     assert_eq!(world.reach.of(Seen::LimitLateTrial), 1);
@@ -312,7 +313,7 @@ fn a_new_vsi_that_gives_404s_is_waited_for_though_it_was_seen_to_fail() {
 
 #[test]
 fn a_failure_to_read_the_tags_is_reported_though_the_deadline_has_drawn_near_meanwhile() {
-    let cue = |w: &mut World, m, call: &str| match call {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
         // Only a tag that is added later makes the provider read the VSI's tags.
         "create" => w.after(secs(29), move |w| {
             w.edit(m, "a tag is added", |machine| {
@@ -333,4 +334,169 @@ fn a_failure_to_read_the_tags_is_reported_though_the_deadline_has_drawn_near_mea
         play(Plan { deadline, ..Plan::scripted(script.clone()) }).reach.of(Seen::CauseQuoted)
     };
     assert!((590..620).map(quoted).sum::<u64>() > 0);
+}
+
+/// One Machine under a provider that probes and may open consoles.
+fn watched(vsis: &[(Start, Guest)], cue: fn(&mut World, usize, &str)) -> Plan {
+    let script = Script { vsis: vsis.into(), cue: Some(cue), ..Script::default() };
+    Plan { probes: true, console_forbidden: false, ..Plan::scripted(script) }
+}
+
+fn is_first_create(w: &World, call: &str) -> bool {
+    call == "create" && w.vsis.len() == 1
+}
+
+#[test]
+fn an_answer_to_a_probe_in_the_background_keeps_a_vsi_that_has_stopped_since() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            // After a silence, the next probe is made in the background.
+            w.outage(Outage::Firewall, secs(20));
+            w.after(secs(45), |w| w.change(0, |state| state.status = InstanceStatus::Stopped));
+        }
+    };
+    let world = play(Plan { console_forbidden: true, ..watched(&[(Start::Runs, Guest::Ignites)], cue) });
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::IgnitedButNotJoined)));
+}
+
+#[test]
+fn a_guest_that_answers_as_a_neighbour_has_shown_its_boot() {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
+        "create" if m == 0 && w.vsis.len() <= 2 => {
+            let own = w.live_vsis(0)[0];
+            w.vsis[own].guest = Guest::Dark;
+        }
+        // The other guest comes up just as it is tried, and then loses its network.
+        "machines" if m == 0 && w.lives[0].pass.listed.len() == 2 && w.vsis.len() == 2 => {
+            let other = w.live_vsis(1)[0];
+            if !w.vsis[other].ignited {
+                w.vsis[other].guest = Guest::Ignites;
+                w.ignite(1, other);
+                w.after(secs(1) / 10, move |w| w.vsis[other].guest = Guest::Dark);
+            }
+        }
+        _ => {}
+    };
+    let plan = watched(&[(Start::Runs, Guest::Dark); 2], cue);
+    let world = play(Plan { machines: 2, joining: Joining::SignOfBoot, console_forbidden: true, ..plan });
+    assert_eq!(world.lives[1].stored().unwrap().verdict(), Some(Verdict::Joined));
+}
+
+#[test]
+fn sshd_is_no_sign_for_a_guest_without_a_config_though_the_secret_cannot_be_read() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(20), |w| w.outage(Outage::UserData, secs(20)));
+        }
+    };
+    let world = play(Plan { joining: Joining::SignOfBoot, ..watched(&[(Start::Runs, Guest::GetsNoConfig)], cue) });
+    assert_eq!((world.reach.of(Seen::ReplacedDespiteSshd), world.live_vsis(0)), (1, vec![1]));
+}
+
+#[test]
+fn a_hold_frees_the_console_though_the_vsi_cannot_be_read() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(20), move |w| {
+                w.outage(Outage::Cloud, secs(60));
+                w.hold(m, secs(100));
+            });
+        }
+    };
+    assert!(play(watched(&[STUCK], cue)).reach.of(Seen::ConsoleFreedForHold) > 0);
+}
+
+#[test]
+fn turning_the_console_off_frees_it() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(20), move |w| w.switch_console(m));
+        }
+    };
+    assert_eq!(play(watched(&[STUCK], cue)).reach.of(Seen::ConsoleFreedBySetting), 1);
+}
+
+#[test]
+fn a_console_is_not_opened_for_a_pass_that_goes_on_to_find_a_sign_of_boot() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.outage(Outage::Cloud, secs(20));
+        }
+    };
+    let world = play(watched(&[(Start::Runs, Guest::Ignites)], cue));
+    assert_eq!(ending(&world).1, Some(Verdict::IgnitedButNotJoined));
+}
+
+#[test]
+fn a_lasting_cause_that_shows_after_a_refused_delete_saves_the_replacement() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.outage(Outage::Deletes, secs(200));
+            w.after(secs(70), |w| w.start(0, Start::Runs));
+        }
+    };
+    let world = play(watched(&[(Start::Hangs, Guest::DistrustsServer)], cue));
+    assert_eq!((world.vsis.len(), world.reach.of(Seen::HeldForLastingCause)), (1, 1));
+}
+
+#[test]
+fn a_replacement_is_called_off_when_its_vsi_turns_out_to_be_out_of_reach() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.outage(Outage::Deletes, secs(200));
+            w.after(secs(70), |w| w.start(0, Start::Runs));
+        }
+    };
+    let plan = watched(&[(Start::Hangs, Guest::Joins)], cue);
+    let world = play(Plan { joining: Joining::SignOfBoot, firewalled: true, console_forbidden: true, ..plan });
+    assert_eq!([Seen::CalledOffAfterDelete, Seen::KeptOutOfReach].map(|seen| world.reach.of(seen)), [1, 1]);
+}
+
+#[test]
+fn a_mend_between_two_requests_for_one_vsi_counts_whichever_of_them_landed() {
+    let cue = |w: &mut World, _, _: &str| {
+        if w.term == 1 && w.secret_edits == 0 {
+            w.mend_secret();
+        }
+    };
+    // The third write is the POST. It lands as the next is about to be sent, or never; and the next one's reply is lost.
+    for (first, seen) in [(Crash::During, Seen::LastingCauseMended), (Crash::Before, Seen::LimitMendedDuringCreate)] {
+        let mut plan = watched(&[(Start::Runs, Guest::DistrustsServer)], cue);
+        let script = plan.script.as_mut().unwrap();
+        (script.crashes, script.late) = (vec![(3, first)], Some(secs(20)));
+        let writes = play(plan.clone()).writes;
+        let again = writes.iter().skip(3).position(|target| *target == Target::Cloud).unwrap() + 4;
+        let second = if first == Crash::During { Crash::Before } else { Crash::After };
+        plan.script.as_mut().unwrap().crashes.push((again, second));
+        assert_eq!(play(plan).reach.of(seen), 1, "{first:?}");
+    }
+}
+
+#[test]
+fn an_export_from_the_time_of_the_second_vsi_does_not_lose_the_third() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(200), move |w| {
+                let export = w.lives[m].stored().cloned().unwrap();
+                w.retry(m);
+                w.after(secs(100), move |w| w.apply_export(m, &export));
+            });
+        }
+    };
+    let world = play(watched(&[STUCK; 3], cue));
+    assert_eq!(world.live_vsis(0), [2]);
+    assert_eq!(ending(&world), (Some(Phase::Provisioned), Some(Verdict::ReplacementExhausted)));
+}
+
+#[test]
+fn a_vsi_whose_record_is_rebuilt_after_an_edit_of_the_subnet_gets_the_wrong_neighbours() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if call == "create" && m == 0 && w.lives[0].condemned.is_none() {
+            // The VSI is where the spec once said, and its record is made from what the spec says now.
+            let own = w.live_vsis(0)[0];
+            w.vsis[own].subnet = "other".into();
+        }
+    };
+    let plan = Plan { machines: 2, joining: Joining::SignOfBoot, console_forbidden: true, ..watched(&[], cue) };
+    assert_eq!(play(plan).reach.of(Seen::LimitSubnetUnknown), 1);
 }

@@ -38,12 +38,15 @@ impl World {
                 });
             }
             (4 | 5, Some(backup)) if self.is_at_rest(m) => self.restore(m, &backup),
-            (6 | 7, Some(export)) if self.is_at_rest(m) => self.rewrite(m, Seen::OldExportApplied, |machine| {
-                (machine.metadata.annotations, machine.spec) =
-                    (export.metadata.annotations.clone(), export.spec.clone());
-            }),
+            (6 | 7, Some(export)) if self.is_at_rest(m) => self.apply_export(m, &export),
             _ => {}
         }
+    }
+
+    pub fn apply_export(&mut self, m: usize, export: &Machine) {
+        self.rewrite(m, Seen::OldExportApplied, |machine| {
+            (machine.metadata.annotations, machine.spec) = (export.metadata.annotations.clone(), export.spec.clone());
+        });
     }
 
     /// Called for each version that the provider stores.

@@ -143,10 +143,8 @@ impl World {
             (0 | 1, _) => self.delete_machine(m),
             (2 | 3, _) => self.edit(m, "touched", |_| {}),
             (4, _) => {
-                let until = (self.stamp() + self.takes(10, 300)).to_rfc3339();
-                self.edit(m, "held", |machine| {
-                    drop(machine.metadata.annotations.insert(annotation::HOLD_UNTIL.into(), until))
-                });
+                let length = self.takes(10, 300);
+                self.hold(m, length);
             }
             (5 | 6, _) => self.remove_signs(m),
             (7, _) => self.begin_outage(),
@@ -167,11 +165,7 @@ impl World {
             }
             (13, Some(v)) => self.fail_vsi(v),
             (14..=16, _) => self.retry(m),
-            (17, _) => self.edit(m, "the console is turned off or on", |machine| {
-                if machine.metadata.annotations.remove(CONSOLE_SETTING).is_none() {
-                    machine.metadata.annotations.insert(CONSOLE_SETTING.into(), "off".into());
-                }
-            }),
+            (17, _) => self.switch_console(m),
             (18, Some(v)) => {
                 let length = self.takes(5, 200);
                 self.take_console(v, length);
@@ -188,6 +182,19 @@ impl World {
             (22.., Some(v)) => self.come_alive(m, v),
             _ => {}
         }
+    }
+
+    pub fn hold(&mut self, m: usize, length: Duration) {
+        let until = (self.stamp() + length).to_rfc3339();
+        self.edit(m, "held", |machine| drop(machine.metadata.annotations.insert(annotation::HOLD_UNTIL.into(), until)));
+    }
+
+    pub fn switch_console(&mut self, m: usize) {
+        self.edit(m, "the console is turned off or on", |machine| {
+            if machine.metadata.annotations.remove(CONSOLE_SETTING).is_none() {
+                machine.metadata.annotations.insert(CONSOLE_SETTING.into(), "off".into());
+            }
+        });
     }
 
     fn rename(&mut self, m: usize, v: usize) {

@@ -32,6 +32,8 @@ pub struct Plan {
     pub firewalled: bool,
     /// The Secret has the wrong CA until it is mended.
     pub wrong_ca: bool,
+    /// A Machine that is retried after the storm may still lose its record.
+    pub mishaps_after_retry: bool,
     /// How many seconds the cloud's clock is ahead.
     pub skew: i64,
     /// Idle Machines get their passes late, as under a busy controller. It also makes a life far cheaper to run.
@@ -130,6 +132,7 @@ impl Plan {
             probes: rng.u8(..5) > 0,
             firewalled: rng.u8(..5) == 0,
             wrong_ca: rng.u8(..4) == 0,
+            mishaps_after_retry: rng.bool(),
             skew: if rng.u8(..3) == 0 { rng.i64(-400..=400) } else { 0 },
             busy: rng.u8(..40) != 0,
             storm: deadline + secs(rng.u64(..500)),
@@ -153,6 +156,7 @@ impl Plan {
             probes: false,
             firewalled: false,
             wrong_ca: false,
+            mishaps_after_retry: false,
             skew: 0,
             busy: true,
             storm: Duration::ZERO,

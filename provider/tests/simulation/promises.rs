@@ -332,7 +332,10 @@ impl World {
                 let lifeless = vsi.is_some_and(|vsi| !vsi.shown);
                 (Seen::FailedForExhaustion, self.plan.fail_when_exhausted && self.has_successor(m) && lifeless)
             }
-            _ => (Seen::FailedForLoss, vsi.is_some_and(|vsi| vsi.state().is_none())),
+            _ => {
+                let has_another = self.live_vsis(m).iter().any(|v| self.vsis[*v].is_recorded());
+                (Seen::FailedForLoss, vsi.is_some_and(|vsi| vsi.state().is_none()) && !has_another)
+            }
         };
         self.count(seen);
         self.require(rightly, m, "5 doubt: a Machine was failed without cause");

@@ -118,7 +118,18 @@ async fn remedy() {
         };
         let mut kept: Vec<usize> = (0..w.lives.len()).filter(is_kept).collect();
         kept.retain(|_| w.rng.u8(..4) == 0);
-        kept.iter().for_each(|m| w.retry(*m));
+        for m in kept.iter().copied() {
+            w.retry(m);
+            // The storm seldom lasts until a third VSI, which an old record must not lose either.
+            if w.plan.mishaps_after_retry {
+                w.lives[m].backup = w.lives[m].backup.clone().filter(|_| w.rng.bool());
+                w.lives[m].backup = w.lives[m].backup.clone().or(w.lives[m].stored().cloned());
+                for _ in 0..2 {
+                    let time = w.takes(0, 300);
+                    w.after(time, move |w| w.mishap(m));
+                }
+            }
+        }
         !kept.is_empty()
     });
     if mends || retries {
@@ -143,7 +154,13 @@ async fn settle() {
 async fn one_more_pass(cause: impl FnOnce(&mut World)) {
     let before: Vec<_> = world(|w| w.lives.iter().map(|life| (life.passes, life.stored().cloned())).collect());
     world(cause);
-    sleep(secs(1)).await;
+    // A pass may wait for a silent guest, and then for its neighbours.
+    for _ in 0..10 {
+        sleep(secs(1)).await;
+        if world(|w| w.lives.iter().all(|life| !life.pass.running)) {
+            break;
+        }
+    }
     world(|w| {
         for (m, (passes, machine)) in before.into_iter().enumerate().filter(|(_, (_, machine))| machine.is_some()) {
             let life = &w.lives[m];

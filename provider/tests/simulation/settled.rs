@@ -61,6 +61,9 @@ impl World {
             });
         let stuck = !vsi.shown && machine.verdict() != Some(Verdict::Joined);
         let is_watched = stuck && state.status == InstanceStatus::Running;
+        // The condition becomes a warning at the deadline.
+        let overdue_from = vsi.born + self.plan.deadline + secs(self.plan.skew.max(0) as u64);
+        let is_early = machine.verdict() == Some(Verdict::IgnitedButNotJoined) && life.pass.began < overdue_from;
         let confirmed = machine.metadata.annotations[annotation::RECORD].contains(r#""applied""#);
         let untagged = life.kind == Kind::Tagged && !vsi.is_starting() && !(vsi.tagged && confirmed);
         let rules = [
@@ -71,6 +74,7 @@ impl World {
             (self.verdict_fits(m, v, machine), "the verdict does not fit the guest"),
             (!is_watched || self.shows_console(m, v, machine), "a stuck Machine does not show what its console does"),
             (!is_watched || self.shows_probe(m, v), "a stuck Machine does not show what its ports do"),
+            (!is_early, "no pass follows the deadline"),
             // Only then has a pass seen all that there is to see.
             (life.pass.effects == 0 && !life.pass.running, "the passes go on writing"),
             (life.pass.began > self.last_change(m), "no pass follows a change"),
