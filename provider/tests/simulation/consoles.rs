@@ -142,6 +142,7 @@ impl World {
             is_read: false,
             is_unwanted: false,
         });
+        self.want_console_by_chance(v);
         Ok(wake)
     }
 

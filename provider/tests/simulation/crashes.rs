@@ -112,7 +112,9 @@ fn a_retry_of_an_exhausted_machine_ends_with_exactly_one_more_vsi() {
 #[test]
 fn a_lasting_cause_saves_the_replacement_for_after_the_mend() {
     let cue = |w: &mut World, _, call: &str| {
-        if call == "create" && w.vsis.len() == 1 {
+        if call == "find_vpc" && w.outages.is_empty() {
+            // An outage of no length, which keeps this from happening again.
+            w.outage(Outage::Deletes, secs(0));
             w.after(secs(600), World::mend_secret);
         }
     };

@@ -500,3 +500,19 @@ fn a_vsi_whose_record_is_rebuilt_after_an_edit_of_the_subnet_gets_the_wrong_neig
     let plan = Plan { machines: 2, joining: Joining::SignOfBoot, console_forbidden: true, ..watched(&[], cue) };
     assert_eq!(play(plan).reach.of(Seen::LimitSubnetUnknown), 1);
 }
+
+#[test]
+fn an_answer_that_no_pass_could_store_is_lost_in_a_crash() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.outage(Outage::Firewall, secs(20));
+            w.after(secs(15), |w| w.outage(Outage::Host, secs(40)));
+            w.after(secs(50), |w| {
+                w.crash();
+                w.change(0, |state| state.status = InstanceStatus::Stopped);
+            });
+        }
+    };
+    let world = play(Plan { console_forbidden: true, ..watched(&[(Start::Runs, Guest::Ignites)], cue) });
+    assert_eq!((world.reach.of(Seen::LimitSignNeverStored), world.live_vsis(0)), (1, vec![1]));
+}

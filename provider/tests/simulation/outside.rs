@@ -184,6 +184,17 @@ impl World {
         }
     }
 
+    /// Someone who wants to look at a guest asks for its console while the provider has it.
+    pub fn want_console_by_chance(&mut self, v: usize) {
+        let Some(m) = self.vsis[v].owner.filter(|_| self.chance(self.plan.trouble.meddling * 4.0)) else { return };
+        let (delay, length) = (self.takes(0, 10), self.takes(10, 200));
+        self.after(delay, move |w| match w.rng.u8(..3) {
+            0 => w.hold(m, length),
+            1 => w.switch_console(m),
+            _ => w.take_console(v, length),
+        });
+    }
+
     pub fn hold(&mut self, m: usize, length: Duration) {
         let until = (self.stamp() + length).to_rfc3339();
         self.edit(m, "held", |machine| drop(machine.metadata.annotations.insert(annotation::HOLD_UNTIL.into(), until)));

@@ -43,7 +43,7 @@ situations! {
 }
 
 /// These take several faults at once, and only a run of [`LONG_RUN`] lives is sure to reach them.
-const RARE: [Seen; 2] = [Seen::LimitRequestTooLate, Seen::OldNodeDeleted];
+const RARE: [Seen; 3] = [Seen::LimitRequestTooLate, Seen::LimitSignNeverStored, Seen::OldNodeDeleted];
 /// No run of seeds is sure to reach these, so a directed run in `incidents.rs` does.
 const DIRECTED: [Seen; 3] = [Seen::LimitLateTrial, Seen::LimitSubnetUnknown, Seen::LimitMendedDuringCreate];
 const LONG_RUN: u64 = 200_000;
