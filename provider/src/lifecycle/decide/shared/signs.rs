@@ -26,7 +26,7 @@ pub(crate) enum Signs {
 /// Whether [`read`] will keep the VSI, whatever it goes on to see.
 pub(crate) fn has_shown_life(input: &Inputs, out: &Update, vsi: &Instance) -> bool {
     let ran = out.record.vsi.as_ref().is_some_and(|recorded| join::has_run(recorded, Some(vsi)));
-    out.record.boot.is_some() || out.has_joined() || (ran && input.options.joining == Joining::Unwatched)
+    out.record.has_sign(&vsi.id) || out.has_joined() || (ran && input.options.joining == Joining::Unwatched)
 }
 
 /// Reads the signs of the recorded VSI, and stores the best.
