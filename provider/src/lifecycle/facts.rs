@@ -50,6 +50,8 @@ pub(super) enum Need {
     Neighbours {
         ports: Vec<u16>,
     },
+    /// Not a fact: the console is to be freed, whichever VSI it is.
+    HangUp,
     Console {
         id: String,
         wish: Wish,
@@ -103,6 +105,7 @@ pub(super) struct Facts {
     pub spoken: Spoken,
     pub neighbour_reached: Option<bool>,
     pub console: Option<Listening>,
+    pub hung_up: bool,
     /// With whether a slot was to be reserved.
     pub admission: Option<(bool, Result<Admission, HostError>)>,
     pub tags: Option<Result<Tags, CloudError>>,

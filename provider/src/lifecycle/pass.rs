@@ -222,6 +222,10 @@ impl<'a> Pass<'a> {
                     self.facts.forget_signs();
                 }
             }
+            Need::HangUp => {
+                self.engine.consoles.hang_up(&self.machine.key());
+                self.facts.hung_up = true;
+            }
             Need::Console { id, wish } => {
                 let (consoles, key) = (&self.engine.consoles, self.machine.key());
                 match wish {

@@ -80,6 +80,7 @@ fn live<'a>(
     show_hooks(out);
     let policy = &Policy::read(input)?;
     out.report_or_clear(condition::SETTINGS_VALID, policy.problem.clone().map(Reason::InvalidSettings));
+    console::free_if_wanted(input, policy)?;
     protection::recover(input, out);
     protection::spare_unwatched(input, policy, out);
 

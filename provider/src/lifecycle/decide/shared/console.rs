@@ -26,6 +26,11 @@ fn may_listen(input: &Inputs, policy: &Policy) -> bool {
     policy.settings.console && keep::hold(input, policy).is_none()
 }
 
+/// This comes first in a pass, which may end before it has found a VSI.
+pub(crate) fn free_if_wanted(input: &Inputs, policy: &Policy) -> Result<(), Need> {
+    if may_listen(input, policy) || input.facts.hung_up { Ok(()) } else { Err(Need::HangUp) }
+}
+
 /// Listens, and stores what is news. Where the log is worth keeping, that comes first.
 pub(crate) fn follow(input: &Inputs, policy: &Policy, out: &mut Update, found: &Found) -> Result<(), Stop> {
     let Found { vsi, location, .. } = found;
@@ -85,10 +90,9 @@ fn made(heard: &Listening, note: &ConsoleNote) -> bool {
     heard.since.is_some_and(|since| since.timestamp() <= note.at.timestamp())
 }
 
-/// Notes a sign on the console of a VSI that cannot be read, as the log would not outlive this process.
-pub(crate) fn note_unseen(input: &Inputs, policy: &Policy, out: &mut Update, id: &str) -> Result<(), Need> {
-    let wish = if may_listen(input, policy) { Wish::AsItIs } else { Wish::HangUp };
-    listening(input, out, id, wish)?.map_or(Ok(()), |heard| note_boot(input, out, id, heard, false))
+/// Notes a sign on the console of a VSI that cannot be read or is going, as the log would not outlive this process.
+pub(crate) fn note_unseen(input: &Inputs, out: &mut Update, id: &str) -> Result<(), Need> {
+    listening(input, out, id, Wish::AsItIs)?.map_or(Ok(()), |heard| note_boot(input, out, id, heard, false))
 }
 
 fn note_boot(input: &Inputs, out: &mut Update, id: &str, heard: &Listening, is_overdue: bool) -> Result<(), Need> {

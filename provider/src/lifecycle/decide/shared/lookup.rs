@@ -85,7 +85,7 @@ fn unreadable(input: &Inputs, policy: &Policy, out: &mut Update, error: CloudErr
 fn signs_while_unseen(input: &Inputs, policy: &Policy, out: &mut Update) -> Result<Signs, Need> {
     signs::note_without_record(input, policy, out)?;
     if let Some(claim) = out.claim().filter(|claim| claim.confirmed) {
-        console::note_unseen(input, policy, out, &claim.id)?;
+        console::note_unseen(input, out, &claim.id)?;
         probe::note_answer(input, out, &claim.id)?;
     }
     signs::read(input, policy, out, None, false)
