@@ -61,6 +61,9 @@ pub(super) fn step<'a>(
     let old = Found::taken_over(vsi, location);
     instance::remember(input, out, &old);
     if vsi.status == InstanceStatus::Deleting {
+        // The delete can fall back, and what the guest showed as it left may be lost by then.
+        console::note_unseen(input, out, id)?;
+        probe::note_answer(input, out, id)?;
         show_in_progress(out, id);
         return Err(deletion::delete(input, out, old, None).into());
     }
