@@ -47,6 +47,7 @@ impl World {
             self.note(m, format_args!("{call} fails: {error}"));
             self.lives[m].pass.failures.push(error.message.clone());
         }
+        self.lives[m].pass.last_call_was_for_successor = call == "obstacles";
         self.lives[m].pass.last_call_failed = answer.as_ref().is_err_and(|error| error.message.contains(INJECTED));
         answer
     }

@@ -8,7 +8,7 @@ use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use serde_json::json;
 
-use crate::fleet::{Guest, Start};
+use crate::fleet::{Guest, Start, VPC};
 use crate::outside::Outage;
 use crate::plan::{Plan, Script};
 use crate::reach::Seen;
@@ -515,4 +515,61 @@ fn an_answer_that_no_pass_could_store_is_lost_in_a_crash() {
     };
     let world = play(Plan { console_forbidden: true, ..watched(&[(Start::Runs, Guest::Ignites)], cue) });
     assert_eq!((world.reach.of(Seen::LimitSignNeverStored), world.live_vsis(0)), (1, vec![1]));
+}
+
+#[test]
+fn a_predecessors_sign_of_boot_does_not_save_its_successor_the_fresh_probe() {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
+        "DELETE" if w.vsis.len() == 1 => {
+            w.vsis[0].guest = Guest::Ignites;
+            w.ignite(m, 0);
+        }
+        "create" if w.vsis.len() == 2 => w.after(secs(100), move |w| w.retry(m)),
+        _ => {}
+    };
+    let mut plan = watched(&[STUCK, STUCK], cue);
+    let writes = play(plan.clone()).writes;
+    let delete = writes.iter().enumerate().filter(|(_, target)| **target == Target::Cloud).nth(1).unwrap().0 + 1;
+    // The DELETE lands late, so that the next leader stores the sign first.
+    plan.script.as_mut().unwrap().crashes.push((delete, Crash::During));
+    let world = play(plan);
+    assert_eq!(world.lives[0].record.replacement.as_ref().map(|it| it.old_vsi.as_str()), Some("vsi-1"));
+    assert_eq!(world.reach.of(Seen::ReplacedAfterFreshProbe), 2);
+}
+
+#[test]
+fn a_console_that_was_opened_for_an_unrecorded_vsi_is_freed_though_the_cloud_is_away() {
+    let cue = |w: &mut World, m: usize, call: &str| match call {
+        "instance_named" if w.vsis.is_empty() => {
+            let v = w.add_vsi(Some(m), "m0", VPC);
+            w.start(v, Start::Runs);
+            w.outage(Outage::Quota, secs(1));
+        }
+        // The write that would record it fails.
+        "a write" if w.lives[m].pass.saw_running.contains(&0) && !w.outages.contains_key(&Outage::Credentials) => {
+            w.outage(Outage::Host, secs(1));
+            w.outage(Outage::Credentials, secs(60));
+            w.after(secs(2), move |w| w.switch_console(m));
+        }
+        _ => {}
+    };
+    assert_eq!(play(watched(&[STUCK], cue)).reach.of(Seen::ConsoleFreedBySetting), 1);
+}
+
+#[test]
+fn a_boot_that_is_heard_as_the_delete_leaves_outlives_a_crash_and_a_delete_that_falls_back() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if call == "a write" && w.lives[m].record.deletion.is_some() && !w.vsis[0].ignited {
+            (w.vsis[0].guest, w.plan.trouble.falling_back) = (Guest::Ignites, 1.0);
+            w.ignite(m, 0);
+            // The reply to the last write is slow, so the lines arrive before the DELETE leaves.
+            w.plan.trouble.slow = 1.0;
+            w.after(secs(0), |w| w.plan.trouble.slow = 0.0);
+        }
+        if call == "delete" && w.term == 0 {
+            w.after(secs(1), World::crash);
+        }
+    };
+    let world = play(Plan { probes: false, ..watched(&[STUCK], cue) });
+    assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::IgnitedButNotJoined)));
 }

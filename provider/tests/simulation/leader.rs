@@ -38,6 +38,8 @@ pub struct PassLog {
     /// One of its writes of the Machine failed.
     pub disturbed: bool,
     pub last_call_failed: bool,
+    /// Its last call asked whether a VSI could be built.
+    pub last_call_was_for_successor: bool,
     /// The words of each cloud call that failed.
     pub failures: Vec<String>,
     /// The VSIs of which it was handed a sign of boot.

@@ -96,6 +96,7 @@ impl World {
                 continue;
             }
             (vsi.inherited, vsi.shown) = (true, false);
+            vsi.told.forget();
             if record.vsi.as_ref().is_none_or(|recorded| recorded.id != vsi.id) {
                 vsi.recorded_at = None;
             }

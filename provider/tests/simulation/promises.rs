@@ -385,7 +385,11 @@ impl World {
         };
         // Where the Machine has changed under the pass, that change brings another.
         let Some(machine) = life.stored().filter(is_current).cloned() else { return };
-        let (disturbed, failed_call) = (life.pass.disturbed, life.pass.last_call_failed);
+        // A guest can speak in mid-pass, and its VSI then needs no successor.
+        let has_sign =
+            life.record.vsi.as_ref().zip(life.record.boot.as_ref()).is_some_and(|(vsi, it)| it.vsi == vsi.id);
+        let is_moot = life.pass.last_call_was_for_successor && has_sign && life.record.deletion.is_none();
+        let (disturbed, failed_call) = (life.pass.disturbed, life.pass.last_call_failed && !is_moot);
         let phase = machine.status.phase;
         if phase == Some(Phase::Failed) && !machine.is_deleting() && !disturbed {
             return self.require(

@@ -61,9 +61,14 @@ impl World {
             });
         let stuck = !vsi.shown && machine.verdict() != Some(Verdict::Joined);
         let is_watched = stuck && state.status == InstanceStatus::Running;
-        // The condition becomes a warning at the deadline.
+        // At the deadline the console is noted, and a boot without a join becomes a warning.
         let overdue_from = vsi.born + self.plan.deadline + secs(self.plan.skew.max(0) as u64);
-        let is_early = machine.verdict() == Some(Verdict::IgnitedButNotJoined) && life.pass.began < overdue_from;
+        let is_early =
+            (stuck || machine.verdict() == Some(Verdict::IgnitedButNotJoined)) && life.pass.began < overdue_from;
+        // Such a verdict rests on the cohort, whose census may be 5 seconds old.
+        let follows_cohort =
+            !matches!(machine.verdict(), Some(Verdict::EvidenceUnavailable | Verdict::ReplacementHeld))
+                || life.pass.began > self.last_stored + secs(5);
         let confirmed = machine.metadata.annotations[annotation::RECORD].contains(r#""applied""#);
         let untagged = life.kind == Kind::Tagged && !vsi.is_starting() && !(vsi.tagged && confirmed);
         let rules = [
@@ -75,6 +80,7 @@ impl World {
             (!is_watched || self.shows_console(m, v, machine), "a stuck Machine does not show what its console does"),
             (!is_watched || self.shows_probe(m, v), "a stuck Machine does not show what its ports do"),
             (!is_early, "no pass follows the deadline"),
+            (follows_cohort, "no pass follows a change in the cohort"),
             // Only then has a pass seen all that there is to see.
             (life.pass.effects == 0 && !life.pass.running, "the passes go on writing"),
             (life.pass.began > self.last_change(m), "no pass follows a change"),
@@ -169,7 +175,10 @@ impl World {
                 let is_released = is_mended || is_retried || self.cohort_has_joined_since(m, v);
                 lifeless && life.held_for_lasting_cause && has_lasting_cause(&life.record) && !is_released
             }
-            Some(Verdict::EvidenceUnavailable) => lifeless && self.is_out_of_reach(v),
+            Some(Verdict::EvidenceUnavailable) => {
+                let is_audible = !self.plan.console_forbidden && !console_is_off(machine) && self.retries(v).is_some();
+                lifeless && !is_audible && self.is_out_of_reach(v)
+            }
             Some(Verdict::ReplacementDisabled) => {
                 lifeless && (adopted || matches!(life.kind, Kind::ControlPlane | Kind::ReplacementDisabled))
             }

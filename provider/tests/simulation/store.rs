@@ -185,6 +185,7 @@ impl World {
             self.note(m, format_args!("stored ({who}): {}", if gone { "removed".into() } else { describe(&machine) }));
         }
         let (now, cached_from) = (self.now(), self.reaches_cache(m));
+        self.last_stored = now;
         let life = &mut self.lives[m];
         let shown = life.versions.iter().rposition(|(from, _)| *from <= now);
         life.versions.drain(..shown.unwrap_or_default());

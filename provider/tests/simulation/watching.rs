@@ -31,6 +31,13 @@ pub struct Told {
     pub news_at: Moment,
 }
 
+impl Told {
+    /// The provider drops what it has stored, and the store has lost it.
+    pub fn forget(&mut self) {
+        (self.sshd, self.kubelet, self.ignited) = (None, None, None);
+    }
+}
+
 fn is_held(machine: &Machine, now: Moment) -> bool {
     let hold = machine.metadata.annotations.get(annotation::HOLD_UNTIL).and_then(|time| time.parse::<Time>().ok());
     hold.is_some_and(|until| now < moment(until))

@@ -39,6 +39,8 @@ pub struct World {
     pub outages: BTreeMap<Outage, Moment>,
     /// How often the Secret with the user data has been mended.
     pub secret_edits: u32,
+    /// When any Machine was last stored.
+    pub last_stored: Moment,
     pub leader: Option<Leader>,
     /// Goes up with each crash.
     pub term: u32,
@@ -74,6 +76,7 @@ impl World {
             signs: Vec::new(),
             outages: BTreeMap::new(),
             secret_edits: 0,
+            last_stored: Moment::ZERO,
             leader: None,
             term: 0,
             writes: Vec::new(),
