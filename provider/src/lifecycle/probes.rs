@@ -19,7 +19,7 @@ use crate::probe::GuestProbe;
 
 /// With the consoles, this stays below the usual limit of 1,024 open files.
 const BACKGROUND_SOCKETS: usize = 192;
-/// How many passes may wait for a result that they could do without.
+/// How many passes may wait for a guest's first result.
 const WAITING_PASSES: usize = 4;
 
 /// An error means that the probe could not be made, which says nothing of the guest.
@@ -86,9 +86,13 @@ impl Probes {
             Some(latest) if latest.is_running || now.since(latest.started) < pause => return latest.result.clone(),
             latest => latest.and_then(|latest| latest.result.clone()),
         };
-        let was_slow = matches!(&last, Some(Ok(answers)) if answers.has(Answer::Silent));
-        let permit = self.waiting.try_acquire().ok().filter(|_| !was_slow);
-        if permit.is_some() || (must_know && last.is_none()) {
+        let permit = self.waiting.try_acquire();
+        let waits = match &last {
+            // A guest that refused at once will answer at once, too.
+            Some(last) => !last.as_ref().is_ok_and(|answers| answers.has(Answer::Silent)),
+            None => must_know || permit.is_ok(),
+        };
+        if waits {
             return self.fresh(machine, target, now).await;
         }
         self.shared.begin(machine, target, now);
