@@ -14,7 +14,7 @@ use super::queue::{Outcome, Priority};
 use super::report::{Decision, Reasons};
 use crate::clock::later;
 use crate::cloud::{Cloud, CloudError, Connector};
-use crate::machine::{Machine, MachineKey, ProviderSpec, Record};
+use crate::machine::{Claim, Machine, MachineKey, ProviderSpec, Record};
 use crate::probe::GuestProbe;
 use crate::{Clock, Time};
 
@@ -51,7 +51,7 @@ impl Engine {
 
     /// `machine` is as it is stored, so a sign of boot that could not be written is not forgotten.
     fn forget_unless_watched(&self, machine: &Machine, record: &Record) {
-        let has_sign = record.vsi.as_ref().is_some_and(|vsi| record.has_sign(&vsi.id));
+        let has_sign = Claim::of(machine, record).is_some_and(|claim| record.has_sign(&claim.id));
         if has_sign || machine.has_joined_by(record) || machine.is_deleting() || machine.has_failed() {
             self.forget(&machine.key());
         }
