@@ -573,3 +573,17 @@ fn a_boot_that_is_heard_as_the_delete_leaves_outlives_a_crash_and_a_delete_that_
     let world = play(Plan { probes: false, ..watched(&[STUCK], cue) });
     assert_eq!((world.vsis.len(), ending(&world).1), (1, Some(Verdict::IgnitedButNotJoined)));
 }
+
+#[test]
+fn a_sign_of_boot_frees_the_console_though_the_record_is_lost_and_the_cloud_is_away() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(5), move |w| {
+                w.outage(Outage::Cloud, secs(100));
+                w.lose_record(m);
+            });
+        }
+    };
+    let world = play(watched(&[(Start::Runs, Guest::Ignites)], cue));
+    assert_eq!((world.reach.of(Seen::ConsoleFreedAfterSign), world.vsis.len()), (1, 1));
+}

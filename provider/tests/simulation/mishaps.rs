@@ -24,7 +24,7 @@ impl World {
             return;
         }
         match (self.rng.u8(..8), life.backup.clone()) {
-            (0, _) => self.rewrite(m, Seen::RecordLost, remove_record),
+            (0, _) => self.lose_record(m),
             (1, _) => self.rewrite(m, Seen::ManifestReplaced, |machine| {
                 machine.metadata.annotations.retain(|key, _| key.ends_with("/replacement"));
                 machine.spec.provider_id = None;
@@ -41,6 +41,10 @@ impl World {
             (6 | 7, Some(export)) if self.is_at_rest(m) => self.apply_export(m, &export),
             _ => {}
         }
+    }
+
+    pub fn lose_record(&mut self, m: usize) {
+        self.rewrite(m, Seen::RecordLost, remove_record);
     }
 
     pub fn apply_export(&mut self, m: usize, export: &Machine) {

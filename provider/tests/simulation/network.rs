@@ -18,6 +18,7 @@ use crate::world::{World, secs, world};
 
 pub const SSHD: u16 = 22;
 pub const KUBELET: u16 = 10250;
+pub const CANNOT_PROBE: &str = "too many open files";
 const TIMEOUT: Duration = secs(2);
 
 impl World {
@@ -65,7 +66,7 @@ impl GuestProbe for Wire {
             if w.chance(w.plan.trouble.host_error / 4.0) {
                 w.count(Seen::ProbeNotMade);
                 w.note(w.vsis[v].owner, format_args!("a probe cannot be made"));
-                return Err(io::Error::other(format!("{INJECTED}: too many open files")));
+                return Err(io::Error::other(format!("{INJECTED}: {CANNOT_PROBE}")));
             }
             let answer = w.answer(v, to.port());
             w.probe_answered(asker, v, answer);

@@ -13,6 +13,7 @@ use ibmcloud_provider::machine::{Machine, Phase, ProviderId, Record, Verdict};
 use serde_json::Value;
 
 use crate::guests::Sign;
+use crate::network::CANNOT_PROBE;
 use crate::reach::Seen;
 use crate::remedies::retry_names;
 use crate::store::{Kind, replacement_stage};
@@ -388,7 +389,9 @@ impl World {
         // A guest can speak in mid-pass, and its VSI then needs no successor.
         let has_sign =
             life.record.vsi.as_ref().zip(life.record.boot.as_ref()).is_some_and(|(vsi, it)| it.vsi == vsi.id);
-        let is_moot = life.pass.last_call_was_for_successor && has_sign && life.record.deletion.is_none();
+        // Being unable to look for a sign is a better reason to wait, too.
+        let is_blind = machine.message(condition::NODE_JOINED).is_some_and(|text| text.contains(CANNOT_PROBE));
+        let is_moot = life.pass.last_call_was_for_successor && (is_blind || has_sign);
         let (disturbed, failed_call) = (life.pass.disturbed, life.pass.last_call_failed && !is_moot);
         let phase = machine.status.phase;
         if phase == Some(Phase::Failed) && !machine.is_deleting() && !disturbed {

@@ -69,7 +69,8 @@ impl World {
         let follows_cohort =
             !matches!(machine.verdict(), Some(Verdict::EvidenceUnavailable | Verdict::ReplacementHeld))
                 || life.pass.began > self.last_stored + secs(5);
-        let confirmed = machine.metadata.annotations[annotation::RECORD].contains(r#""applied""#);
+        let confirmed =
+            machine.metadata.annotations.get(annotation::RECORD).is_some_and(|it| it.contains(r#""applied""#));
         let untagged = life.kind == Kind::Tagged && !vsi.is_starting() && !(vsi.tagged && confirmed);
         let rules = [
             (shows_it, "a Machine does not show its VSI as it is"),
