@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret as _, SecretString};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
@@ -124,7 +124,6 @@ impl Consoles {
         let mut listener = match state.listeners.remove(machine).filter(|listener| listener.vsi == vsi) {
             Some(listener) => listener,
             None => {
-                use secrecy::ExposeSecret as _;
                 state.listeners.retain(|_, other| !shared.is_abandoned(other, now.monotonic));
                 if state.user_data.expose_secret() != user_data.expose_secret() {
                     state.user_data = user_data.into();

@@ -1,6 +1,7 @@
 //! One pass over one Machine: finds out and does what `decide` asks for, and decides nothing itself.
 
-use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
+mod guest;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,29 +9,26 @@ use secrecy::{ExposeSecret as _, SecretString};
 
 use super::action::{Action, Next};
 use super::cohort::Cohorts;
-use super::console::{Consoles, Request};
+use super::console::Consoles;
 use super::decide::{Inputs, decide};
 use super::evidence::Evidence;
-use super::facts::{Facts, Lookup, Need, Wish};
+use super::facts::{Facts, Lookup, Need};
 use super::guest::GuestQuery;
 use super::host::{Event, Host, HostError};
 use super::neighbours::Neighbours;
-use super::options::{Joining, Options};
-use super::probes::{Probes, Target};
-use super::report::{Cohort, Decision, Reasons, events_between};
+use super::options::Options;
+use super::probes::Probes;
+use super::report::{Decision, Reasons, events_between};
+use crate::Clock;
 use crate::actuator::{Actuator, Removal};
 use crate::boot::UserData;
-use crate::boot::evidence::Probe;
 use crate::clock::Reading;
 use crate::cloud::{Access, Cloud, CloudError, Connector, ErrorKind, Instance, InstanceStatus, NewInstance};
 use crate::machine::names::secret_key;
 use crate::machine::{Location, Machine, ProviderSpec, SpecReading};
-use crate::{Clock, Monotonic, Time};
 
 /// A normal pass takes up to about 60 steps. The limit turns a fault in `decide` into a retry, not a hang.
 const MOST_STEPS: usize = 200;
-/// Each write wakes another pass, which need not probe again.
-const PROBE_PAUSE: Duration = Duration::from_secs(2);
 
 /// Is told of a write that succeeded: the Machine before and after it, and its events.
 pub type OnWrite<'a> = &'a (dyn Fn(&Machine, &Machine, &[Event]) + Sync);
@@ -110,16 +108,6 @@ impl<'a> Pass<'a> {
             }
         }
         Err(HostError::Unavailable(format!("the pass came to no end in {MOST_STEPS} steps")))
-    }
-
-    /// A guest can answer at any time, to a probe in the background or as another Machine's neighbour.
-    fn collect_answers(&mut self) {
-        let Some(probes) = &self.engine.probes else { return };
-        let spoken = probes.spoken(&self.machine.key());
-        if spoken != self.facts.spoken {
-            // The console may have shown by now that the guest got no config.
-            (self.facts.spoken, self.facts.console) = (spoken, None);
-        }
     }
 
     /// Writes what has changed: the spec first, as it has the record.
@@ -205,39 +193,13 @@ impl<'a> Pass<'a> {
                 // The console goes on printing, and costs nothing to look at again.
                 self.facts.console.take_if(|_| fresh);
             }
-            Need::Probe { target, fresh } => {
-                let (key, pause) = (self.machine.key(), PROBE_PAUSE.min(self.engine.options.poll_interval));
-                let result = match &self.engine.probes {
-                    Some(probes) if fresh => probes.fresh(&key, &target, now.monotonic).await,
-                    Some(probes) => probes.recent(&key, &target, pause, self.is_preview, now.monotonic).await,
-                    None => None,
-                };
-                (self.facts.probe, self.facts.console) = (Some((fresh, result)), None);
-            }
-            Need::Neighbours { ports } => {
-                let reached = self.reaches_a_neighbour(&ports, now.monotonic).await;
-                self.facts.neighbour_reached = Some(reached);
-                if reached {
-                    // The way may have opened only now.
-                    self.facts.forget_signs();
-                }
-            }
+            Need::Probe { target, fresh } => self.probe(&target, fresh, now.monotonic).await,
+            Need::Neighbours { ports } => self.try_neighbours(&ports, now.monotonic).await,
             Need::HangUp => {
                 self.engine.consoles.hang_up(&self.machine.key());
                 self.facts.hung_up = true;
             }
-            Need::Console { id, wish } => {
-                let (consoles, key) = (&self.engine.consoles, self.machine.key());
-                match wish {
-                    Wish::Listen { location, created_at, is_running } if consoles.is_due(&key, &id, is_running) => {
-                        // The read of the VSI fails in the same way, and says so.
-                        let _ = self.listen(&location, &id, created_at, is_running).await;
-                    }
-                    Wish::HangUp => consoles.hang_up(&key),
-                    Wish::Listen { .. } | Wish::AsItIs => {}
-                }
-                self.facts.console = Some(consoles.peek(&key, &id));
-            }
+            Need::Console { id, wish } => self.look_at_console(&id, wish).await,
             Need::Admission { candidate, reserve } => {
                 self.facts.admission = Some((reserve, self.engine.cohorts.ask(host, &candidate, reserve, now).await));
             }
@@ -245,33 +207,6 @@ impl<'a> Pass<'a> {
                 self.facts.tags = Some(async { self.cloud(&location).await?.tags(&crn).await }.await);
             }
         }
-    }
-
-    async fn listen(&self, at: &Location, id: &str, created_at: Time, is_running: bool) -> Result<(), CloudError> {
-        let (access, user_data) = (self.access(at).await?, self.user_data_to_hide().await);
-        let credential = (&access.namespace, access.api_key.expose_secret());
-        let credential = BuildHasherDefault::<DefaultHasher>::default().hash_one(credential);
-        let source = UserData::read(user_data.expose_secret(), created_at).source;
-        let (cloud, cohort) =
-            (self.engine.connector.connect(&access)?, Cohort::of(&self.machine, &self.reading.spec, source));
-        let request = Request { cloud, credential, vsi: id.into(), created_at, is_running, cohort, user_data };
-        self.engine.consoles.open(&self.machine.key(), request);
-        Ok(())
-    }
-
-    /// Tries the neighbours in the way that a join is found.
-    async fn reaches_a_neighbour(&self, ports: &[u16], now: Monotonic) -> bool {
-        let (engine, host) = (self.engine, self.host);
-        let reaches = |machine: Arc<Machine>, target: Target| async move {
-            if engine.options.joining == Joining::Probe {
-                let ids = [target.vsi.as_str()];
-                let guest = host.guest_evidence(&GuestQuery::new(&machine, &ids, Some(target.address), true)).await;
-                return guest.is_ok_and(|guest| matches!(guest.probe, Some(Probe::Passed | Probe::Failed(_))));
-            }
-            let Some(probes) = &engine.probes else { return false };
-            probes.try_neighbour(&machine, &target).await.is_ok_and(|answers| answers.shows_reach())
-        };
-        engine.neighbours.any(host, &self.machine, ports, now, reaches).await
     }
 
     /// Reads a VSI by `id`, or else by the Machine's name.
