@@ -3,7 +3,7 @@
 use ibmcloud_provider::boot::Answer;
 use ibmcloud_provider::lifecycle::Joining;
 use ibmcloud_provider::machine::{Note, SignSource, Verdict};
-use mock_ibmcloud::{Console, Guest, Scene};
+use mock_ibmcloud::{Change, Console, Guest, Scene};
 
 use crate::world::*;
 
@@ -91,6 +91,24 @@ async fn a_console_that_shows_no_config_outranks_sshd() {
     let mut world = stock(Guest::Plays(Scene::NoConfig)).await;
     world.advance(minutes(17)).await;
     world.assert_kept("a", Verdict::IgnitedButNotJoined);
+}
+
+#[tokio::test]
+async fn no_config_does_not_outrank_sshd_once_a_person_may_have_repaired_the_guest() {
+    for is_held in [true, false] {
+        let mut world = World::watching(Joining::NodeLink).and_first_guest(Guest::Plays(Scene::NoConfig)).await;
+        world.guests_join = false;
+        world.advance(minutes(2)).await;
+        match is_held {
+            true => world.set("a", "hold-until", "2030-01-01T00:04:00Z"),
+            false => world.cloud.change("a", Change::TakeConsole).unwrap(),
+        }
+        world.advance(minutes(1)).await;
+        world.cloud.change("a", Change::ReleaseConsole).unwrap();
+        world.advance(minutes(15)).await;
+
+        world.assert_kept("a", Verdict::IgnitedButNotJoined);
+    }
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use ibmcloud_provider::lifecycle::{Joining, Probe};
 use ibmcloud_provider::machine::{Phase, Verdict};
-use mock_ibmcloud::{Console, Guest, GuestRule, Scene};
+use mock_ibmcloud::{Change, Console, Guest, GuestRule, Scene};
 use serde_json::json;
 
 use crate::world::*;
@@ -47,7 +47,7 @@ async fn behind_a_firewall_nothing_is_replaced_or_joined_until_it_opens() {
 async fn a_console_that_was_heard_and_then_lost_vouches_for_nothing() {
     let mut world = auto(Guest::Stuck, Console::Open, true).await;
     world.advance(minutes(2)).await;
-    world.cloud.change("a", mock_ibmcloud::Change::TakeConsole).unwrap();
+    world.cloud.change("a", Change::TakeConsole).unwrap();
     world.advance(minutes(1)).await;
     world.cloud.ignite("a").unwrap();
     world.advance(minutes(20)).await;
@@ -87,6 +87,23 @@ async fn a_silent_boot_check_counts_only_if_a_guest_in_the_same_network_is_reach
             true => assert_eq!(world.vsis("a").len(), 2),
             false => assert_eq!(world.keep_reason("a"), OUT_OF_REACH),
         }
+    }
+}
+
+#[tokio::test]
+async fn sshd_is_no_join_while_the_console_has_yet_to_show_whether_the_config_was_read() {
+    for (banner, verdict) in [
+        ("Ignition: ran on 2029/05/01 00:00:00 UTC (at least 1 boot ago)\r\na login: ", Verdict::IgnitedButNotJoined),
+        ("", Verdict::Joined),
+    ] {
+        let mut world = auto(Guest::Plays(Scene::PreBooted), Console::Open, false).await;
+        world.cloud.change("a", Change::ConsoleText("[  OK  ] Started OpenSSH server daemon.\r\n".into())).unwrap();
+        world.advance(minutes(1)).await;
+        assert_eq!(world.verdict("a"), Some(Verdict::Booting));
+
+        world.cloud.change("a", Change::ConsoleText(banner.into())).unwrap();
+        world.advance(minutes(5)).await;
+        world.assert_kept("a", verdict);
     }
 }
 

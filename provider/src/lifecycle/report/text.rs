@@ -231,7 +231,7 @@ fn booted(sign: &BootSign, expected: Option<&str>, kept: &str) -> String {
             annotation::PREFIX
         ),
         (SignSource::Console, _) => format!("The console showed at {at} that Ignition ran, {unjoined}"),
-        (SignSource::Probe, _) => format!("The guest answered at {at}, so it is past Ignition, {unjoined}"),
+        (SignSource::Probe, _) => format!("The guest answered at {at}, so it has booted, {unjoined}"),
         (SignSource::Status | SignSource::Other(_), _) => {
             format!("The status showed a sign of boot at {at}, {unjoined}")
         }
@@ -291,7 +291,8 @@ fn keep(why: &KeepReason, kept: &str) -> String {
         ),
         Hold { until } => format!("It {kept} until {}, as {} asks.", stamp(*until), annotation::HOLD_UNTIL),
         LastingCause(_) => "A new VSI would meet the same, so its one replacement is saved. It goes on when its user data, \
-                            image or profile changes, when another machine of its cohort joins, or on `vsictl retry`."
+                            image or profile changes, when another machine of its cohort joins, or on `vsictl retry`. \
+                            An edit of a MachineSet does not reach it: after that, delete the Machine."
             .into(),
         // It names no time, so that a further trial does not rewrite every held Machine.
         Cohort { cohort, trials, .. } => format!(

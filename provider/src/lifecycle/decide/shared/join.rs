@@ -28,9 +28,8 @@ pub(crate) fn note(
     guest: &GuestEvidence,
 ) -> Result<(), Need> {
     let (now, own) = (input.time.timestamp(), Owners::new(input, out).present(&guest.nodes));
-    // An image that was booted before, or has no Ignition, runs sshd without having read its config.
-    let is_up_without =
-        |it: &Diagnosis| !it.ignited && it.is_fault() && matches!(it.stage, Stage::Booted | Stage::OtherOs);
+    // Each of these runs sshd without having read its config.
+    let is_up_without = |it: &Diagnosis| it.got_no_config() || it.pre_booted || it.stage == Stage::OtherOs;
     let ignored_its_config = out.record.diagnosis().is_some_and(is_up_without) && input.expects_ignition()?;
     let link = &mut out.machine.status.node_ref;
     let joined_at = match input.options.joining {

@@ -1,13 +1,20 @@
 //! When to probe a guest, what its answer counts for, and whether its silence means anything.
 
+use std::time::Duration;
+
 use super::timing::USUAL_CHANGE;
 use super::{Inputs, Policy, Update, join, signs};
-use crate::boot::{Answer, Diagnosis};
-use crate::cloud::{Instance, InstanceStatus};
+use crate::boot::{Answer, Diagnosis, Stage};
+use crate::clock::later;
+use crate::cloud::{ErrorKind, Instance, InstanceStatus};
+use crate::lifecycle::console::Link;
 use crate::lifecycle::probes::{Probed, Target};
 use crate::lifecycle::report::NoEvidence;
 use crate::lifecycle::{HostError, Joining, Need, Probe};
 use crate::machine::{BootSign, Note, SignSource};
+
+/// How long after its creation a guest has shown its login banner, if it ever does.
+const BANNER_DUE: Duration = Duration::from_secs(5 * 60);
 
 /// `None` where no probe is made, or none has ended yet.
 fn result<'a>(input: &Inputs<'a>, policy: &Policy, vsi: &Instance, fresh: bool) -> Result<Option<&'a Probed>, Need> {
@@ -28,7 +35,9 @@ pub(crate) fn note(
     out: &mut Update,
     vsi: &Instance,
 ) -> Result<Option<HostError>, Need> {
-    note_answer(input, out, &vsi.id)?;
+    if !awaits_console(input, policy, vsi) {
+        note_answer(input, out, &vsi.id)?;
+    }
     if out.record.has_sign(&vsi.id) || out.has_joined() {
         return Ok(None);
     }
@@ -44,6 +53,16 @@ pub(crate) fn note(
     Ok(None)
 }
 
+/// sshd starts before the banner that shows whether the guest read its config, and here a sign of boot is a join.
+fn awaits_console(input: &Inputs, policy: &Policy, vsi: &Instance) -> bool {
+    let heard = input.facts.console.as_ref().filter(|console| console.is_heard);
+    let is_unproven = |it: &Diagnosis| it.stage == Stage::FirstBoot && !it.ignited && !it.is_fault();
+    input.options.joining == Joining::SignOfBoot
+        && vsi.status == InstanceStatus::Running
+        && input.time.now < policy.deadline(vsi.created_at).min(later(vsi.created_at, BANNER_DUE))
+        && heard.and_then(|console| console.diagnosis.as_ref()).is_some_and(is_unproven)
+}
+
 /// Notes that the guest of VSI `id` has answered a probe, whatever has become of the VSI since.
 pub(crate) fn note_answer(input: &Inputs, out: &mut Update, id: &str) -> Result<(), Need> {
     if let Some(answers) = input.facts.spoken.get(id).filter(|_| !out.record.has_sign(id) && !out.has_joined())
@@ -55,9 +74,16 @@ pub(crate) fn note_answer(input: &Inputs, out: &mut Update, id: &str) -> Result<
     Ok(())
 }
 
-/// A guest whose config drive came late reaches sshd too, and can never join.
+/// A guest whose config drive came late reaches sshd too, and can never join, unless a person at its console repairs it.
 fn got_no_config(input: &Inputs, out: &Update) -> Result<bool, Need> {
-    let live = input.facts.console.as_ref().and_then(|heard| heard.diagnosis.as_ref());
+    let console = input.facts.console.as_ref();
+    let is_taken =
+        console.is_some_and(|it| matches!(&it.link, Link::Failed(error) if error.kind == ErrorKind::Conflict));
+    // The console of a VSI that is being deleted is refused in the same way.
+    if (is_taken && out.record.deletion.is_none()) || input.facts.hung_up {
+        return Ok(false);
+    }
+    let live = console.and_then(|heard| heard.diagnosis.as_ref());
     Ok(live.into_iter().chain(out.record.diagnosis()).any(Diagnosis::got_no_config) && input.expects_ignition()?)
 }
 

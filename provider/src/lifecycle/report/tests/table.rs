@@ -160,7 +160,7 @@ fn reasons() {
              If this lasts, look at the kubelet's log on the guest, and at its way to the API server."),
         (Booted { sign: BootSign::new("v1", SignSource::Probe, "", minute(2)), expected: None, notes: vec![], overdue: false },
             "NodeJoined False IgnitedButNotJoined Info",
-            "The guest answered at 2030-01-01T00:02:00Z, so it is past Ignition, and no node has joined. The VSI is \
+            "The guest answered at 2030-01-01T00:02:00Z, so it has booted, and no node has joined. The VSI is \
              kept, as a new one would do the same. \
              If this lasts, look at the kubelet's log on the guest, and at its way to the API server."),
         (booted(SignSource::Status, None, vec![]), IGNITED,
@@ -341,7 +341,8 @@ fn reasons_to_keep() {
             "It is kept until 2030-01-01T00:40:00Z, as ibmcloud-provider/hold-until asks."),
         (KeepReason::LastingCause(Diagnosis::default()), HELD,
             "A new VSI would meet the same, so its one replacement is saved. It goes on when its user data, image or \
-             profile changes, when another machine of its cohort joins, or on `vsictl retry`."),
+             profile changes, when another machine of its cohort joins, or on `vsictl retry`. \
+             An edit of a MachineSet does not reach it: after that, delete the Machine."),
         (KeepReason::Cohort { cohort: cohort(Some("https://ign.test")), trials, next: minute(30) }, HELD,
             "Others with zone z1, image rhcos and Ignition source https://ign.test are stuck too, so its one \
              replacement is saved until one of them joins. On trial: a, b. \
