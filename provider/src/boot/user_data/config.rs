@@ -48,6 +48,10 @@ impl Walk {
         let found = if is_checked { found } else { &mut discarded };
 
         self.trust(&config, found);
+        // In a merged config, a CA's header without a value removes the parent's.
+        for (path, authority) in each(&config, AUTHORITIES).iter().filter(|_| depth == 0) {
+            resource::check_sendable(authority, path, found);
+        }
         if config["ignition"]["proxy"].is_object() {
             self.proxies = config["ignition"]["proxy"].clone();
         }
@@ -88,6 +92,7 @@ impl Walk {
     }
 
     fn reference(&mut self, path: &str, reference: &Value, depth: usize, found: &mut Findings) {
+        resource::check_sendable(reference, path, found);
         match resource::text(reference, &mut self.budget) {
             Err(fault) => found.error_at(path, fault),
             Ok(Some(text)) if depth < MAX_DEPTH => {

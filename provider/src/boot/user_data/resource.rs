@@ -46,6 +46,13 @@ pub(super) fn check(resource: &Value, path: &str, minor: u32, found: &mut Findin
     }
 }
 
+/// A header without a value passes validation, and fails when Ignition builds the request.
+pub(super) fn check_sendable(resource: &Value, path: &str, found: &mut Findings) {
+    if resource["httpHeaders"].as_array().into_iter().flatten().any(|header| header["value"].is_null()) {
+        found.error_at(&format!("{path}.httpHeaders"), "holds a header without a value, which Ignition cannot send");
+    }
+}
+
 fn url_fault(url: &str, minor: u32) -> Option<String> {
     let scheme = scheme(url);
     match SCHEMES.iter().find(|(name, _)| *name == scheme) {

@@ -237,6 +237,7 @@ fn values_that_ignition_refuses_are_named_by_their_place() {
     assert_error(&merging(json!({"source": MCS, "compression": "xz"})), "gzip or empty");
     assert_error(&merging(json!({"source": MCS, "verification": {"hash": "sha512-00"}})), "whole sum");
     assert_error(&merging(json!({"source": MCS, "httpHeaders": [{"value": SECRET}]})), "empty name");
+    assert_error(&merging(json!({"source": MCS, "httpHeaders": [{"name": "A"}]})), "without a value");
 }
 
 #[test]
