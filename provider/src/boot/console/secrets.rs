@@ -10,6 +10,8 @@ use crate::redact::{REDACTED, hide};
 /// What follows one of these is a secret.
 const SECRET_LABELS: [&str; 8] =
     ["bearer", "authorization", "token", "password", "passwordhash", "secret", "apikey", "api_key"];
+/// How a password's hash begins.
+const CRYPT_PREFIXES: [&str; 5] = ["$1$", "$2b$", "$5$", "$6$", "$y$"];
 /// Private-use characters, each of which stands in for a spared name while the rest is redacted.
 const STAND_INS: std::ops::RangeInclusive<char> = '\u{f0000}'..='\u{ffffd}';
 
@@ -122,11 +124,22 @@ fn is_secret_label(word: &str) -> bool {
     let bare = lower.trim_end_matches(|c: char| !c.is_alphanumeric() && !STAND_INS.contains(&c));
     // A bare word, as in "the token expired", labels nothing.
     let introduces = bare.len() < lower.len() || bare.ends_with("bearer");
-    introduces && SECRET_LABELS.iter().any(|label| bare.ends_with(label))
+    // A pull secret's key. Unquoted, it is also part of URLs and of PAM's messages.
+    introduces && (bare.ends_with("\"auth") || SECRET_LABELS.iter().any(|label| bare.ends_with(label)))
 }
 
 /// Hides a URL's credentials and query, the value in `token=…`, and any long opaque run.
 fn redact_word(word: &str) -> String {
+    // Compact JSON is one word, which may hold a URL as well.
+    let mut keys = word.match_indices("\":").map(|(at, _)| word.split_at(at + 2));
+    if let Some((label, _)) = keys.find(|(label, value)| {
+        is_secret_label(label) && value.contains(char::is_alphanumeric) && !is_secret_label(value)
+    }) {
+        return format!("{}{REDACTED}", redact_word(label));
+    }
+    if let Some(at) = CRYPT_PREFIXES.iter().find_map(|prefix| word.find(prefix)) {
+        return format!("{}{REDACTED}", redact_word(&word[..at]));
+    }
     let mut word = word.to_owned();
     if let Some((scheme, rest)) = word.split_once("://") {
         let (place, query) = rest.split_once('?').map_or((rest, ""), |(place, _)| (place, "?[redacted]"));
@@ -165,6 +178,11 @@ mod tests {
             ("Authorization: Bearer abc", "Authorization: Bearer [redacted]"),
             ("Authorization: Basic dTpw", "Authorization: Basic [redacted]"),
             ("map[Authorization:[Bearer abc]]", "map[Authorization:[Bearer [redacted]"),
+            (r#"{"auths":{"r.invalid":{"auth":"YTpi"}}}"#, r#"{"auths":{"r.invalid":{"auth":[redacted]"#),
+            (r#"{"https://r.invalid":{"auth":"YTpi"}}"#, r#"{"https://r.invalid":{"auth":[redacted]"#),
+            (r#"{\"auth\":\"YTpi\"}"#, r#"{\"auth\":[redacted]"#),
+            (r#""auth": "YTpi""#, r#""auth": [redacted]"#),
+            ("usermod $6$salt$sum core", "usermod [redacted] core"),
             ("ro api_key=abc quiet", "ro api_key=[redacted] quiet"),
             (r#"{"password": "abc"}"#, r#"{"password": [redacted]"#),
             (r#"ignition[1]: "source": "data:,pw%3Dabc","#, r#"ignition[1]: "source": [redacted]"#),
