@@ -25,6 +25,9 @@ pub struct Diagnosis {
     /// Ignition ran before this VSI existed, on the machine that its image was taken from.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pre_booted: bool,
+    /// The guest has reached its login prompt, or cloud-init has finished, in this boot.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub at_login: bool,
 }
 
 impl Default for Diagnosis {
@@ -37,6 +40,7 @@ impl Default for Diagnosis {
             lines: Vec::new(),
             no_config: false,
             pre_booted: false,
+            at_login: false,
         }
     }
 }

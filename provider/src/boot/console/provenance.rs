@@ -42,7 +42,7 @@ enum Run {
     #[default]
     Unheard,
     Started,
-    /// It had a config or wrote the files, so the real root starts only if it completes.
+    /// It had a config, so the real root starts only if it completes.
     UnderWay,
     Failed,
 }
@@ -62,7 +62,10 @@ impl Provenance {
 
     /// `halted`: the emergency shell is up, and what it prints may be a replay.
     pub(super) fn see(&mut self, sign: Sign, line: &str, halted: bool) {
-        if matches!(sign, Sign::Starts(_) | Sign::Restarts) && self.ignition == Run::UnderWay && !self.ignited {
+        if matches!(sign, Sign::Starts(_) | Sign::Restarts | Sign::SystemHalted)
+            && self.ignition == Run::UnderWay
+            && !self.ignited
+        {
             // Ignition begins again, and may fare differently.
             self.ignition = Run::Started;
         }
@@ -70,16 +73,18 @@ impl Provenance {
             // A config that fails is printed, and the scripts in it can say anything.
             Sign::RealRoot(_) | Sign::UpdateFailed(_) if halted && self.ignition == Run::Failed => {}
             Sign::Starts(_) => self.heard_start = true,
-            Sign::Restarts => self.restarted = true,
+            Sign::Restarts | Sign::SystemHalted => self.restarted = true,
             Sign::Clock(time) => self.booted_at = Some(time),
             Sign::NotFirstBoot => self.ran_earlier = true,
             Sign::IgnitionFailed(_) => self.ignition = Run::Failed,
             Sign::NoConfig if !self.is(Verdict::NoConfig) => self.against = Some((Verdict::NoConfig, line.into())),
-            Sign::OtherOs if self.ignition == Run::Unheard && !self.ran_earlier && !self.ignited => {
+            Sign::OtherOs | Sign::CloudInitDone
+                if self.ignition == Run::Unheard && !self.ran_earlier && !self.ignited =>
+            {
                 self.against.get_or_insert_with(|| (Verdict::OtherOs, line.into()));
             }
-            Sign::Ignition(Stage::Fetch) if !halted => self.heard(Run::Started),
-            Sign::Attempt | Sign::Fetched | Sign::FilesPassed if !halted => {
+            Sign::Ignition(Stage::Fetch) | Sign::FilesPassed if !halted => self.heard(Run::Started),
+            Sign::Attempt | Sign::Fetched | Sign::WritesConfig if !halted => {
                 // A request shows a config after all, as on a second try after a restart.
                 self.against.take_if(|_| sign == Sign::Attempt);
                 self.heard(Run::UnderWay);
@@ -99,7 +104,11 @@ impl Provenance {
                 self.real_root(self.configured || (is_likely && self.ignition != Run::Failed));
             }
             Sign::RealRoot(Proof::None) => self.real_root(false),
-            Sign::RealRoot(Proof::Completed) => self.real_root(true),
+            Sign::RealRoot(Proof::Completed) => {
+                self.ran_earlier = false;
+                self.heard(Run::Started);
+                self.real_root(false);
+            }
             Sign::RealRoot(Proof::Config)
             | Sign::Kubelet
             | Sign::Updating
@@ -124,7 +133,7 @@ impl Provenance {
         self.ignited |= is_proof || self.ignition == Run::UnderWay;
     }
 
-    fn is(&self, verdict: Verdict) -> bool {
+    pub(super) fn is(&self, verdict: Verdict) -> bool {
         self.against().is_some_and(|(known, _)| known == verdict)
     }
 

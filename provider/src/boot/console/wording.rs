@@ -20,6 +20,9 @@ impl Diagnosis {
             Stage::FirstBoot => "The real root is starting, with no sign yet that Ignition applied this VSI's config",
             Stage::Booted if self.ignited => "Ignition has finished and the guest has booted",
             Stage::Booted => "The guest has booted, with no sign yet that Ignition applied this VSI's config",
+            Stage::OtherOs if !matches!(self.cause, Cause::None | Cause::Waiting) => {
+                "An image without Ignition started"
+            }
             Stage::OtherOs => "The image has no Ignition, so it does not apply an Ignition config",
         };
         let obstacle = match self.cause {

@@ -23,6 +23,10 @@ pub(super) fn is_from_the_update(cause: Cause) -> bool {
     matches!(cause, Cause::ImagePull | Cause::OsUpdate)
 }
 
+pub(super) fn stops_any_os(cause: Cause) -> bool {
+    matches!(cause, Cause::KernelPanic | Cause::Emergency | Cause::Disk | Cause::Bootloader)
+}
+
 impl Progress {
     pub(super) fn fetch_failed(&mut self, error: FetchError, message: &Message) {
         let request = self.boot.request.clone();
@@ -72,7 +76,11 @@ impl Progress {
         match self.fault.take().filter(explains) {
             Some(old) => self.stop(old.stage, old.cause, old.lasting, [old.lines, vec![line]].concat()),
             None => {
-                let context = if is_from_a_request(cause) { &self.boot.request } else { &self.boot.detail };
+                let context = if is_from_a_request(cause) && !message.has(&["luks"]) {
+                    &self.boot.request
+                } else {
+                    &self.boot.detail
+                };
                 let lines = context.iter().cloned().chain([line]).collect();
                 self.stop(stage, cause, !matches!(cause, Cause::Timeout | Cause::NoNetwork), lines);
             }
@@ -101,7 +109,7 @@ impl Progress {
     }
 
     pub(super) fn halt(&mut self, cause: Cause, lasting: bool, line: &str) {
-        if self.fault.as_ref().is_some_and(|old| old.fatal && old.cause == cause) {
+        if self.fault.as_ref().is_some_and(|old| old.fatal && (old.cause == cause || cause == Cause::Emergency)) {
             return;
         }
         let stage = if cause == Cause::Bootloader { Stage::Firmware } else { self.boot.stage.max(Stage::Kernel) };

@@ -2,7 +2,7 @@
 
 mod faults;
 
-use faults::{is_from_a_request, is_from_the_update, request_stage};
+use faults::{is_from_a_request, is_from_the_update, request_stage, stops_any_os};
 
 use super::line::Message;
 use super::provenance::{Provenance, Verdict};
@@ -29,6 +29,9 @@ struct Boot {
     /// None until the DHCP client speaks.
     leased: Option<bool>,
     kubelet: bool,
+    at_login: bool,
+    /// systemd has tried the real root, so the same words again are a replay.
+    switched: bool,
     /// The boot has stopped, and the emergency shell may replay earlier messages.
     halted: bool,
     request: Option<String>,
@@ -54,7 +57,7 @@ impl Progress {
 
     /// Its lines are not yet redacted.
     pub(super) fn diagnosis(&self) -> Diagnosis {
-        let Boot { stage, line, waiting, .. } = &self.boot;
+        let Boot { stage, line, waiting, at_login, .. } = &self.boot;
         let ignited = self.provenance.ignited();
         // A node restarts after its first OS update, which is no step back.
         let stage = if ignited { Stage::FirstBoot.max(*stage) } else { *stage };
@@ -69,28 +72,50 @@ impl Progress {
         let (stage, cause, new_vsi_helps, lines) = match against {
             Some((Verdict::NoConfig, line)) => (stage.max(Stage::Fetch), Cause::ConfigInvalid, true, vec![line.into()]),
             Some((Verdict::PreBooted, line)) => (stage, Cause::None, false, vec![line.into()]),
+            Some((Verdict::OtherOs, _)) if stops_any_os(seen.1) => (Stage::OtherOs, seen.1, seen.2, seen.3),
             Some((Verdict::OtherOs, line)) => (Stage::OtherOs, Cause::None, false, vec![line.into()]),
             None => seen,
         };
         let verdict = against.map(|(verdict, _)| verdict);
         let (no_config, pre_booted) = (verdict == Some(Verdict::NoConfig), verdict == Some(Verdict::PreBooted));
-        Diagnosis { stage, cause, ignited, new_vsi_helps: new_vsi_helps && !ignited, lines, no_config, pre_booted }
+        Diagnosis {
+            stage,
+            cause,
+            ignited,
+            new_vsi_helps: new_vsi_helps && !ignited,
+            lines,
+            no_config,
+            pre_booted,
+            at_login: *at_login,
+        }
     }
 
     pub(super) fn see(&mut self, sign: Sign, message: &Message) {
+        if self.is_shell_output(sign, message) {
+            return;
+        }
         let line = message.quote;
         self.provenance.see(sign, line, self.boot.halted);
         let early = self.boot.stage <= Stage::Fetch;
         match sign {
             Sign::Starts(stage) => self.restart(stage, line),
-            Sign::Restarts => self.restart(Stage::Firmware, line),
+            Sign::OtherOs if message.starts(&["Linux version "]) => self.restart(Stage::Kernel, line),
+            Sign::SystemHalted if self.boot.stage < Stage::FirstBoot && !self.provenance.ignited() => {
+                self.halt(Cause::Emergency, self.boot.stage != Stage::Unknown, line);
+            }
+            Sign::Restarts | Sign::SystemHalted => self.restart(Stage::Firmware, line),
             Sign::Clock(_) if message.uptime.is_some() => self.restart(Stage::Kernel, line),
             // A restart went unheard.
             Sign::Ignition(Stage::Fetch) if !early && !self.boot.halted && !self.provenance.ignited() => {
                 self.restart(Stage::Fetch, line);
             }
             Sign::Reached(stage) | Sign::Ignition(stage) => self.reach(stage, line),
-            Sign::NotFirstBoot | Sign::FilesPassed => self.reach(Stage::Provision, line),
+            Sign::NotFirstBoot | Sign::WritesConfig | Sign::FilesPassed => self.reach(Stage::Provision, line),
+            Sign::SwitchesRoot if !self.boot.switched => {
+                // The initramfs is done, even if someone had to leave its emergency shell.
+                (self.boot.switched, self.boot.halted, self.fault) = (true, false, None);
+                self.reach(Stage::Provision, line);
+            }
             Sign::Waits(stage) => self.wait(stage, line),
             Sign::NeedsNetwork | Sign::AsksForLease if early && self.boot.leased != Some(true) => {
                 self.boot.leased = self.boot.leased.or((sign == Sign::AsksForLease).then_some(false));
@@ -136,7 +161,11 @@ impl Progress {
             Sign::Emergency => self.emergency(line),
             Sign::Halted { cause, lasting } => self.halt(cause, lasting, line),
             Sign::RealRoot(_) => self.real_root(Stage::FirstBoot, line),
-            Sign::Login { .. } | Sign::RanOn(_) | Sign::ConfigApplied => self.real_root(Stage::Booted, line),
+            Sign::Login { .. } | Sign::CloudInitDone => {
+                self.boot.at_login = true;
+                self.real_root(Stage::Booted, line);
+            }
+            Sign::RanOn(_) | Sign::ConfigApplied => self.real_root(Stage::Booted, line),
             Sign::NoConfig if message.starts(&["Ignition: "]) => self.real_root(Stage::Booted, line),
             Sign::Kubelet => {
                 self.boot.kubelet = true;
@@ -155,6 +184,23 @@ impl Progress {
                 (self.boot.waiting, self.boot.line) = (false, Some(line.into()));
             }
             _ => {}
+        }
+    }
+
+    /// The emergency shell can show any file, so words of the real root count there only in a form that files lack.
+    fn is_shell_output(&self, sign: Sign, message: &Message) -> bool {
+        let is_logged = message.uptime.is_some() && !message.speaker.is_empty();
+        if !self.boot.halted || is_logged {
+            return false;
+        }
+        match sign {
+            Sign::RealRoot(_) | Sign::OtherOs => !message.starts(&["Welcome to ", "Linux version "]),
+            // Leaving the real root's shell leads to the login prompt with no new welcome.
+            Sign::Login { .. } | Sign::RanOn(_) | Sign::ConfigApplied | Sign::CloudInitDone => {
+                self.boot.stage < Stage::FirstBoot && !self.provenance.is(Verdict::OtherOs)
+            }
+            Sign::Kubelet | Sign::Updating | Sign::UpdateFailed(_) | Sign::UpdateStepDone => true,
+            _ => false,
         }
     }
 

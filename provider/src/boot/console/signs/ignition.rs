@@ -5,6 +5,9 @@ use crate::boot::console::line::{Message, has};
 use crate::boot::{Cause, Stage};
 
 const LATER_STAGES: [&str; 5] = ["kargs", "disks", "mount", "files", "umount"];
+/// Files and units that no image's base config has.
+const FROM_CONFIG: [&str; 4] =
+    ["/etc/kubernetes/", "/etc/machine-config-daemon/", "kubelet.service", "machine-config-daemon-"];
 
 pub(super) fn read(message: &Message) -> Option<Sign> {
     let text = without_level(message.text);
@@ -47,6 +50,7 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
         _ if stage == Some(Stage::Provision) && text.contains("[started] waiting for devices") => {
             Some(Sign::Waits(Stage::Provision))
         }
+        _ if text.starts_with("files: ") && has(text, &FROM_CONFIG) => Some(Sign::WritesConfig),
         _ if stage == Some(Stage::Provision) => Some(Sign::Ignition(Stage::Provision)),
         _ if has(text, &["Continuing without a config", "not a config (", "provider config was empty"]) => {
             Some(Sign::NoConfig)
@@ -108,7 +112,9 @@ fn cause(reason: &str) -> Cause {
         "failed to create units",
         "failed to create files",
     ];
-    if is_io_error(reason) || has(reason, &DISK) {
+    if reason.contains("fetch advertisement") {
+        tang_cause(reason)
+    } else if is_io_error(reason) || has(reason, &DISK) {
         Cause::Disk
     } else if has(reason, &["resource not found", "failed to fetch resource"]) {
         Cause::HttpError
@@ -121,6 +127,20 @@ fn cause(reason: &str) -> Cause {
     } else {
         Cause::Emergency
     }
+}
+
+/// Clevis asks a Tang server with curl, and does not always pass on its error.
+fn tang_cause(reason: &str) -> Cause {
+    let reason = reason.to_lowercase();
+    let causes = [
+        ("could not resolve", Cause::Dns),
+        ("connection refused", Cause::Refused),
+        ("timed out", Cause::Timeout),
+        ("no route to host", Cause::NoNetwork),
+        ("network is unreachable", Cause::NoNetwork),
+        ("returned error", Cause::HttpError),
+    ];
+    causes.into_iter().find(|(mark, _)| reason.contains(mark)).map_or(Cause::Emergency, |(_, cause)| cause)
 }
 
 pub(in crate::boot::console) fn is_io_error(text: &str) -> bool {

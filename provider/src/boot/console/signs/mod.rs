@@ -22,6 +22,8 @@ pub(super) enum Sign {
     Starts(Stage),
     /// The guest shuts down.
     Restarts,
+    /// The kernel stops for good, as asked.
+    SystemHalted,
     /// The guest's clock, as the kernel set it.
     Clock(Time),
     /// A job runs, at this stage.
@@ -38,7 +40,12 @@ pub(super) enum Sign {
     Fetched,
     FetchFailed(FetchError),
     NoConfig,
+    /// Ignition writes what only a cluster's config holds.
+    WritesConfig,
+    /// A guest with no config gets here too.
     FilesPassed,
+    /// systemd is about to try the real root.
+    SwitchesRoot,
     /// Ignition gave up. `Cause::Emergency` if it does not say why.
     IgnitionFailed(Cause),
     /// This boot skips Ignition, which ran on an earlier one.
@@ -50,7 +57,7 @@ pub(super) enum Sign {
     IoError,
     DiskMissing,
     Emergency,
-    /// The firmware, GRUB or the kernel has stopped. `lasting` if the image or the profile is at fault.
+    /// The firmware, GRUB, the kernel, dracut or systemd has stopped. `lasting` if the image or the profile is at fault.
     Halted {
         cause: Cause,
         lasting: bool,
@@ -70,6 +77,7 @@ pub(super) enum Sign {
     UpdateFailed(Cause),
     UpdateStepDone,
     OtherOs,
+    CloudInitDone,
 }
 
 /// What a message from the real root says about Ignition.
@@ -77,7 +85,7 @@ pub(super) enum Sign {
 pub(super) enum Proof {
     /// Any guest prints it.
     None,
-    /// It is printed only on the boot in which Ignition completed.
+    /// It is printed only on the boot in which Ignition completed, with or without a config.
     Completed,
     /// Only what Ignition wrote prints it.
     Config,
@@ -111,7 +119,13 @@ pub(super) fn prompt(message: &Message) -> Option<Sign> {
     if message.starts(&["grub>", "grub rescue>", "Shell>"]) || message.text.ends_with(" grub>") {
         return Some(Sign::Halted { cause: Cause::Bootloader, lasting: true });
     }
-    if message.starts(&["(or press Control-D to continue", "(or type Control-D to continue", ":/#", "dracut:/#"]) {
+    if message.starts(&[
+        "(or press Control-D to continue",
+        "(or type Control-D to continue",
+        ":/#",
+        "dracut:/#",
+        "(initramfs)",
+    ]) {
         return Some(Sign::Emergency);
     }
     let (host, _) = message.text.split_once(" login:")?;

@@ -58,8 +58,8 @@ pub(super) fn banner(message: &Message) -> Option<Sign> {
     if message.has(&["Initramfs", "dracut"]) || message.uptime.is_some() {
         None
     } else if message.has(&WITH_IGNITION) {
-        // The name alone is no sign, since GRUB's menu lists it too.
-        welcome.map(|_| Sign::RealRoot(Proof::None))
+        // The name alone is no sign, since GRUB's menu lists it too. Cut short, it may be the initramfs's.
+        welcome.filter(|name| name.ends_with('!')).map(|_| Sign::RealRoot(Proof::None))
     } else {
         let name = welcome.unwrap_or(message.text);
         let is_other = OTHER_SYSTEMS.iter().any(|system| name.starts_with(system)) && !message.has(&["ostree", "Core"]);
@@ -85,7 +85,9 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
     let speaker = message.speaker;
     let is_error = message.has(&["rror", "ailed", "ErrImagePull"]);
     let is_daemon = speaker.starts_with("machine-config") || message.has(&["firstboot_complete_machineconfig"]);
-    Some(if speaker == "cloud-init" || message.starts(&["Cloud-init v.", "ci-info:"]) {
+    Some(if message.starts(&["Cloud-init v."]) && message.has(&[" finished at "]) {
+        Sign::CloudInitDone
+    } else if speaker == "cloud-init" || message.starts(&["Cloud-init v.", "ci-info:"]) {
         Sign::OtherOs
     } else if is_error && message.has(&REGISTRY) {
         Sign::UpdateFailed(Cause::ImagePull)

@@ -45,6 +45,10 @@ const LASTING_PANIC: [&str; 6] =
 pub(super) fn read(message: &Message) -> Option<Sign> {
     Some(if message.has(&["Kernel panic - not syncing"]) {
         Sign::Halted { cause: Cause::KernelPanic, lasting: message.has(&LASTING_PANIC) }
+    } else if message.starts(&["dracut: FATAL"]) {
+        Sign::Halted { cause: Cause::Emergency, lasting: true }
+    } else if message.starts(&["ALERT! "]) && message.has(&["does not exist"]) {
+        Sign::DiskMissing
     } else if message.starts(&EMERGENCY) {
         Sign::Emergency
     } else if message.starts(&["Linux version "]) {
@@ -52,6 +56,8 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
     } else if let Some((_, clock)) = message.text.split_once("setting system clock to ") {
         let (seconds, _) = clock.split_once('(')?.1.split_once(')')?;
         Sign::Clock(Time::from_timestamp(seconds.parse().ok()?, 0)?)
+    } else if message.starts(&["reboot: System halted"]) {
+        Sign::SystemHalted
     } else if message.starts(&["reboot: "]) {
         Sign::Restarts
     } else if is_disk_error(message) {
@@ -85,6 +91,8 @@ fn is_disk_error(message: &Message) -> bool {
 pub(super) fn helper(message: &Message) -> Option<Sign> {
     if message.speaker.starts_with("dracut") && message.has(&["does not exist", "Could not boot"]) {
         Some(Sign::DiskMissing)
+    } else if message.speaker.starts_with("dracut") && message.has(&["dracut: FATAL"]) {
+        Some(Sign::Halted { cause: Cause::Emergency, lasting: true })
     } else if super::is_io_error(message.text) {
         Some(Sign::IoError)
     } else {

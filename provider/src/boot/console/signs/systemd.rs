@@ -57,6 +57,8 @@ const PROVISION: [&str; 9] = [
     "Switch Root",
     "switch-root",
 ];
+const GIVES_UP: [&str; 4] =
+    ["Failed to switch root", "Failed to execute /sbin/init", "Failed to execute fallback shell", "Freezing execution"];
 const NETWORK: [&str; 4] = ["nm-initrd", "nm-wait-online-initrd", "wait-online-initrd", "CoreOS Enable Network"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,9 +86,12 @@ pub(super) fn read(message: &Message) -> Option<Sign> {
         unit(name, State::Failed)
     } else if let Some(device) = after(&["Timed out waiting for device ", "Failed to mount "]) {
         has(device, &["disk", "vd", "sd", "nvme", "mapper", "sysroot"]).then_some(Sign::DiskMissing)
+    } else if message.starts(&GIVES_UP) || text.ends_with(", freezing.") {
+        Some(Sign::Halted { cause: Cause::Emergency, lasting: true })
+    } else if message.starts(&["Failed to load SELinux policy"]) {
+        Some(Sign::Detail)
     } else {
-        // `Starting Switch Root` comes earlier, and can still fail.
-        matches!(text, "Switching root." | "Switching root").then_some(Sign::RealRoot(Proof::None))
+        matches!(text, "Switching root." | "Switching root").then_some(Sign::SwitchesRoot)
     }
 }
 
@@ -127,7 +132,7 @@ fn unit(name: &str, state: State) -> Option<Sign> {
             Sign::NotFirstBoot
         }
         _ if is(&["Emergency Shell", "Emergency Mode", "emergency.service", "emergency.target"]) => Sign::Emergency,
-        _ if is(&["cloud-init", "Cloud-init"]) => Sign::OtherOs,
+        _ if is(&["cloud-init", "Cloud-init", "OpenBSD Secure Shell"]) => Sign::OtherOs,
         _ if is(&KUBELET) => Sign::Kubelet,
         _ if is(&UPDATE) || is(&FROM_CONFIG) => Sign::RealRoot(Proof::Config),
         _ if is(&AFTER_IGNITION) => Sign::RealRoot(Proof::Completed),

@@ -188,3 +188,48 @@ fn a_guest_that_restarts_in_a_loop_keeps_its_cause() {
                 [    0.000000] Linux version 5.14\nignition[7]: Stage: fetch-offline\n";
     assert_eq!(verdict(text), (Stage::Fetch, Cause::ConfigInvalid, false));
 }
+
+#[test]
+fn a_boot_that_stops_short_of_the_real_root_has_a_lasting_fault() {
+    let shell = format!("[FAILED] Failed to start OSTree Prepare OS/.\n{EMERGENCY}:/# cat x\n");
+    let tang = "ignition[8]: Ignition failed: failed to create luks: Unable to fetch advertisement";
+    for (end, cause) in [
+        (format!("{SWITCH_ROOT}systemd[1]: Failed to switch root: x\n{EMERGENCY}{SWITCH_ROOT}"), Cause::Emergency),
+        (format!("{SWITCH_ROOT}systemd[1]: Freezing execution.\n"), Cause::Emergency),
+        (format!("{SWITCH_ROOT}Kernel panic - not syncing: Attempted to kill init!\n"), Cause::KernelPanic),
+        (
+            format!("{shell}Trying to pull x\nStarted Kubernetes Kubelet.\nStarting sshd\necho login:\n"),
+            Cause::Emergency,
+        ),
+        ("dracut: FATAL: FIPS integrity test failed\nreboot: System halted\n".into(), Cause::Emergency),
+        ("reboot: System halted\n".into(), Cause::Emergency),
+        (format!("{tang}\n"), Cause::Emergency),
+        (format!("{tang}: curl: (6) Could not resolve host: tang.invalid\n"), Cause::Dns),
+    ] {
+        let text = format!("{ATTEMPT}{FILES_PASSED}{end}");
+        assert_eq!(verdict(&text), (Stage::Provision, cause, false), "{end}");
+        assert!(each_prefix(console(), text.as_bytes()).iter().all(|it| !it.ignited && !it.at_login), "{end}");
+    }
+}
+
+#[test]
+fn another_os_has_its_own_faults_and_is_up_only_at_its_login() {
+    let kernel = "[    0.000000] Linux version 6.8.0-1-generic #1-Ubuntu SMP\n";
+    let finished = "[   14.000000] cloud-init[9]: Cloud-init v. 24.4 finished at Tue, 01 Jan 2030\n";
+    for (end, cause, at_login) in [
+        ("", Cause::None, false),
+        ("Kernel panic - not syncing: VFS: Unable to mount root fs\n", Cause::KernelPanic, false),
+        (EMERGENCY, Cause::Emergency, false),
+        ("(initramfs) ", Cause::Emergency, false),
+        ("ALERT!  LABEL=root does not exist.  Dropping to a shell!\n(initramfs) ", Cause::Disk, false),
+        ("[    4.000000] I/O error, dev vda, sector 8\n", Cause::Disk, false),
+        ("cloud-init[9]: Cloud-init v. 24.4 running 'init'\n", Cause::None, false),
+        (finished, Cause::None, true),
+        (&format!("{EMERGENCY}w login: "), Cause::None, true),
+        (&format!("{finished}{kernel}"), Cause::None, false),
+    ] {
+        let it = read(&format!("{kernel}{end}"));
+        assert_eq!((it.stage, it.cause, it.at_login, it.ignited), (Stage::OtherOs, cause, at_login, false), "{end}");
+        assert_eq!(serde_json::json!(it).get("atLogin").is_some(), at_login);
+    }
+}

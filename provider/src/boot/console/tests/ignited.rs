@@ -13,16 +13,17 @@ fn banner(date: &str) -> String {
 #[test]
 fn these_are_ignited() {
     for text in [
-        &format!("{FILES_PASSED}{SWITCH_ROOT}"),
-        &format!("[  OK  ] Started Ignition (files).\n{SSHD}"),
+        &format!("{ATTEMPT}{FILES_PASSED}{SWITCH_ROOT}{WELCOME}"),
+        &format!("ignition[9]: files: op(b): [finished] processing unit \"kubelet.service\"\n{SSHD}"),
+        &format!("{FILES_PASSED}{SWITCH_ROOT}{SSHD}Starting Machine Config Daemon Pull...\n"),
+        &format!("{ATTEMPT}{FILES_PASSED}Entering emergency mode.\n:/# exit\n{WELCOME}"),
         &format!("{ATTEMPT}{SSHD}"),
-        &format!("{FILES_PASSED}Welcome to Flatcar Container Linux by Kinvolk 4000.0.0 (Oklo)!\n"),
-        &format!("{FILES_PASSED}{SWITCH_ROOT}[ 99.000000] reboot: Restarting system\nSeaBIOS (version 1)\n"),
+        &format!("{ATTEMPT}Welcome to Flatcar Container Linux by Kinvolk 4000.0.0 (Oklo)!\n"),
+        &format!("{ATTEMPT}{SWITCH_ROOT}{WELCOME}[ 99.000000] reboot: Restarting system\nSeaBIOS (version 1)\n"),
         &format!("[ 99.000000] reboot: Restarting system\n{NOT_FIRST_BOOT}{KUBELET}"),
         &format!("{NOT_FIRST_BOOT}{}", banner("2030/01/01 00:01:00 UTC")),
         &format!("{NOT_FIRST_BOOT}{}", banner("2029/12/31 19:01:00 EST")),
         "[ ***  ] (1 of 2) Job machine-config-daemon-pull.service/start running (3min / no limit)\r",
-        "Jan 01 00:02:00 w-1 systemd[1]: Finished CoreOS Mark Ignition Boot Complete.\n",
         "[   50.000000] br-ex: entered promiscuous mode\n",
         "w-1 login: ",
     ] {
@@ -35,13 +36,17 @@ fn these_are_ignited() {
 fn these_are_not_ignited_after_any_byte() {
     let no_drive = "ignition[7]: cidata drive was not available in time. Continuing without a config...\n";
     for text in [
-        &format!("{FILES_PASSED}         Starting Switch Root...\n[FAILED] Failed to start Switch Root.\n"),
-        &format!("{FILES_PASSED}[  OK  ] Started D-Bus System Message Bus.\n[  OK  ] Started Network Manager.\n"),
-        &format!("{FILES_PASSED}[  OK  ] Reached target Basic System.\n[  OK  ] Reached target Ignition Complete.\n"),
+        &format!("{ATTEMPT}{FILES_PASSED}         Starting Switch Root...\n[FAILED] Failed to start Switch Root.\n"),
+        &format!(
+            "{ATTEMPT}{FILES_PASSED}[  OK  ] Started D-Bus System Message Bus.\n[  OK  ] Started Network Manager.\n"
+        ),
+        &format!(
+            "{ATTEMPT}{FILES_PASSED}[  OK  ] Reached target Basic System.\n[  OK  ] Reached target Ignition Complete.\n"
+        ),
         &format!("{ATTEMPT}[  OK  ] Finished CoreOS: Touch /run/agetty.reload.\n"),
         &format!("{ATTEMPT}GRUB version 2.06\nRed Hat Enterprise Linux CoreOS 9.6\nWelcome to Fedora CoreOS 40!\n"),
         &format!("[  OK  ] Stopped target Subsequent (Not Ignition) boot complete.\n{KUBELET}"),
-        &format!("{FILES_PASSED}Welcome to Fedora CoreOS 40 dracut-101 (Initramfs)!\n"),
+        &format!("{ATTEMPT}{FILES_PASSED}Welcome to Fedora CoreOS 40 dracut-101 (Initramfs)!\n"),
         &format!("{no_drive}{FILES_PASSED}{SWITCH_ROOT}{SSHD}w-1 login: "),
         &format!("{NOT_FIRST_BOOT}{SWITCH_ROOT}{SSHD}{KUBELET}{}", banner("2029/06/01 00:00:00 UTC")),
         &format!(
@@ -55,6 +60,12 @@ fn these_are_not_ignited_after_any_byte() {
         "  \"contents\": \"Trying to pull x [  OK  ] Started Kubernetes Kubelet. error running rpm-ostree\"\n",
         "systemd[1]: Condition check resulted in Machine Config Daemon Pull being skipped.\n",
         "ignition[7]: fetch: fetch passed\nignition[7]: Ignition finished successfully\n",
+        "Jan 01 00:02:00 w-1 systemd[1]: Finished CoreOS Mark Ignition Boot Complete.\n",
+        &format!("[  OK  ] Finished Ignition (files).\n{SWITCH_ROOT}{WELCOME}{SSHD}"),
+        &format!("{FILES_PASSED}{SWITCH_ROOT}{WELCOME}{SSHD}"),
+        &format!("{ATTEMPT}{FILES_PASSED}{SWITCH_ROOT}"),
+        &format!("{ATTEMPT}Welcome to Fedora CoreOS 40 \n"),
+        "[  OK  ] Started OpenBSD Secure Shell server.\nw login: ",
         "Last login: Tue Jan 1\nlocalhost login: ",
     ] {
         assert!(each_prefix(console(), text.as_bytes()).iter().all(|diagnosis| !diagnosis.ignited), "{text}");
@@ -83,6 +94,6 @@ fn with_no_creation_time_the_guests_clock_shows_a_pre_booted_image() {
 #[test]
 fn line_noise_swallows_nothing() {
     for noise in ["\x1b]0;title", "\x1bP", "\x1bX", "\x1b", "\x1b[1;\n", "\u{9d}", "\0"] {
-        assert!(read(&format!("{noise}\n{FILES_PASSED}{noise} {SWITCH_ROOT}")).ignited, "{noise:?}");
+        assert!(read(&format!("{noise}\n{ATTEMPT}{noise} {SSHD}")).ignited, "{noise:?}");
     }
 }

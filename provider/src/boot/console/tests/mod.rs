@@ -11,6 +11,7 @@ use super::{Cause, ConsoleLog, Diagnosis, Stage};
 
 const FILES_PASSED: &str = "[    9.000000] ignition[9]: files: files passed\n";
 const SWITCH_ROOT: &str = "[   10.000000] systemd[1]: Switching root.\n";
+const WELCOME: &str = "Welcome to Fedora CoreOS 40!\n";
 const ATTEMPT: &str = "[    5.000000] ignition[7]: GET https://mcs.invalid:22623/config/w: attempt #3\n";
 
 /// The console of a VSI that was created as 2030 began.
