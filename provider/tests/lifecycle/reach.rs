@@ -108,6 +108,18 @@ async fn sshd_is_no_join_while_the_console_has_yet_to_show_whether_the_config_wa
 }
 
 #[tokio::test]
+async fn a_cloud_init_guest_has_not_joined_by_starting_its_kernel() {
+    let world = World::watching(Joining::SignOfBoot);
+    world.set_user_data("#cloud-config\nruncmd: []\n");
+    let mut world = world.and_first_guest(Guest::Plays(Scene::Waiting)).await;
+    let kernel = "[    0.000000] Linux version 6.8.0-45-generic (buildd@lcy02) #45-Ubuntu SMP\r\n";
+    world.cloud.change("a", Change::ConsoleText(kernel.into())).unwrap();
+    world.advance(minutes(1)).await;
+
+    assert_eq!((world.verdict("a"), world.diagnosis("a").stage.as_str()), (Some(Verdict::Booting), "other-os"));
+}
+
+#[tokio::test]
 async fn a_guest_that_ignored_its_ignition_config_has_not_joined_and_a_cloud_init_guest_has() {
     for scene in [Scene::PreBooted, Scene::OtherOs] {
         let mut world = auto(Guest::Plays(scene), Console::Open, false).await;

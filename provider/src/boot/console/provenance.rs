@@ -42,7 +42,7 @@ enum Run {
     #[default]
     Unheard,
     Started,
-    /// It had a config, so the real root starts only if it completes.
+    /// It had a config or wrote the files, so the real root starts only if it completes.
     UnderWay,
     Failed,
 }
@@ -83,8 +83,8 @@ impl Provenance {
             {
                 self.against.get_or_insert_with(|| (Verdict::OtherOs, line.into()));
             }
-            Sign::Ignition(Stage::Fetch) | Sign::FilesPassed if !halted => self.heard(Run::Started),
-            Sign::Attempt | Sign::Fetched | Sign::WritesConfig if !halted => {
+            Sign::Ignition(Stage::Fetch) if !halted => self.heard(Run::Started),
+            Sign::Attempt | Sign::Fetched | Sign::WritesConfig | Sign::FilesPassed if !halted => {
                 // A request shows a config after all, as on a second try after a restart.
                 self.against.take_if(|_| sign == Sign::Attempt);
                 self.heard(Run::UnderWay);
@@ -104,11 +104,7 @@ impl Provenance {
                 self.real_root(self.configured || (is_likely && self.ignition != Run::Failed));
             }
             Sign::RealRoot(Proof::None) => self.real_root(false),
-            Sign::RealRoot(Proof::Completed) => {
-                self.ran_earlier = false;
-                self.heard(Run::Started);
-                self.real_root(false);
-            }
+            Sign::RealRoot(Proof::Completed) => self.real_root(true),
             Sign::RealRoot(Proof::Config)
             | Sign::Kubelet
             | Sign::Updating

@@ -26,6 +26,10 @@ fn these_are_ignited() {
         "[ ***  ] (1 of 2) Job machine-config-daemon-pull.service/start running (3min / no limit)\r",
         "[   50.000000] br-ex: entered promiscuous mode\n",
         "w-1 login: ",
+        // A guest with no config prints these too, but says so as well. In doubt, the VSI is kept.
+        "Jan 01 00:02:00 w-1 systemd[1]: Finished CoreOS Mark Ignition Boot Complete.\n",
+        &format!("[  OK  ] Finished Ignition (files).\n{SWITCH_ROOT}{WELCOME}{SSHD}"),
+        &format!("{FILES_PASSED}{SWITCH_ROOT}{WELCOME}{SSHD}"),
     ] {
         let diagnosis = read(text);
         assert!(diagnosis.ignited && !diagnosis.new_vsi_helps && !diagnosis.is_fault(), "{text}: {diagnosis:?}");
@@ -60,9 +64,6 @@ fn these_are_not_ignited_after_any_byte() {
         "  \"contents\": \"Trying to pull x [  OK  ] Started Kubernetes Kubelet. error running rpm-ostree\"\n",
         "systemd[1]: Condition check resulted in Machine Config Daemon Pull being skipped.\n",
         "ignition[7]: fetch: fetch passed\nignition[7]: Ignition finished successfully\n",
-        "Jan 01 00:02:00 w-1 systemd[1]: Finished CoreOS Mark Ignition Boot Complete.\n",
-        &format!("[  OK  ] Finished Ignition (files).\n{SWITCH_ROOT}{WELCOME}{SSHD}"),
-        &format!("{FILES_PASSED}{SWITCH_ROOT}{WELCOME}{SSHD}"),
         &format!("{ATTEMPT}{FILES_PASSED}{SWITCH_ROOT}"),
         &format!("{ATTEMPT}Welcome to Fedora CoreOS 40 \n"),
         "[  OK  ] Started OpenBSD Secure Shell server.\nw login: ",

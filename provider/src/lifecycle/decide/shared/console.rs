@@ -100,7 +100,7 @@ fn note_boot(input: &Inputs, out: &mut Update, id: &str, heard: &Listening, is_o
     // The real root runs, and the lines that could show that it lacks its config have not come.
     let is_up = is_overdue && matches!(live.stage, Stage::FirstBoot | Stage::Booted) && !live.is_fault();
     // An image without Ignition is what user data for cloud-init is meant for.
-    let is_other_os = live.stage == Stage::OtherOs && live.cause == Cause::None;
+    let is_other_os = live.stage == Stage::OtherOs && live.cause == Cause::None && live.at_login;
     if live.ignited || is_up || (is_other_os && !input.expects_ignition()?) {
         signs::note(out, None, BootSign::new(id, SignSource::Console, "", input.time.timestamp()));
     }
