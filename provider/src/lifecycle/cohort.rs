@@ -1,7 +1,7 @@
 //! Cohorts: when every new machine is stuck for one reason, only a few spend their second chance on finding that out.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::host::{Host, HostError};
@@ -80,8 +80,8 @@ struct Census {
     taken_at: Monotonic,
     joins: HashMap<Cohort, Vec<Time>>,
     trials: HashMap<Cohort, Vec<Trial>>,
-    /// The Machines that show no replacement, whose reservations must stand in for one.
-    unreplaced: HashSet<MachineKey>,
+    /// The Machines that have not joined, each with the start of the trial that it shows.
+    waiting: HashMap<MachineKey, Option<Time>>,
     /// The Ignition source in each Secret, by namespace and name.
     sources: HashMap<(String, Option<String>), Option<String>>,
 }
@@ -94,8 +94,8 @@ impl Census {
             let record = machine.record().unwrap_or_default();
             let waiting = !machine.is_deleting() && !machine.has_joined_by(&record);
             let trial = trial_start(&machine, &record).filter(|_| waiting);
-            if waiting && trial.is_none() {
-                census.unreplaced.insert(machine.key());
+            if waiting {
+                census.waiting.insert(machine.key(), trial);
             }
             if trial.is_none() && record.joined_at.is_none() {
                 continue;
@@ -113,6 +113,12 @@ impl Census {
         }
         census.joins.values_mut().for_each(|joins| joins.sort());
         Ok(census)
+    }
+
+    /// Whether a reservation must stand in for `trial`. A request that a crash cut short can still show an earlier one.
+    fn lacks(&self, trial: &Trial) -> bool {
+        let is_earlier = |shown: Time| shown.timestamp() < trial.started.timestamp();
+        self.waiting.get(&trial.machine).is_some_and(|shown| shown.is_none_or(is_earlier))
     }
 
     /// A Secret can change or go between two reads, and the Machines that share it must still count as one cohort.
@@ -178,7 +184,7 @@ impl Cohorts {
             None => {
                 let census = held.insert(Census::take(host, now).await?);
                 self.reserved.lock().retain(|_, Reservation { trial, made, .. }| {
-                    census.unreplaced.contains(&trial.machine) && now.monotonic.since(*made) < RESERVATION_LIFETIME
+                    census.lacks(trial) && now.monotonic.since(*made) < RESERVATION_LIFETIME
                 });
                 census
             }
@@ -186,7 +192,8 @@ impl Cohorts {
         let mut reserved = self.reserved.lock();
         let pending = reserved.values().filter(|slot| slot.cohort == candidate.cohort).map(|slot| &slot.trial);
         let cohort = census.cohort_of(candidate);
-        let trials = census.trials.get(&cohort).into_iter().flatten().chain(pending).collect();
+        let stored = census.trials.get(&cohort).into_iter().flatten();
+        let trials = stored.filter(|trial| !reserved.contains_key(&trial.machine)).chain(pending).collect();
         let joins = census.joins.get(&cohort).map_or(&[][..], Vec::as_slice);
         let admission = admit(candidate, joins, trials, now.wall);
         if reserve && admission == Admission::Trial {
@@ -206,5 +213,21 @@ impl Cohorts {
                 slot.remove();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reservation_stands_until_a_census_shows_that_very_trial() {
+        let at = |millis| Time::from_timestamp_millis(millis).unwrap();
+        let trial = Trial { machine: Machine::default().key(), started: at(60_500) };
+        for (shown, stands) in [(None, true), (Some(at(10_000)), true), (Some(at(60_000)), false)] {
+            let census = Census { waiting: [(trial.machine.clone(), shown)].into(), ..Census::default() };
+            assert_eq!(census.lacks(&trial), stands, "{shown:?}");
+        }
+        assert!(!Census::default().lacks(&trial));
     }
 }
