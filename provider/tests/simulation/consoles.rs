@@ -121,12 +121,15 @@ impl World {
             self.count(Seen::ConsoleDenied);
             return Err(CloudError::new(ErrorKind::Denied, "no console role"));
         }
-        let (vsi, now) = (&self.vsis[v], self.now());
+        let (now, vsi) = (self.now(), &mut self.vsis[v]);
+        let is_taken = vsi.session.is_some() || now < vsi.console_taken_until;
+        vsi.console_was_refused |= is_taken || vsi.is(InstanceStatus::Stopped) || vsi.is(InstanceStatus::Failed);
+        let vsi = &self.vsis[v];
         if !vsi.is(InstanceStatus::Running) {
             let kind = if vsi.state().is_some() { ErrorKind::Conflict } else { ErrorKind::Missing };
             return Err(CloudError::new(kind, "the instance is not running"));
         }
-        if vsi.session.is_some() || now < vsi.console_taken_until {
+        if is_taken {
             self.count(Seen::ConsoleTaken);
             return Err(CloudError::new(ErrorKind::Conflict, "the console is in use"));
         }

@@ -89,6 +89,8 @@ pub struct Vsi {
     pub told: Told,
     pub session: Option<Session>,
     pub console_taken_until: Moment,
+    /// The provider has been told that it cannot have the console now.
+    pub console_was_refused: bool,
     /// A person has named it in a retry.
     pub retried: bool,
     /// The pass that first recorded it had no answer to a create to go by.
@@ -180,6 +182,7 @@ impl World {
             told: Told::default(),
             session: None,
             console_taken_until: Moment::ZERO,
+            console_was_refused: false,
             retried: false,
             found_by_name: false,
             misfiled: false,

@@ -199,6 +199,7 @@ impl Host for Wire {
             let pass = &mut w.lives[m].pass;
             pass.looked = true;
             pass.last_call_failed &= !(query.fresh && (blind || !pass.booted.is_empty()));
+            pass.last_call_failed &= !(pass.last_call_was_for_successor && guest_evidence.is_err());
             guest_evidence
         })
         .await

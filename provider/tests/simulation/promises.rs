@@ -274,7 +274,7 @@ impl World {
                 let subnet = &after.spec.provider_spec.value["primaryNetworkInterface"]["subnet"];
                 self.vsis[v].misfiled |= *subnet != self.vsis[v].subnet;
             }
-            self.check_stored_signs(m, v, earlier, &record);
+            self.check_stored_signs(after, v, earlier, &record, m);
             let shown = record.boot.as_ref().is_some_and(|sign| Some(sign.vsi.as_str()) == recorded);
             self.vsis[v].shown |= shown || record.joined_at.is_some();
         }
@@ -391,7 +391,9 @@ impl World {
             life.record.vsi.as_ref().zip(life.record.boot.as_ref()).is_some_and(|(vsi, it)| it.vsi == vsi.id);
         // Being unable to look for a sign is a better reason to wait, too.
         let is_blind = machine.message(condition::NODE_JOINED).is_some_and(|text| text.contains(CANNOT_PROBE));
-        let is_moot = life.pass.last_call_was_for_successor && (is_blind || has_sign);
+        // Nor does it matter why a delete was refused that is now called off.
+        let is_called_off = has_sign && machine.verdict() == Some(Verdict::Replacing) && !machine.is_deleting();
+        let is_moot = is_called_off || (life.pass.last_call_was_for_successor && (is_blind || has_sign));
         let (disturbed, failed_call) = (life.pass.disturbed, life.pass.last_call_failed && !is_moot);
         let phase = machine.status.phase;
         if phase == Some(Phase::Failed) && !machine.is_deleting() && !disturbed {

@@ -232,11 +232,13 @@ impl World {
     }
 
     /// The provider has stored `record` for VSI `v`, in place of `earlier`.
-    pub fn check_stored_signs(&mut self, m: usize, v: usize, earlier: &Record, record: &Record) {
+    pub fn check_stored_signs(&mut self, machine: &Machine, v: usize, earlier: &Record, record: &Record, m: usize) {
         let (vsi, source) = (&self.vsis[v], record.boot.as_ref().map(|sign| &sign.source));
         let is_new = record.boot != earlier.boot;
         let by_sshd = is_new && source == Some(&SignSource::Probe) && vsi.told.kubelet.is_none();
-        let outranked = by_sshd && record.diagnosis().is_some_and(Diagnosis::got_no_config);
+        // A person who has had the console may have repaired the guest.
+        let was_free = is_held(machine, self.now()) || console_is_off(machine) || vsi.console_was_refused;
+        let outranked = by_sshd && !was_free && record.diagnosis().is_some_and(Diagnosis::got_no_config);
         let joins = self.is_polled() && earlier.joined_at.is_none() && record.joined_at.is_some();
         let is_seen = is_new && matches!(source, Some(SignSource::Probe | SignSource::Console));
         let founded = vsi.told.any_sign;
