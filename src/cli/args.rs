@@ -101,6 +101,7 @@ impl Target {
             state_dir: self.state.dir,
             kubeconfig: self.cluster.kubeconfig,
             context: self.cluster.context,
+            must_gather: None,
             namespace: self.namespace.namespace,
             boot_check,
             clock: Arc::new(SystemClock),

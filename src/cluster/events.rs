@@ -1,30 +1,25 @@
 //! Events, in the core group: older releases do not grant `events.k8s.io`.
 
-use std::sync::Arc;
-
-use futures::{StreamExt as _, stream};
+use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::HostError;
-use ibmcloud_provider::machine::names::API_VERSION;
-use ibmcloud_provider::machine::{MachineKey, Metadata};
+use ibmcloud_provider::machine::MachineKey;
+use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::text::printable;
-use ibmcloud_provider::{Clock, Time, stamp};
-use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
+use serde_json::Value;
 
 use super::api::{Cluster, Collection};
 
-/// Enough for a burst from a thousand Machines. Beyond it events are dropped: the status has the same facts.
-const QUEUE: usize = 2048;
-const AT_ONCE: usize = 4;
-
-fn events_in(namespace: &str) -> Collection {
+pub(super) fn events_in(namespace: &str) -> Collection {
     Collection::new("v1", "events", Some(namespace))
 }
 
 /// An event as a cluster holds it, whoever recorded it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct RecordedEvent {
+    /// The name of the object that it is about.
+    pub subject: String,
+    /// That object's uid, which tells it from an earlier one of its name.
+    pub uid: Option<String>,
     /// When it last happened.
     pub at: Time,
     /// The component that recorded it.
@@ -34,13 +29,18 @@ pub struct RecordedEvent {
     pub reason: String,
     /// What happened, fit to print.
     pub message: String,
+    /// The record with which `vsictl watch` judged the Machine.
+    pub record: Option<String>,
 }
 
 impl RecordedEvent {
-    fn read(event: &Value) -> Self {
+    pub(crate) fn read(event: &Value) -> Self {
         let first = |paths: &[&str]| paths.iter().find_map(|path| event.pointer(path)?.as_str()).unwrap_or_default();
         let at = first(&["/series/lastObservedTime", "/lastTimestamp", "/eventTime", "/metadata/creationTimestamp"]);
         Self {
+            subject: first(&["/involvedObject/name"]).into(),
+            uid: event["involvedObject"]["uid"].as_str().map(String::from),
+            record: event["metadata"]["annotations"][annotation::RECORD].as_str().map(String::from),
             at: at.parse().unwrap_or_default(),
             source: printable(first(&["/source/component", "/reportingComponent"]), 100),
             warning: event["type"] == "Warning",
@@ -59,100 +59,5 @@ impl Cluster {
         let mut events: Vec<_> = found.iter().map(RecordedEvent::read).collect();
         events.sort_by_key(|event| event.at);
         Ok(events)
-    }
-}
-
-enum Job {
-    Send(Box<Pending>),
-    Flush(oneshot::Sender<()>),
-}
-
-struct Pending {
-    kind: &'static str,
-    namespace: String,
-    name: String,
-    uid: Option<String>,
-    /// Ends the event's name. Listings are by name, so it keeps the events of one second in order.
-    serial: i64,
-    event: RecordedEvent,
-}
-
-impl Pending {
-    async fn send(self, cluster: &Cluster) {
-        let Self { kind, namespace, name, uid, serial, event } = self;
-        let prefix: String = name.chars().take(230).collect();
-        let at = stamp(event.at);
-        let object = json!({
-            "metadata": {"name": format!("{}.{serial:x}", prefix.trim_end_matches(['.', '-']))},
-            "involvedObject": {"apiVersion": API_VERSION, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
-            "type": if event.warning { "Warning" } else { "Normal" },
-            "reason": event.reason,
-            "message": event.message,
-            "source": {"component": event.source},
-            "reportingComponent": event.source,
-            "firstTimestamp": at,
-            "lastTimestamp": at,
-            "count": 1,
-        });
-        if let Err(error) = cluster.create(&events_in(&namespace), &object).await {
-            tracing::warn!(name, reason = event.reason, %error, "cannot record an event");
-        }
-    }
-}
-
-/// Sends events in the background, until it is dropped.
-pub(super) struct Recorder {
-    clock: Arc<dyn Clock>,
-    queue: mpsc::Sender<Job>,
-    serial: parking_lot::Mutex<i64>,
-    _sender: JoinSet<()>,
-}
-
-impl Recorder {
-    pub(super) fn start(cluster: Cluster, clock: Arc<dyn Clock>) -> Self {
-        let (queue, mut jobs) = mpsc::channel(QUEUE);
-        let mut sender = JoinSet::new();
-        let work = move |job| {
-            let cluster = cluster.clone();
-            async move {
-                match job {
-                    Job::Send(pending) => pending.send(&cluster).await,
-                    Job::Flush(done) => return Some(done),
-                }
-                None
-            }
-        };
-        // `buffered` yields in order, so a flush is answered only after all that came before it.
-        let flushes = stream::poll_fn(move |context| jobs.poll_recv(context)).map(work).buffered(AT_ONCE);
-        sender.spawn(flushes.for_each(|done| async { drop(done) }));
-        Self { clock, queue, serial: parking_lot::Mutex::default(), _sender: sender }
-    }
-
-    pub(super) fn record(
-        &self,
-        (kind, object): (&'static str, &Metadata),
-        source: &str,
-        warning: bool,
-        reason: &str,
-        message: &str,
-    ) {
-        let at = self.clock.now();
-        let serial = {
-            let mut last = self.serial.lock();
-            *last = last.saturating_add(1).max(at.timestamp_nanos_opt().unwrap_or_default());
-            *last
-        };
-        let message = printable(message, 1024);
-        let event = RecordedEvent { at, source: source.into(), warning, reason: reason.into(), message };
-        let (namespace, name, uid) = (object.namespace.clone(), object.name.clone(), object.uid.clone());
-        if self.queue.try_send(Job::Send(Box::new(Pending { kind, namespace, name, uid, serial, event }))).is_err() {
-            tracing::warn!(name = object.name, reason, "dropping an event: too many are waiting to be sent");
-        }
-    }
-
-    pub(super) async fn flush(&self) {
-        let (done, dropped) = oneshot::channel();
-        drop(self.queue.send(Job::Flush(done)).await);
-        drop(dropped.await);
     }
 }

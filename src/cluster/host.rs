@@ -17,9 +17,9 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::cache::Change;
-use super::events::Recorder;
 use super::inputs::Inputs;
 use super::machines::{Machines, sets_in};
+use super::recorder::Recorder;
 use super::watch::Mirror;
 use super::{Cluster, Nodes, Parsed, patch};
 

@@ -16,6 +16,7 @@ mod machines;
 mod nodes;
 mod parsed;
 mod patch;
+mod recorder;
 mod watch;
 
 pub use api::Cluster;

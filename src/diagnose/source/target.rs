@@ -17,6 +17,7 @@ pub(crate) struct Target {
     pub state_dir: PathBuf,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+    pub must_gather: Option<PathBuf>,
     pub namespace: Option<String>,
     pub boot_check: Option<BootCheck>,
     pub clock: Arc<dyn Clock>,
