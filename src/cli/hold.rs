@@ -1,16 +1,18 @@
 //! `vsictl hold`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, bail, ensure};
 use chrono::{SubsecRound as _, Utc};
-use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, MachineKey, ReplaceStage, parse_duration};
+use ibmcloud_provider::{SystemClock, Time};
 
 use super::args::{Cluster, Namespace, StateDir};
 use super::lookup;
+use crate::diagnose::{ClusterSource, Manager};
 use crate::manifests::Kind;
 use crate::standalone::{Fleet, State};
 use crate::{health, output};
@@ -88,10 +90,19 @@ impl Args {
         let machine = cluster.machine(&key).await?.with_context(|| format!("the cluster has no Machine {key}"))?;
         ensure!(machine.key() == key, "{name:?} is not a Machine's name");
 
-        cluster.hold(&key, until).await?;
-        if until.is_some() && !machine.metadata.annotations.contains_key(annotation::RECORD) {
-            output::warning("this provider has not handled the Machine yet, and the Go provider ignores holds");
+        let source = ClusterSource::new(cluster.clone(), &key.namespace, Arc::new(SystemClock));
+        if let Some(until) = until {
+            let (key, hold) = (&key, annotation::HOLD_UNTIL);
+            match Manager::in_cluster(&machine, source.leader().await.as_ref()) {
+                Manager::GoProvider => bail!(
+                    "the Go provider is in charge of {key} and ignores holds, so none was set.\n\
+                     To set one ahead of a swap to this provider, give the Machine the annotation {hold}={until:?}"
+                ),
+                Manager::OtherProvider => bail!("{key} is not on IBM Cloud VPC, so no hold was set"),
+                Manager::Controller | Manager::Standalone => {}
+            }
         }
+        cluster.hold(&key, until).await?;
         Ok(machine)
     }
 }

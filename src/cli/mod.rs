@@ -13,6 +13,7 @@ mod hold;
 mod journal;
 mod lookup;
 mod mock_cloud;
+mod must_gather;
 mod orphans;
 mod plan;
 mod reconcile;

@@ -7,6 +7,7 @@ use anyhow::bail;
 use clap::ArgGroup;
 
 use super::args::{Output, SettingFlags, Target};
+use super::must_gather::MustGather;
 use crate::diagnose::plan::{Report, Verb, plan};
 use crate::manifests::Kind;
 use crate::output::{self, Format, Table};
@@ -20,6 +21,9 @@ Examples:
   # What the controller would do to a live cluster, and what would weaken its boot watch there
   vsictl plan --kubeconfig ~/.kube/config
 
+  # The same for a support case, as of the time of gathering
+  vsictl plan --must-gather must-gather.tar.gz
+
   vsictl plan -f fleet/ -o json | jq '.steps[] | select(.action == \"delete\")'
 
 It exits with 1 if something would stop reconcile, or a Machine could not be judged.";
@@ -27,10 +31,12 @@ It exits with 1 if something would stop reconcile, or a Machine could not be jud
 /// Show what would be created, updated, replaced and deleted, and why; it changes nothing
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(group(ArgGroup::new("what").args(["paths", "kubeconfig", "context"]).required(true).multiple(true)))]
+#[command(group(ArgGroup::new("what").args(["paths", "kubeconfig", "context", "must_gather"]).required(true).multiple(true)))]
 pub(super) struct Args {
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    must_gather: MustGather,
     /// As for reconcile: auto, tcp:PORT, a URL, nodes, or none [default: the one that the state remembers, or else auto]
     #[arg(long, value_name = "CHECK", requires = "paths", requires_if("nodes", "Cluster"))]
     boot_check: Option<BootCheck>,
@@ -52,7 +58,8 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let permits = Permits { prune: self.prune, adopt: self.adopt, accept_endpoints: self.accept_endpoints };
-        let report = plan(&self.target.with(self.boot_check), &self.settings.given(), permits).await?;
+        let target = self.must_gather.onto(self.target.with(self.boot_check))?;
+        let report = plan(&target, &self.settings.given(), permits).await?;
         match self.output.format {
             Format::Json => output::json(&report)?,
             Format::Text => output::line(text(&report))?,

@@ -10,12 +10,14 @@ use chrono::Utc;
 use clap::ValueEnum;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::label;
-use ibmcloud_provider::machine::{Machine, MachineKey, Phase};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
 use serde::Serialize;
 
-use super::args::{Cluster, Namespace, StateDir};
+use super::args::{Cluster, Namespace, SampleDir, SettingFlags, StateDir, Target};
+use super::must_gather::MustGather;
 use crate::cluster::Unreadable;
-use crate::diagnose::unreadable_message;
+use crate::diagnose::explain::{Report, Survey};
+use crate::diagnose::{Manager, unreadable_message};
 use crate::health::Trouble;
 use crate::output::{self, Table, age};
 use crate::standalone::{Fleet, State, is_settled};
@@ -25,9 +27,10 @@ Examples:
   vsictl status
   vsictl status --watch -o wide
   vsictl status -o json | jq -r '.items[].status.phase'
-  vsictl status --kubeconfig ~/.kube/config -n openshift-machine-api";
+  vsictl status --kubeconfig ~/.kube/config -n openshift-machine-api
+  vsictl status --must-gather must-gather.tar.gz";
 
-/// List the Machines of a standalone state or of a cluster
+/// List the Machines of a standalone state, a cluster or a must-gather
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Args {
@@ -40,12 +43,18 @@ pub(super) struct Args {
     cluster: Cluster,
     #[command(flatten)]
     namespace: Namespace,
+    #[command(flatten)]
+    must_gather: MustGather,
     /// The output format
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "table")]
     format: Format,
     /// Go on, and print the Machines that change
-    #[arg(short = 'w', long)]
+    #[arg(short = 'w', long, conflicts_with = "must_gather")]
     watch: bool,
+    #[command(flatten)]
+    samples: SampleDir,
+    #[command(flatten)]
+    settings: SettingFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -56,16 +65,22 @@ enum Format {
     Yaml,
 }
 
-enum Source {
+enum Source<'a> {
     State(State),
-    Cluster(crate::cluster::Cluster),
+    Cluster(Box<Survey<'a>>),
 }
 
 /// The Machines at one moment.
+#[derive(Default)]
 struct Reading {
     fleet: Fleet,
     /// What some of the fleet's Machines lack.
     unreadable: BTreeMap<MachineKey, Unreadable>,
+    /// What this provider would say of the Machines that another manages.
+    opinions: BTreeMap<MachineKey, Report>,
+    /// What that lacks.
+    gaps: Vec<String>,
+    time: Time,
 }
 
 #[derive(Serialize)]
@@ -78,8 +93,11 @@ struct List<'a> {
 
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
-        let source = match self.cluster.connect()? {
-            Some(cluster) => Source::Cluster(cluster),
+        let (state, cluster, namespace) = (self.state.clone(), self.cluster.clone(), self.namespace.clone());
+        let target =
+            self.must_gather.clone().onto(Target { paths: Vec::new(), state, cluster, namespace }.with(None))?;
+        let source = match Survey::of_cluster(&target, self.samples.samples(), self.settings.given())? {
+            Some(survey) => Source::Cluster(Box::new(survey)),
             None => Source::State(State::read_only(&self.state.dir)?),
         };
         let mut reading = self.read(&source, &Fleet::default()).await?;
@@ -93,6 +111,9 @@ impl Args {
         }
         if fleet.machines.is_empty() {
             output::note("there are no Machines");
+        }
+        if reading.opinions.values().any(|opinion| opinion.managed_by == Manager::GoProvider) {
+            output::note("the Go provider is in charge, so BOOT and HEALTH are what this provider would say");
         }
         let mut printer = Printer::new(self.format, fleet);
         printer.print(&reading, None)?;
@@ -111,24 +132,33 @@ impl Args {
         Ok(ExitCode::SUCCESS)
     }
 
-    async fn read(&self, source: &Source, earlier: &Fleet) -> anyhow::Result<Reading> {
-        let (mut fleet, mut unreadable) = (Fleet::default(), BTreeMap::new());
-        match source {
-            Source::State(state) => fleet = state.fleet_after(earlier)?,
-            Source::Cluster(cluster) => {
-                for parsed in cluster.machines(Some(self.namespace.in_cluster())).await? {
-                    let key = parsed.known().key();
-                    fleet.machines.insert(key.clone(), parsed.known().clone());
-                    unreadable.extend(parsed.whole().err().map(|fields| (key, fields)));
-                }
+    async fn read(&self, source: &Source<'_>, earlier: &Fleet) -> anyhow::Result<Reading> {
+        let wanted = |machine: &Machine| {
+            self.namespace.includes(&machine.metadata.namespace)
+                && (self.names.is_empty() || self.names.iter().any(|name| is_called(machine, name)))
+        };
+        let survey = match source {
+            Source::Cluster(survey) => survey,
+            Source::State(state) => {
+                let mut fleet = state.fleet_after(earlier)?;
+                fleet.machines.retain(|_, machine| wanted(machine));
+                return Ok(Reading { fleet, time: Utc::now(), ..Reading::default() });
+            }
+        };
+        // The other formats give the objects as they are stored.
+        let is_table = matches!(self.format, Format::Table | Format::Wide);
+        let look = survey.look(wanted, is_table).await?;
+        let mut reading = Reading { gaps: look.gaps, time: survey.now(), ..Reading::default() };
+        for report in look.reports {
+            let key = report.machine.key();
+            reading.fleet.machines.insert(key.clone(), report.machine.clone());
+            if let Some(unreadable) = report.unreadable {
+                reading.unreadable.insert(key, unreadable);
+            } else if report.managed_by != Manager::Controller && is_table {
+                reading.opinions.insert(key, report);
             }
         }
-        fleet.machines.retain(|key, machine| {
-            self.namespace.includes(&key.namespace)
-                && (self.names.is_empty() || self.names.iter().any(|name| is_called(machine, name)))
-        });
-        unreadable.retain(|key, _| fleet.machines.contains_key(key));
-        Ok(Reading { fleet, unreadable })
+        Ok(reading)
     }
 }
 
@@ -158,6 +188,9 @@ impl Printer {
                 output::warning(format_args!("machine/{}: its {unreadable}, and is left out", key.name));
             }
         }
+        for gap in reading.gaps.iter().filter(|gap| earlier.is_none_or(|earlier| !earlier.gaps.contains(gap))) {
+            output::note(format_args!("not seen: {gap}"));
+        }
         let (fleet, earlier) = (&reading.fleet, earlier.map(|earlier| &earlier.fleet));
         let list = List { api_version: "v1", kind: "List", items: fleet.machines.values().collect() };
         match (self.format, earlier) {
@@ -176,7 +209,7 @@ impl Printer {
         let mut rows: Vec<Vec<String>> = Vec::new();
         for (key, machine) in fleet.machines.iter().chain(gone) {
             let values = |columns: Vec<(&str, String)>| columns.into_iter().map(|(_, value)| value).collect::<Vec<_>>();
-            let columns = self.columns(reading, machine, Utc::now());
+            let columns = self.columns(reading, machine, reading.time);
             if self.shown.is_empty() {
                 rows.push(columns.iter().map(|(title, _)| (*title).into()).collect());
             }
@@ -196,17 +229,29 @@ impl Printer {
         let phase = if machine.is_deleting() { Some(Phase::Deleting) } else { status.phase };
         let outdated =
             fleet.is_outdated(machine).then_some("Its set's template has changed since it was made: outdated.");
-        let message = unreadable.as_deref().or(machine.waiting_for()).into_iter().chain(outdated).filter(|_| !is_gone);
+        let (verdict, trouble, is_well, vsi_status, message) = match reading.opinions.get(&machine.key()) {
+            Some(Report { verdict, health, message, vsi_status, .. }) => {
+                let is_well =
+                    *verdict == Some(Verdict::Joined.to_string()) && health.is_none() && !machine.is_deleting();
+                let message = if is_well { machine.waiting_for() } else { Some(message.as_str()) };
+                (verdict.clone(), *health, is_well, vsi_status, message)
+            }
+            None => {
+                let verdict = machine.verdict().map(|verdict| verdict.to_string());
+                (verdict, Trouble::of(machine), is_settled(machine), &vsi.instance_state, machine.waiting_for())
+            }
+        };
+        let message = unreadable.as_deref().or(message).into_iter().chain(outdated).filter(|_| !is_gone);
         let spec = machine.spec.provider().spec;
-        let health = Trouble::of(machine).map(|it| it.to_string()).or_else(|| is_settled(machine).then(|| "OK".into()));
+        let health = trouble.map(|it| it.to_string()).or_else(|| is_well.then(|| "OK".into()));
         let (wide, always) = (self.format == Format::Wide, true);
         let columns = [
             (self.with_namespace, "NAMESPACE", machine.metadata.namespace.clone()),
             (always, "NAME", machine.name().into()),
             (always, "PHASE", if is_gone { "Deleted".into() } else { text(phase.map(|p| p.to_string()).as_deref()) }),
-            (always, "BOOT", text(machine.verdict().map(|verdict| verdict.to_string()).as_deref())),
+            (always, "BOOT", text(verdict.as_deref())),
             (always, "HEALTH", text(health.as_deref().filter(|_| !is_gone))),
-            (always, "VSI", text(vsi.instance_state.as_deref().filter(|_| !is_gone))),
+            (always, "VSI", text(vsi_status.as_deref().filter(|_| !is_gone))),
             (always, "ADDRESS", text(status.internal_ip())),
             (always, "AGE", text(machine.metadata.creation_timestamp.map(|born| age(born, now)).as_deref())),
             (wide, "SET", text(machine.set_name())),

@@ -2,7 +2,6 @@
 
 use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::HostError;
-use ibmcloud_provider::machine::MachineKey;
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::text::printable;
 use serde_json::Value;
@@ -51,12 +50,12 @@ impl RecordedEvent {
 }
 
 impl Cluster {
-    /// The events that the cluster still has of every Machine that has had this name, oldest first.
-    pub async fn events_of(&self, key: &MachineKey) -> Result<Vec<RecordedEvent>, HostError> {
-        let selector = format!("involvedObject.kind=Machine,involvedObject.name={}", key.name);
-        let own = events_in(&key.namespace).with_fields(&selector);
-        let found = self.list::<Value>(&own).await.map_err(|error| error.cannot("list events"))?;
-        let mut events: Vec<_> = found.iter().map(RecordedEvent::read).collect();
+    /// The events that the cluster still has of every Machine, or of every one that has had this name, oldest first.
+    pub async fn machine_events(&self, namespace: &str, name: Option<&str>) -> Result<Vec<RecordedEvent>, HostError> {
+        let named = name.map(|name| format!(",involvedObject.name={name}")).unwrap_or_default();
+        let own = events_in(namespace).with_fields(&format!("involvedObject.kind=Machine{named}"));
+        let read = |json: &str| Ok(RecordedEvent::read(&serde_json::from_str(json)?));
+        let mut events = self.list_with(&own, read).await.map_err(|error| error.cannot("list events"))?;
         events.sort_by_key(|event| event.at);
         Ok(events)
     }

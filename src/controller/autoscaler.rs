@@ -16,10 +16,13 @@ const DEFAULT_LIMIT: Duration = Duration::from_mins(15);
 const OVERHEAD: Duration = Duration::from_mins(5);
 
 /// What is known of the ClusterAutoscaler `default`, the only one that OpenShift runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Autoscaler {
+    #[default]
     Absent,
-    Present { limit: Duration },
+    Present {
+        limit: Duration,
+    },
     Unreadable,
 }
 
@@ -36,10 +39,33 @@ impl Autoscaler {
         }
     }
 
-    fn of(object: &Value) -> Self {
+    /// How long it waits for a Machine of `set` to get a Node. `None` if it would not remove one now.
+    pub(crate) fn limit_for(self, set: &MachineSet) -> Option<Duration> {
+        let least = least_size(set).filter(|least| u64::from(set.spec.replicas.unwrap_or(1)) > *least);
+        let general = match self {
+            Self::Absent => return None,
+            Self::Present { limit } => limit,
+            Self::Unreadable => DEFAULT_LIMIT,
+        };
+        least.map(|_| own_limit(set).unwrap_or(general))
+    }
+
+    pub(crate) fn of(object: &Value) -> Self {
         let given = object["spec"]["maxNodeProvisionTime"].as_str().filter(|text| !text.is_empty());
         given.map_or(Ok(DEFAULT_LIMIT), parse_duration).map_or(Self::Unreadable, |limit| Self::Present { limit })
     }
+}
+
+/// The minimum of a set that is autoscaled. The autoscaler never goes below it, so it takes nothing from a set of a fixed size.
+fn least_size(set: &MachineSet) -> Option<u64> {
+    let size = |key| set.metadata.annotations.get(key).map_or(Some(0), |text| text.parse::<u64>().ok());
+    let (least, most) = (size(MIN_SIZE)?, size(MAX_SIZE)?);
+    (least < most).then_some(least)
+}
+
+/// The autoscaler reads it in lower case, and skips one that is no duration.
+fn own_limit(set: &MachineSet) -> Option<Duration> {
+    parse_duration(&set.metadata.annotations.get(LIMIT)?.to_lowercase()).ok()
 }
 
 /// A set that the autoscaler may shrink in the middle of a replacement. Only for these is the ClusterAutoscaler read.
@@ -50,15 +76,9 @@ pub(crate) struct Exposure {
 
 impl Exposure {
     pub(crate) fn of(set: &MachineSet, defaults: &Settings) -> Option<Self> {
-        let annotations = &set.metadata.annotations;
-        let size = |key| annotations.get(key).map_or(Some(0), |text| text.parse::<u64>().ok());
-        // It never goes below the minimum, so it takes nothing from a set of a fixed size.
-        if size(MAX_SIZE)? <= size(MIN_SIZE)? {
-            return None;
-        }
-        let (settings, _) = defaults.overridden_by(&[annotations, &set.spec.template.metadata.annotations]);
-        // The autoscaler reads it in lower case, and skips one that is no duration.
-        let own_limit = annotations.get(LIMIT).and_then(|text| parse_duration(&text.to_lowercase()).ok());
+        least_size(set)?;
+        let layers = [&set.metadata.annotations, &set.spec.template.metadata.annotations];
+        let ((settings, _), own_limit) = (defaults.overridden_by(&layers), own_limit(set));
         let exposure = Self { deadline: settings.boot_deadline, own_limit };
         let is_covered = own_limit.is_some_and(|limit| limit >= exposure.enough());
         (settings.replacement != ReplacementMode::Disabled && !is_covered).then_some(exposure)

@@ -34,7 +34,7 @@ struct Spec {
 
 impl HealthCheck {
     /// How long it gives a Machine with these labels to get a Node. `None` if it never acts on one.
-    fn timeout_for(&self, labels: &BTreeMap<String, String>) -> Option<Duration> {
+    pub(crate) fn timeout_for(&self, labels: &BTreeMap<String, String>) -> Option<Duration> {
         let selects = Selector::try_from(self.spec.selector.clone()).ok()?.matches(labels);
         let disarmed = self.metadata.annotations.contains_key(PAUSED)
             || [json!(0), json!("0"), json!("0%")].contains(&self.spec.max_unhealthy);

@@ -2,7 +2,8 @@
 
 use std::ops::Deref;
 
-use ibmcloud_provider::lifecycle::{Decision, Engine, HostError};
+use ibmcloud_provider::cloud::{ErrorKind, Instance};
+use ibmcloud_provider::lifecycle::{Decision, Engine, HostError, KeepReason, Reason};
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, Verdict};
 
@@ -13,6 +14,8 @@ pub(crate) struct Assessment {
     decision: Decision,
     /// What kept the pass from judging, such as a cloud that does not answer.
     pub inconclusive: Option<String>,
+    /// The VSI is overdue and has shown no sign of boot. All that is in doubt is whether a successor could be built.
+    pub is_stuck: bool,
 }
 
 impl Deref for Assessment {
@@ -23,17 +26,45 @@ impl Deref for Assessment {
     }
 }
 
+impl From<Decision> for Assessment {
+    fn from(decision: Decision) -> Self {
+        let unjudged = decision.machine.waiting_on().filter(|_| is_unjudged(&decision));
+        Self { inconclusive: unjudged.map(|kind| decision.message(kind)), is_stuck: false, decision }
+    }
+}
+
 impl Assessment {
     pub(crate) async fn of(engine: &Engine, host: &ReadOnlyHost, machine: &Machine) -> Self {
-        let mut decision = engine.preview(host, machine).await;
-        let inconclusive = if decision.is_blocked()
+        let decision = engine.preview(host, machine).await;
+        if decision.is_blocked()
             && let Some(Err(HostError::Unavailable(cause))) = host.user_data(machine).await
         {
-            Some(note_hidden_user_data(&mut decision, &cause))
-        } else {
-            decision.machine.waiting_on().filter(|_| is_unjudged(&decision)).map(|kind| decision.message(kind))
-        };
-        Self { decision, inconclusive }
+            return Self::lacking(decision, &format!("the user data: {cause}"));
+        }
+        Self::from(decision)
+    }
+
+    /// The same without the cloud, by what the Machine's status says of its VSI.
+    pub(crate) async fn offline(engine: &Engine, host: &ReadOnlyHost, machine: &Machine) -> Self {
+        let decision = engine.preview_offline(host, machine).await;
+        match decision.reasons.get(condition::NODE_JOINED) {
+            Some(Reason::Kept { why: KeepReason::Blocked(error), .. }) if error.kind == ErrorKind::RetryLater => {
+                Self::lacking(decision, "IBM Cloud and the user data")
+            }
+            _ => Self::from(decision),
+        }
+    }
+
+    /// `what` is hidden from us and not from a controller, so what blocks the preview would not block that.
+    fn lacking(mut decision: Decision, what: &str) -> Self {
+        let overdue = |vsi: &Instance| format!("VSI {} is overdue and has shown no sign of boot. ", vsi.id);
+        let finding = decision.instance.as_ref().map(overdue).unwrap_or_default();
+        let why = format!("{finding}Whether a VSI would be built cannot be told without {what}.");
+        for joined in decision.machine.status.conditions.iter_mut().filter(|it| it.kind == condition::NODE_JOINED) {
+            (joined.status, joined.reason) = ("Unknown".into(), Verdict::EvidenceUnavailable.to_string());
+            joined.message.clone_from(&why);
+        }
+        Self { is_stuck: decision.instance.is_some(), decision, inconclusive: Some(why) }
     }
 
     pub(crate) fn would(&self) -> String {
@@ -57,17 +88,4 @@ fn is_unjudged(Decision { machine, instance, .. }: &Decision) -> bool {
         false if machine.has_failed() => false,
         false => is(condition::NODE_JOINED, "Unknown") || (!answered && is(condition::INSTANCE_EXISTS, "Unknown")),
     }
-}
-
-/// The user data is hidden from us and not from a controller, so what blocks the preview would not block that.
-fn note_hidden_user_data(decision: &mut Decision, cause: &str) -> String {
-    let overdue =
-        decision.instance.iter().map(|vsi| format!("VSI {} is overdue and has shown no sign of boot. ", vsi.id));
-    let finding: String = overdue.collect();
-    let why = format!("{finding}Whether a VSI would be built cannot be told without the user data: {cause}.");
-    for joined in decision.machine.status.conditions.iter_mut().filter(|found| found.kind == condition::NODE_JOINED) {
-        (joined.status, joined.reason) = ("Unknown".into(), Verdict::EvidenceUnavailable.to_string());
-        joined.message.clone_from(&why);
-    }
-    why
 }

@@ -13,8 +13,8 @@ use secrecy::SecretString;
 
 use super::inspector::{Inspector, VpcLocation, vsi_id};
 use super::samples::Samples;
-use super::source::Target;
-use super::stored_machine::Manager;
+use super::source::{Source, Target};
+use super::stored_machine::{Manager, StoredMachine};
 use crate::manifests::{API_KEY_VARIABLE, api_key_from_environment};
 use crate::output::spooled;
 
@@ -45,6 +45,8 @@ pub(crate) struct Listener {
     pub subject: Subject,
     /// `None` until the console has been open.
     pub log: Option<ConsoleLog>,
+    /// When the VSI was created, once that has been read.
+    pub created_at: Time,
     inspector: Inspector,
     connection: Option<Box<dyn Console>>,
 }
@@ -53,26 +55,41 @@ impl Listener {
     /// Finds the Machine. IBM Cloud is not asked yet.
     pub(crate) async fn find(target: &Target, name: &str, samples: Option<Samples>) -> anyhow::Result<Self> {
         let source = target.source()?;
-        let stored = source.stored_machine(name, samples).await?;
-        let diagnosis = stored.diagnosis();
+        Self::new(target, &*source, &source.stored_machine(name, samples).await?)
+    }
+
+    pub(super) fn new(target: &Target, source: &dyn Source, stored: &StoredMachine) -> anyhow::Result<Self> {
+        let (name, diagnosis) = (&stored.key.name, stored.diagnosis());
         let lacks = |what: &str| anyhow!("machine/{name} {what}; `vsictl explain {name}` shows what is known of it");
-        let machine = stored.machine.ok_or_else(|| lacks("has been deleted"))?;
+        let machine = stored.machine.clone().ok_or_else(|| lacks("has been deleted"))?;
         let vsi = vsi_id(&machine).ok_or_else(|| lacks("has no VSI"))?;
         ensure!(
             stored.manager != Manager::Standalone || !target.paths.is_empty() || api_key_from_environment().is_some(),
             "a state holds no API key; name the manifests with -f, or set {API_KEY_VARIABLE}"
         );
-        let evidence = stored.evidence.into_iter().rfind(|kept| kept.instance_id == vsi && !kept.console.is_empty());
+        let evidence =
+            stored.evidence.iter().rfind(|kept| kept.instance_id == vsi && !kept.console.is_empty()).cloned();
         let inspector = source.inspector(Settings::default()).context("cannot ask IBM Cloud")?;
         let subject = Subject { machine, manager: stored.manager, vsi, diagnosis, evidence };
-        Ok(Self { subject, log: None, inspector, connection: None })
+        Ok(Self { subject, log: None, created_at: Time::default(), inspector, connection: None })
     }
 
     /// Passes on each line until the console ends. It may be dropped at any point, and [`close`](Self::close) follows.
-    pub(crate) async fn listen(&mut self, mut force: bool, mut each_line: impl FnMut(&str)) -> Result<(), Obstacle> {
+    pub(crate) async fn listen(&mut self, force: bool, each_line: impl FnMut(&str)) -> Result<(), Obstacle> {
+        self.listen_until(force, each_line, |_| false).await
+    }
+
+    /// The same, but it also ends once the log `is_enough`.
+    pub(super) async fn listen_until(
+        &mut self,
+        mut force: bool,
+        mut each_line: impl FnMut(&str),
+        is_enough: impl Fn(&ConsoleLog) -> bool,
+    ) -> Result<(), Obstacle> {
         let (clock, location) = (self.inspector.clock.clone(), VpcLocation::of(&self.subject.machine));
         let (cloud, vpc_id) = self.inspector.vpc_client(&location).await.map_err(Obstacle::Cloud)?;
         let (created_at, user_data) = (self.until_running(&*cloud, &vpc_id).await?, self.user_data().await);
+        self.created_at = created_at;
         loop {
             // Only the first connection is forced: whoever takes the console after that keeps it.
             let mut opened = cloud.open_console(&self.subject.vsi, std::mem::take(&mut force)).await;
@@ -93,6 +110,9 @@ impl Listener {
                 match connection.read().await {
                     Ok(Some(bytes)) => log.push_with(&bytes, &mut each_line),
                     end => break end,
+                }
+                if is_enough(log) {
+                    return Ok(());
                 }
             };
             log.disconnected();

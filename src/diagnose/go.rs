@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::host::ReadOnlyHost;
 
 /// It has no setting for this.
-const DEADLINE: TimeDelta = TimeDelta::minutes(15);
+pub(super) const DEADLINE: TimeDelta = TimeDelta::minutes(15);
 
 /// The controller that last held the provider's lease.
 #[derive(Debug, Clone, Copy)]

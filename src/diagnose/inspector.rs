@@ -21,6 +21,8 @@ pub(crate) struct Inspector {
     pub host: ReadOnlyHost,
     pub engine: Engine,
     pub clock: Arc<dyn Clock>,
+    /// It asks no cloud and probes no guest.
+    pub is_offline: bool,
     connector: Arc<dyn Connector>,
 }
 
@@ -70,7 +72,19 @@ impl Inspector {
     pub(crate) fn new(host: ReadOnlyHost, cloud: IbmCloud, mut options: Options, clock: Arc<dyn Clock>) -> Self {
         options.sample_consoles = false;
         let connector = Arc::new(cloud.read_only());
-        Self { host, engine: probing_engine(connector.clone(), clock.clone(), options), clock, connector }
+        Self {
+            host,
+            engine: probing_engine(connector.clone(), clock.clone(), options),
+            clock,
+            is_offline: false,
+            connector,
+        }
+    }
+
+    /// The same for objects of the past, of which neither the cloud nor a guest can tell now.
+    pub(crate) fn offline(self) -> Self {
+        let engine = Engine::new(self.connector.clone(), self.clock.clone(), self.engine.options().clone());
+        Self { engine, is_offline: true, ..self }
     }
 
     /// An engine that also listens to consoles, which no other here does: a console takes one listener at a time.
@@ -82,20 +96,39 @@ impl Inspector {
 
     /// An engine that decides as it would `lead` from now, if nothing changed meanwhile.
     pub(crate) fn future_engine(&self, lead: Duration) -> Engine {
-        probing_engine(self.connector.clone(), Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone())
+        let (clock, options) = (Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone());
+        probing_engine(self.connector.clone(), clock, options)
     }
 
     pub(crate) async fn assess(&self, machine: &Machine) -> Assessment {
-        Assessment::of(&self.engine, &self.host, machine).await
+        self.assess_with(machine, !self.is_offline).await
+    }
+
+    /// Without the cloud, it goes by what the Machine's status says of its VSI.
+    pub(crate) async fn assess_with(&self, machine: &Machine, with_cloud: bool) -> Assessment {
+        match with_cloud {
+            true => Assessment::of(&self.engine, &self.host, machine).await,
+            false => Assessment::offline(&self.engine, &self.host, machine).await,
+        }
     }
 
     /// Assesses each Machine, in the order of their names.
     pub(crate) async fn assess_all(&self, machines: impl IntoIterator<Item = Arc<Machine>>) -> Vec<Assessment> {
+        self.assess_all_with(machines, |_| !self.is_offline).await
+    }
+
+    pub(crate) async fn assess_all_with(
+        &self,
+        machines: impl IntoIterator<Item = Arc<Machine>>,
+        with_cloud: impl Fn(&Machine) -> bool,
+    ) -> Vec<Assessment> {
         // A join releases its cohort, and the Go provider has recorded none. So joined Machines go first.
         let (joined, others): (Vec<_>, Vec<_>) = machines.into_iter().partition(|machine| machine.has_joined());
         let mut assessments = Vec::new();
         for group in [joined, others] {
-            let taken = stream::iter(&group).map(|machine| self.assess(machine)).buffered(PREVIEWS_AT_ONCE);
+            let taken = stream::iter(&group)
+                .map(|machine| self.assess_with(machine, with_cloud(machine)))
+                .buffered(PREVIEWS_AT_ONCE);
             assessments.extend(taken.inspect(|taken| self.host.remember(&taken.machine)).collect::<Vec<_>>().await);
         }
         assessments.sort_by_cached_key(|assessment| assessment.machine.key());

@@ -12,6 +12,7 @@ pub(crate) mod go;
 mod host;
 mod inspector;
 pub(crate) mod orphans;
+mod other_platform;
 pub(crate) mod plan;
 mod pools;
 mod samples;

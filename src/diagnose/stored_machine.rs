@@ -10,8 +10,11 @@ use ibmcloud_provider::machine::{Machine, MachineKey, Record};
 use ibmcloud_provider::text::nearest;
 use serde::Serialize;
 
+use super::go::{self, Leader};
 use super::inspector::vsi_id;
-use crate::cluster::Unreadable;
+use super::other_platform;
+use super::samples::Sample;
+use crate::cluster::{RecordedEvent, Unreadable};
 use crate::standalone::PastEvent;
 
 /// Which program manages a Machine.
@@ -21,6 +24,18 @@ pub(crate) enum Manager {
     Standalone,
     Controller,
     GoProvider,
+    /// That of another platform.
+    OtherProvider,
+}
+
+impl Manager {
+    pub(crate) fn in_cluster(machine: &Machine, leader: Option<&Leader>) -> Self {
+        match go::is_in_charge(machine, leader) {
+            _ if other_platform::owns(machine) => Self::OtherProvider,
+            true => Self::GoProvider,
+            false => Self::Controller,
+        }
+    }
 }
 
 pub(crate) struct StoredMachine {
@@ -36,16 +51,23 @@ pub(crate) struct StoredMachine {
     pub evidence: Vec<Evidence>,
     /// The record with which `watch` judged the present VSI.
     pub watched_record: Option<String>,
+    /// Whether this command has tried the console itself.
+    pub has_listened: bool,
+    /// What it heard there, if that tells more than what is stored.
+    pub heard: Option<Diagnosis>,
     /// What could not be read.
     pub gaps: Vec<String>,
 }
 
 impl StoredMachine {
-    /// The Machine as `watch` last judged it, where the Go provider is in charge and keeps no record.
+    /// The Machine with what was just heard, and with the record of `watch` where the Go provider keeps none.
     pub(super) fn as_watched(&self) -> Option<Machine> {
         let mut machine = Machine::clone(self.machine.as_ref()?);
         if let Some(record) = self.watched_record.clone().filter(|_| self.manager == Manager::GoProvider) {
             machine.metadata.annotations.insert(annotation::RECORD.into(), record);
+        }
+        if let Some((heard, log)) = self.heard.clone().zip(self.evidence.last()) {
+            machine.note_console(heard, log.taken_at);
         }
         Some(machine)
     }
@@ -69,6 +91,20 @@ impl StoredMachine {
             standing => standing.cloned(),
         }
     }
+}
+
+/// The record of the present VSI that tells most, of those that a `watch` left here or in events.
+pub(super) fn watched_record(machine: &Machine, samples: &[Sample], events: &[RecordedEvent]) -> Option<String> {
+    let (present, mut trial) = (vsi_id(machine)?, machine.clone());
+    let sampled = samples.iter().filter(|it| it.evidence.instance_id == present).filter_map(|it| it.record.as_ref());
+    let texts = sampled.chain(events.iter().filter_map(|event| event.record.as_ref()));
+    let weighed = texts.filter_map(|text| {
+        trial.metadata.annotations.insert(annotation::RECORD.into(), text.clone());
+        let record = trial.record().ok().filter(|record| record.vsi.as_ref().is_some_and(|vsi| vsi.id == present))?;
+        let heard_at = record.console.filter(|note| note.diagnosis.is_some()).map(|note| note.at);
+        Some(((record.boot.is_some(), heard_at), text))
+    });
+    weighed.max_by_key(|(weight, _)| *weight).map(|(_, text)| text.clone())
 }
 
 /// What to say of a Machine that cannot be read whole.

@@ -207,7 +207,7 @@ async fn a_reader_sees_machines_but_not_the_events_of_a_namesake_set_and_writes_
     assert_eq!(watched.host.machines().await.unwrap().len(), names.len());
     assert_eq!(reader.machine(&key("m100")).await.unwrap(), Some(watched.machine("m100")));
     assert_eq!(reader.machine(&key("none")).await.unwrap(), None);
-    assert_eq!(reader.events_of(&key("m100")).await.unwrap(), [], "those are the events of a set");
+    assert_eq!(reader.machine_events(NAMESPACE, Some("m100")).await.unwrap(), [], "those are the events of a set");
     let events = world.api.list(EVENT).await;
     let told: Vec<_> = events.iter().map(|event| json!([event["reason"], event["message"]])).collect();
     assert_eq!(told, [json!(["First", "two lines"]), json!(["Second", "two lines"])]);

@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "the standalone tests use the rest")]
 mod process;
 
+mod triage;
 mod unreadable;
 
 use std::path::{Path, PathBuf};

@@ -34,7 +34,8 @@ pub fn assert_two_vsis_came_and_went(cloud: &MockCloud) {
 pub fn words(line: &str, cloud: &MockCloud) -> Vec<String> {
     let mut words: Vec<String> = line.split_whitespace().map(String::from).collect();
     let command = words.iter().position(|word| !word.starts_with('-'));
-    let probes = command.filter(|at| ["reconcile", "plan", "explain", "watch"].contains(&words[*at].as_str()));
+    let probes =
+        command.filter(|at| ["reconcile", "plan", "explain", "status", "watch"].contains(&words[*at].as_str()));
     if let Some(at) = probes.filter(|_| !line.contains("--probe-ports")) {
         words.insert(at + 1, format!("--probe-ports={}", cloud.ssh_port()));
     }

@@ -8,12 +8,13 @@ use super::cohort::Admission;
 use super::console::Consoles;
 use super::host::{Host, HostError};
 use super::options::Options;
-use super::pass::{Context, OnWrite, Pass};
+use super::pass::{Context, OnWrite, Pass, stored_instance};
 use super::probes::Probes;
 use super::queue::{Outcome, Priority};
 use super::report::{Decision, Reasons};
 use crate::clock::later;
-use crate::cloud::{Cloud, CloudError, Connector};
+use crate::cloud::{Cloud, CloudError, Connector, Instance};
+use crate::machine::names::condition;
 use crate::machine::{Claim, Machine, MachineKey, ProviderSpec, Record};
 use crate::probe::GuestProbe;
 use crate::{Clock, Time};
@@ -114,8 +115,34 @@ impl Engine {
     /// With [`Options::sample_consoles`] it does listen to a console, and hands the host the evidence. It counts the trials
     /// that earlier previews of the last few minutes would have started.
     pub async fn preview(&self, host: &dyn Host, machine: &Machine) -> Decision {
+        self.preview_with(host, machine, None).await
+    }
+
+    /// A [`preview`](Self::preview) that makes no cloud call, and takes the VSI to be as the Machine's status says.
+    ///
+    /// It judges the boot and the health. A replacement shows as blocked, since no successor can be checked. A Machine
+    /// that shows no VSI, or is being deleted, comes back as it is.
+    pub async fn preview_offline(&self, host: &dyn Host, machine: &Machine) -> Decision {
+        let Some(vsi) = stored_instance(machine).filter(|_| !machine.is_deleting()) else {
+            return Decision { machine: machine.clone(), reasons: Reasons::new(), next: Next::Rest, instance: None };
+        };
+        let mut decision = self.preview_with(host, machine, Some(vsi)).await;
+        // These would only say that the cloud was not asked.
+        for kind in [condition::POOL_MEMBERS_APPLIED, condition::TAGS_APPLIED] {
+            let conditions = &mut decision.machine.status.conditions;
+            conditions.retain(|found| found.kind != kind);
+            conditions.extend(machine.status.condition(kind).cloned());
+            decision.reasons.remove(kind);
+        }
+        if let Next::Act(Action::Retag { .. }) = decision.next {
+            decision.next = Next::Rest;
+        }
+        decision
+    }
+
+    async fn preview_with(&self, host: &dyn Host, machine: &Machine, stored_vsi: Option<Instance>) -> Decision {
         let (mut pass, mut reasons) = (Pass::new(&self.0, host, machine, &|_, _, _| {}), Reasons::new());
-        pass.is_preview = true;
+        (pass.is_preview, pass.stored_vsi) = (true, stored_vsi);
         let next = loop {
             let mut decision = match pass.decide().await {
                 Ok(decision) => decision,

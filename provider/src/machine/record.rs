@@ -357,6 +357,14 @@ impl Machine {
         Ok(record)
     }
 
+    /// Notes in the record what its VSI's console has shown to another listener, for a preview to judge by.
+    pub fn note_console(&mut self, diagnosis: Diagnosis, at: Time) {
+        if let Ok(record) = self.record() {
+            let note = ConsoleNote { at, summary: diagnosis.finding(), diagnosis: Some(diagnosis) };
+            self.set_record(&Record { console: Some(note), ..record });
+        }
+    }
+
     pub(crate) fn set_record(&mut self, record: &Record) {
         let envelope =
             Envelope { version: VERSION, machine: self.key().to_string(), uid: self.metadata.uid.clone(), record };

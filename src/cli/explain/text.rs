@@ -2,6 +2,7 @@
 
 use ibmcloud_provider::{Time, stamp};
 
+use super::picture;
 use crate::cli::diagnose;
 use crate::diagnose::Manager;
 use crate::diagnose::explain::{Next, Report};
@@ -19,6 +20,9 @@ pub(super) fn render(report: &Report, head: usize, tail: usize) -> String {
             Manager::GoProvider => {
                 format!("{phase}. The Go provider is in charge; any verdict here is what this provider would say.")
             }
+            Manager::OtherProvider => {
+                format!("{phase}. It is of another platform, and judged by Nodes and CSRs alone.")
+            }
             _ => format!("{phase}, in namespace {}.", report.namespace),
         });
     }
@@ -27,6 +31,7 @@ pub(super) fn render(report: &Report, head: usize, tail: usize) -> String {
         diagnosis(report),
         section("What to do", "- ", &report.advice),
         section("What happens next", "- ", report.next.iter().map(|next| next_line(next, now))),
+        clocks(report),
         timeline(report, now),
         section("Evidence seen", "- ", &report.seen),
         section("Evidence that could not be had", "- ", &report.unseen),
@@ -46,6 +51,12 @@ fn diagnosis(report: &Report) -> String {
     text.lines().filter(|line| !line.is_empty()).fold("Diagnosis".into(), |all, line| format!("{all}\n  {line}"))
 }
 
+/// Not a [`section`], as that would squeeze the spaces.
+fn clocks(report: &Report) -> String {
+    let lines = picture::draw(&report.milestones, &report.clocks, report.now);
+    lines.iter().fold("Clocks".into(), |all, line| format!("{all}\n  {line}"))
+}
+
 /// The first and the last lines of `log`.
 fn ends(log: &str, head: usize, tail: usize) -> Vec<String> {
     let mut lines: Vec<String> = log.lines().map(String::from).collect();
@@ -57,11 +68,11 @@ fn ends(log: &str, head: usize, tail: usize) -> Vec<String> {
     lines
 }
 
-fn section(title: &str, bullet: &str, lines: impl IntoIterator<Item: std::fmt::Display>) -> String {
+pub(super) fn section(title: &str, bullet: &str, lines: impl IntoIterator<Item: std::fmt::Display>) -> String {
     clean(title) + &lines.into_iter().map(|line| format!("\n  {bullet}{}", clean(line))).collect::<String>()
 }
 
-fn relative(time: Time, now: Time) -> String {
+pub(super) fn relative(time: Time, now: Time) -> String {
     if time > now { format!("in {}", age(now, time)) } else { format!("{} ago", age(time, now)) }
 }
 

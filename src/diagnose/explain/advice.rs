@@ -1,9 +1,12 @@
 //! For each situation that the engine can leave a Machine in, what a person can do and what follows if nobody does.
 
+use std::fmt;
+
 use ibmcloud_provider::Time;
 use ibmcloud_provider::boot::Diagnosis;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineState, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineState, Verdict};
+use serde::{Serialize, Serializer};
 
 use super::detail::Detail;
 use super::upkeep::Upkeep;
@@ -23,6 +26,43 @@ pub(super) enum Situation {
     Upkeep(Upkeep),
     Judged(Verdict),
     Unjudged,
+}
+
+/// A verdict or a cause, if the situation has one, and what it means.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Headline {
+    term: Option<String>,
+    meaning: &'static str,
+}
+
+impl Headline {
+    pub(super) fn of(term: impl ToString, meaning: &'static str) -> Self {
+        Self { term: Some(term.to_string()), meaning }
+    }
+
+    pub(super) fn plain(meaning: &'static str) -> Self {
+        Self { term: None, meaning }
+    }
+
+    pub(super) fn sentence(&self) -> String {
+        let mut letters = self.meaning.chars();
+        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+    }
+}
+
+impl fmt::Display for Headline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.term {
+            Some(term) => write!(f, "{term} ({})", self.meaning),
+            None => f.write_str(self.meaning),
+        }
+    }
+}
+
+impl Serialize for Headline {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 /// When the verdict on a Machine that is booting or held gives way to another.
@@ -56,10 +96,25 @@ impl Situation {
         }
     }
 
-    pub(super) fn headline(self) -> String {
+    /// Whether its verdict is one of those for a VSI that is overdue and has shown no sign of boot.
+    pub(super) fn is_stuck(self) -> bool {
+        use Verdict::*;
+        let Self::Judged(verdict) = self else { return false };
+        matches!(
+            verdict,
+            Replacing
+                | ReplacementExhausted
+                | ReplacementDisabled
+                | ApprovalWindowClosed
+                | ReplacementHeld
+                | ReplacementBlocked
+        )
+    }
+
+    pub(super) fn headline(self) -> Headline {
         use Verdict::*;
         let Self::Judged(verdict) = self else {
-            return match self {
+            return Headline::plain(match self {
                 Self::Upkeep(upkeep) => return upkeep.headline(),
                 Self::Deleted => "it has been deleted",
                 Self::Paused => "it is paused, as Cluster API is in charge",
@@ -68,8 +123,7 @@ impl Situation {
                 Self::Unreadable => "its VSI cannot be checked",
                 Self::NoVsi => "it has no VSI",
                 Self::Judged(_) | Self::Unjudged => "it has not joined, and there is no verdict on why",
-            }
-            .into();
+            });
         };
         let meaning = match verdict {
             Joined => "it has booted and joined",
@@ -85,9 +139,9 @@ impl Situation {
             ApprovalWindowClosed => "it is stuck, and too old for a new VSI to be approved",
             ReplacementHeld => "it is stuck, and its replacement is held back",
             ReplacementBlocked => "it is stuck, and no successor can be built",
-            _ => return verdict.to_string(),
+            _ => "it has not joined",
         };
-        format!("{verdict} ({meaning})")
+        Headline::of(verdict, meaning)
     }
 
     /// What this provider does if nobody steps in.
@@ -125,6 +179,22 @@ impl Situation {
 }
 
 impl Commands {
+    pub(super) fn advise_on_link(&self) -> String {
+        format!("Compare the Node's providerID and address with the Machine's: `{}`", self.oc("get nodes -o wide"))
+    }
+
+    pub(super) fn advise_on_request(&self) -> String {
+        format!("Find the request, and check that it is this machine's: `{}`", self.oc("get csr"))
+    }
+
+    pub(super) fn advise_listening(&self, machine: &Machine, is_gathered: bool) -> String {
+        let MachineKey { namespace, name } = machine.key();
+        match is_gathered {
+            true => format!("Hear the cause on the live cluster: `oc vsi explain {name} -n {namespace} --console`"),
+            false => format!("Hear the cause: `{} --console`", self.vsictl("explain", machine, Manager::GoProvider)),
+        }
+    }
+
     /// What to do, the most useful first. `is_stopped` if no provider is running.
     pub(super) fn advise(
         &self,
@@ -170,6 +240,7 @@ impl Commands {
                 "Let this host reach the guests' ports, or give the API key the Console Administrator role.".into(),
                 Some("Or stop watching boots, with `vsictl reconcile --boot-check none`.".into()),
             ),
+            Judged(EvidenceUnavailable) if detail == Detail::Stuck => (find_cause.into(), None),
             Unreadable | Judged(EvidenceUnavailable) => (
                 "Restore what could not be read, which is named above. Do not delete the Machine for this.".into(),
                 None,
@@ -179,18 +250,13 @@ impl Commands {
             Judged(Joined) => ("Nothing.".into(), None),
             Judged(Booting) if is_lasting => (find_cause.into(), hold),
             Judged(Booting) => ("Nothing yet.".into(), hold),
+            Judged(Replacing) if manager == Manager::GoProvider => (find_cause.into(), None),
             Judged(Replacing) => {
                 ("Nothing yet. If the successor sticks too, look at the old VSI's console.".into(), None)
             }
-            Judged(NodeNotLinked) => (
-                format!(
-                    "Compare the Node's providerID and address with the Machine's: `{}`",
-                    self.oc("get nodes -o wide")
-                ),
-                None,
-            ),
+            Judged(NodeNotLinked) => (self.advise_on_link(), None),
             Judged(AwaitingCertificateApproval) => (
-                format!("Find the request, and check that it is this machine's: `{}`", self.oc("get csr")),
+                self.advise_on_request(),
                 Some(format!("Then approve it: `{}`", self.oc("adm certificate approve NAME"))),
             ),
             Judged(NodeNameMismatch) => (

@@ -17,6 +17,8 @@ pub(super) enum Detail {
     TimedHold,
     LastingCause,
     OutOfReach,
+    /// It is overdue with no sign of boot, and only what would be done about that is unknown.
+    Stuck,
     /// The provider is to start the VSI again.
     Restarts,
     /// The sign of boot is an answer to the probe.
@@ -38,6 +40,7 @@ impl Detail {
         let has_answered = record.boot.as_ref().is_some_and(|sign| sign.source == SignSource::Probe);
         match (machine.verdict(), why) {
             _ if upkeep::restarts(machine, manager, preview) => Self::Restarts,
+            _ if agreeing.is_some_and(|it| it.is_stuck) && manager == Manager::GoProvider => Self::Stuck,
             (Some(Verdict::ReplacementHeld), _) if ends_at(machine).is_some() => Self::TimedHold,
             (_, Some(KeepReason::LastingCause(_))) => Self::LastingCause,
             (_, Some(KeepReason::NoEvidence(NoEvidence::OutOfReach))) => Self::OutOfReach,

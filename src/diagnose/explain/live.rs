@@ -12,6 +12,7 @@ use super::advice::ends_at;
 use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::{Inspector, VpcLocation, vsi_id};
+use crate::diagnose::other_platform::Finding;
 use crate::diagnose::source::{Source, Target};
 use crate::diagnose::stored_machine::{Manager, StoredMachine};
 use crate::manifests::{API_KEY_VARIABLE, api_key_from_environment};
@@ -28,6 +29,9 @@ pub(super) struct Live {
     /// For a Machine that is booting, the assessment as at its deadline.
     pub at_deadline: Option<Assessment>,
     pub go: Option<Forecast>,
+    pub other_platform: Option<Finding>,
+    /// All is from a must-gather.
+    pub is_gathered: bool,
     pub gaps: Vec<String>,
 }
 
@@ -38,7 +42,7 @@ impl Live {
         stored: &StoredMachine,
         flags: &BTreeMap<String, String>,
     ) -> Self {
-        let mut live = Self::default();
+        let mut live = Self { is_gathered: !source.is_live(), ..Self::default() };
         let Some(machine) = &stored.machine else { return live };
         let standalone = stored.manager == Manager::Standalone;
         if standalone && target.paths.is_empty() && api_key_from_environment().is_none() {
@@ -47,6 +51,9 @@ impl Live {
             return live;
         }
         match source.judge(flags).await {
+            Ok(judge) if stored.manager == Manager::OtherProvider => {
+                live.other_platform = Some(Finding::of(&judge, machine).await);
+            }
             Ok(judge) => live.read(&judge, machine, stored, stored.unreadable.is_none()).await,
             Err(why) => match source.inspector(Settings::default()) {
                 Ok(inspector) => {
@@ -61,28 +68,42 @@ impl Live {
 
     async fn read(&mut self, inspector: &Inspector, machine: &Machine, stored: &StoredMachine, may_judge: bool) {
         let id = vsi_id(machine);
-        let (vsi, guest) = tokio::join!(
-            timeout(TIMEOUT, read_vsi(inspector, machine, id.as_deref())),
-            inspector.guest_evidence(machine, id.as_deref())
-        );
+        let ask = async {
+            match self.is_gathered {
+                true => {
+                    Err("The VSI, its console and its ports: a must-gather has only what the Machine shows.".into())
+                }
+                false => within_time(read_vsi(inspector, machine, id.as_deref()))
+                    .await
+                    .map_err(|cause| format!("The VSI as it is now, as IBM Cloud could not be asked: {cause}.")),
+            }
+        };
+        let (vsi, guest) = tokio::join!(ask, inspector.guest_evidence(machine, id.as_deref()));
         match guest {
             Ok(guest) => self.guest = Some(guest),
             Err(error) => self.gaps.push(format!("The signs of boot as they are now: {error}.")),
         }
-        match vsi
-            .map_err(|_| "IBM Cloud has not answered in time".into())
-            .and_then(|read| read.map_err(|e| e.to_string()))
-        {
+        let is_under_go = stored.manager == Manager::GoProvider;
+        match vsi {
             Ok(vsi) => {
                 self.vsi = id.map(|_| vsi);
                 if may_judge && timeout(TIMEOUT, self.judge(inspector, stored)).await.is_err() {
                     self.gaps.push("What a pass would do: it has not come to an end in time.".into());
                 }
             }
-            Err(cause) => self.gaps.push(format!("The VSI as it is now, as IBM Cloud could not be asked: {cause}.")),
+            Err(gap) => {
+                self.gaps.push(gap);
+                // This provider's own Machines have a stored verdict, which rests on more.
+                if let Some(machine) = stored.as_watched().filter(|_| may_judge && is_under_go) {
+                    let assessment = inspector.assess_with(&machine, false).await;
+                    self.assessment = assessment.instance.is_some().then_some(assessment);
+                }
+            }
         }
-        if stored.manager == Manager::GoProvider {
-            self.go = Some(Forecast::of(&inspector.host, machine, self.vsi.as_ref().and_then(Option::as_ref)).await);
+        if is_under_go {
+            let assessed = self.assessment.as_ref().and_then(|it| it.instance.as_ref());
+            let vsi = self.vsi.as_ref().map_or(assessed, Option::as_ref);
+            self.go = Some(Forecast::of(&inspector.host, machine, vsi).await);
         }
     }
 
@@ -96,6 +117,11 @@ impl Live {
             self.at_deadline = Some(Assessment::of(&engine, &inspector.host, &machine).await);
         }
     }
+}
+
+/// The cloud's answer, or why there is none.
+pub(super) async fn within_time<T>(read: impl Future<Output = Result<T, CloudError>>) -> Result<T, String> {
+    timeout(TIMEOUT, read).await.map_err(|_| "IBM Cloud has not answered in time")?.map_err(|error| error.to_string())
 }
 
 /// Without an id this only finds out whether the cloud answers.

@@ -1,26 +1,31 @@
 //! The explanation as data.
 
+use std::sync::Arc;
+
+use ibmcloud_provider::Time;
 use ibmcloud_provider::boot::{Answers, Diagnosis};
 use ibmcloud_provider::cloud::InstanceStatus;
-use ibmcloud_provider::lifecycle::{Evidence, Probe, probe_summary};
+use ibmcloud_provider::lifecycle::Evidence;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, Phase, Record, ReplaceStage, Verdict};
-use ibmcloud_provider::{Time, stamp};
+use ibmcloud_provider::machine::{Machine, Phase, Verdict};
 use serde::Serialize;
 
-use super::advice::{Situation, ends_at};
+use super::advice::{Headline, Situation, ends_at};
+use super::clocks::{self, Clock};
 use super::detail::Detail;
+use super::evidence;
 use super::live::Live;
-use super::timeline::{self, Entry};
-use super::upkeep::{self, Upkeep};
+use super::timeline::{self, Entry, Milestone};
+use super::upkeep::Upkeep;
 use crate::cluster::Unreadable;
 use crate::diagnose::assessment::Assessment;
 use crate::diagnose::commands::Commands;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::vsi_id;
 use crate::diagnose::pools::{self, Place};
+use crate::diagnose::source::Neighbours;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unreadable_message};
-use crate::health::{self, Trouble};
+use crate::health::Trouble;
 
 /// With `-o json` this is public: a field may only be added.
 #[derive(Serialize)]
@@ -34,7 +39,7 @@ pub(crate) struct Report {
     pub verdict: Option<String>,
     pub health: Option<Trouble>,
     pub pool_members: Vec<Place>,
-    pub headline: String,
+    pub headline: Headline,
     pub message: String,
     pub instance_id: Option<String>,
     /// The command adds it to the JSON, in the form of `vsictl diagnose`.
@@ -44,13 +49,34 @@ pub(crate) struct Report {
     pub probe: Answers,
     pub advice: Vec<String>,
     pub next: Vec<Next>,
+    pub clocks: Vec<Clock>,
     pub timeline: Vec<Entry>,
+    #[serde(skip)]
+    pub milestones: Vec<(Time, Milestone)>,
     pub seen: Vec<String>,
     pub unseen: Vec<String>,
     pub evidence: Vec<Evidence>,
     /// The time of the report.
     #[serde(skip)]
     pub now: Time,
+    /// As it is stored. That of a deleted Machine has only its name.
+    #[serde(skip)]
+    pub machine: Arc<Machine>,
+    #[serde(skip)]
+    pub unreadable: Option<Unreadable>,
+    /// The VSI's status, as freshly as it is known.
+    #[serde(skip)]
+    pub vsi_status: Option<String>,
+    #[serde(skip)]
+    pub(super) situation: Situation,
+    /// It is overdue, and has shown no sign of boot.
+    #[serde(skip)]
+    pub(super) is_stuck: bool,
+    /// It lacks a VSI, and something is in the way of one.
+    #[serde(skip)]
+    pub(super) is_blocked: bool,
+    #[serde(skip)]
+    pub(super) not_running: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -63,7 +89,13 @@ pub(crate) struct Next {
 }
 
 impl Report {
-    pub(super) fn new(stored: StoredMachine, live: Live, commands: &Commands, now: Time) -> Self {
+    pub(super) fn new(
+        stored: StoredMachine,
+        live: Live,
+        neighbours: &Neighbours,
+        commands: &Commands,
+        now: Time,
+    ) -> Self {
         let mut absent = Machine::default();
         (absent.metadata.namespace, absent.metadata.name) = (stored.key.namespace.clone(), stored.key.name.clone());
         let mut machine = stored.machine.as_deref().cloned().unwrap_or(absent);
@@ -90,10 +122,18 @@ impl Report {
         let detail = Detail::of(judged, &record, stored.manager, live.assessment.as_ref());
         // A sign that only this look has found outdates a diagnosis too.
         let diagnosis = stored.diagnosis().filter(|_| record.boot.is_none() || record.standing_diagnosis().is_some());
+        let diagnosis = stored.heard.clone().or(diagnosis);
+        let is_stuck = situation.is_stuck() || detail == Detail::Stuck;
 
         let not_running = stored.not_running.as_ref().filter(|_| stored.machine.is_some());
         let mut advice =
             commands.advise((situation, detail), judged, diagnosis.as_ref(), stored.manager, not_running.is_some());
+        let vsi_status = live.vsi.as_ref().and_then(Option::as_ref).or(computed.and_then(|it| it.instance.as_ref()));
+        let vsi_status = vsi_status.map(|vsi| vsi.status.to_string());
+        let has_console = vsi_status.as_deref() == Some(InstanceStatus::Running.as_str());
+        if is_stuck && go_in_charge && has_console && diagnosis.is_none() && !stored.has_listened {
+            advice.insert(0, commands.advise_listening(&machine, live.is_gathered));
+        }
         if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Assessment::keeps_vsi) {
             advice.push("No hold or annotation of this provider stops the Go provider: mind its time below.".into());
         }
@@ -125,9 +165,17 @@ impl Report {
             Some(Next { time: ends_at(&live.assessment.as_ref()?.machine), ..Next::untimed(message) })
         }));
 
-        let (seen, unseen) = list_evidence(&stored, &live, &machine, &record, &message);
+        let (seen, mut unseen) = evidence::list(&stored, &live, &machine, &record, &message);
+        let clocks = clocks::of((&machine, judged, &record), stored.manager, live.go, neighbours);
+        let clocks = if stored.machine.is_some() { clocks } else { Vec::new() };
+        unseen.extend(neighbours.gaps.iter().filter(|_| !clocks.is_empty()).cloned());
         let headline = match situation {
-            Situation::Judged(Verdict::Replacing) if go_in_charge => "Replacing (its VSI is stuck)".into(),
+            Situation::Judged(Verdict::Replacing) if go_in_charge => {
+                Headline::of(Verdict::Replacing, "its VSI is stuck")
+            }
+            Situation::Judged(verdict) if detail == Detail::Stuck => {
+                Headline::of(verdict, "it is overdue, and nothing shows that it booted")
+            }
             _ => situation.headline(),
         };
         let report = Self {
@@ -139,11 +187,21 @@ impl Report {
             pool_members: pools::places(&machine),
             instance_id: vsi_id(&machine),
             timeline: timeline::of(&stored, &record, live.vsi.as_ref().and_then(Option::as_ref)),
+            milestones: timeline::milestones(&machine, &record),
+            is_blocked: machine.status.provider_status.creation_is_failing()
+                || computed.is_some_and(|it| it.is_blocked()),
+            not_running: not_running.cloned(),
+            unreadable: stored.unreadable.clone(),
+            vsi_status: vsi_status.or(machine.status.provider_status.instance_state.clone()),
+            machine: stored.machine.unwrap_or_else(|| machine.into()),
             namespace: stored.key.namespace,
             name: stored.key.name,
             evidence: stored.evidence,
             diagnosis,
             probe: record.probe,
+            situation,
+            is_stuck,
+            clocks,
             headline,
             message,
             advice,
@@ -152,9 +210,10 @@ impl Report {
             unseen,
             now,
         };
-        match &stored.unreadable {
-            Some(unreadable) => report.of_unreadable(unreadable, live.go),
-            None => report,
+        match (&stored.unreadable, &live.other_platform) {
+            (Some(unreadable), _) => report.of_unreadable(unreadable, live.go),
+            (None, Some(finding)) => report.of_other_platform(finding, [live.gaps, stored.gaps].concat(), commands),
+            (None, None) => report,
         }
     }
 
@@ -162,7 +221,7 @@ impl Report {
     fn of_unreadable(self, unreadable: &Unreadable, go: Option<Forecast>) -> Self {
         let next = go.map(Next::of_go);
         Self {
-            headline: "it cannot be read whole".into(),
+            headline: Headline::plain("it cannot be read whole"),
             message: unreadable_message(unreadable),
             advice: vec!["Correct or remove that value with `oc edit`; under status, add --subresource=status.".into()],
             next: vec![next.unwrap_or_else(|| Next::untimed("Nothing until then, not even its deletion.".into()))],
@@ -215,104 +274,4 @@ fn our_next(
         )));
     }
     next
-}
-
-/// The evidence that was seen, and the evidence that could not be had.
-fn list_evidence(
-    stored: &StoredMachine,
-    live: &Live,
-    machine: &Machine,
-    record: &Record,
-    message: &str,
-) -> (Vec<String>, Vec<String>) {
-    let (mut seen, mut unseen) = (Vec::new(), [&live.gaps[..], &stored.gaps].concat());
-    let (id, status) = (vsi_id(machine), &machine.status);
-    seen.extend(id.as_ref().map(|id| match &live.vsi {
-        Some(Some(vsi)) => {
-            let address = vsi.address.map(|address| format!(" at {address}")).unwrap_or_default();
-            let reasons: String = vsi.reasons.iter().map(|reason| format!(" IBM says {reason}.")).collect();
-            format!("VSI {id} is {} now{address} ({} in {}).{reasons}", vsi.status, vsi.profile, vsi.zone)
-        }
-        Some(None) => format!("IBM Cloud answers now that it has no VSI {id}."),
-        None => {
-            let address = status.internal_ip().map(|address| format!(" at {address}")).unwrap_or_default();
-            let state = status.provider_status.instance_state.as_deref().unwrap_or("of unknown status");
-            format!("VSI {id} was last stored as {state}{address}.")
-        }
-    }));
-    if machine.replace_stage() == ReplaceStage::Completed {
-        seen.push("That VSI is already the Machine's one replacement.".into());
-    }
-    seen.extend(upkeep::facts(machine, stored.manager, live));
-    seen.extend(pools::places(machine).iter().map(Place::sentence));
-    seen.extend(
-        record.boot.as_ref().map(|sign| format!("Sign of boot at {}: {}", stamp(sign.at), timeline::describe(sign))),
-    );
-
-    seen.extend((!record.probe.0.is_empty()).then(|| probe_summary(&record.probe)));
-    let afresh = live.assessment.as_ref().and_then(|assessment| assessment.machine.record().ok());
-    let afresh = afresh.map(|afresh| afresh.probe).filter(|probe| !probe.0.is_empty() && *probe != record.probe);
-    seen.extend(afresh.map(|probe| format!("From this host, now: {}", probe_summary(&probe))));
-
-    if let Some(guest) = live.guest.as_ref().filter(|_| id.is_some()) {
-        seen.extend(guest.nodes.iter().map(|node| {
-            let owner = node.provider_id.as_deref().unwrap_or("none");
-            format!("Node {} exists since {}, with providerID {owner}.", node.name, stamp(node.created_at))
-        }));
-        let requests = guest.requests.last();
-        let is_the_sign = |time| record.boot.as_ref().is_some_and(|sign| sign.at == time);
-        seen.extend(
-            requests
-                .filter(|csr| !is_the_sign(csr.created_at))
-                .map(|csr| format!("A CSR of {} asks for the name {}.", stamp(csr.created_at), csr.node)),
-        );
-        if stored.manager != Manager::Standalone && guest.nodes.is_empty() {
-            seen.push("No Node has its name, VSI or address.".into());
-            if requests.is_none() && !guest.requests_forbidden {
-                seen.push("No bootstrap CSR asks for its name.".into());
-            }
-        }
-        unseen.extend(guest.requests_forbidden.then(|| "CSRs: this user may not list them.".into()));
-        seen.extend(guest.probe.as_ref().map(|probe| match probe {
-            Probe::Failed(how) | Probe::Silent(how) | Probe::PeersFailedToo(how) => {
-                format!("The boot check fails now: {how}.")
-            }
-            _ => "The boot check passes now.".into(),
-        }));
-    }
-
-    for kept in &stored.evidence {
-        let reasons: String = kept.status_reasons.iter().map(|reason| format!(" IBM said {reason}.")).collect();
-        // The deciding lines are in the log, which is shown too.
-        let finding = kept.diagnosis.as_ref().filter(|_| !kept.console.is_empty()).map(Diagnosis::finding);
-        let (id, summary) = (&kept.instance_id, finding.as_ref().unwrap_or(&kept.summary));
-        if kept.console.is_empty() {
-            unseen.push(format!("VSI {id}: {summary}"));
-            seen.extend((!reasons.is_empty()).then(|| format!("VSI {id} was {}.{reasons}", kept.status)));
-        } else {
-            seen.push(format!("VSI {id}: {summary}{reasons}"));
-        }
-    }
-    let is_sampled = stored.evidence.iter().any(|kept| Some(&kept.instance_id) == id.as_ref());
-    if id.is_some() && !is_sampled && !machine.has_joined() && !health::is_in_shortage(machine) {
-        match (&record.console, stored.manager) {
-            (Some(note), _) => seen.push(format!("The console at {}: {}", stamp(note.at), note.summary)),
-            (None, Manager::GoProvider) => {
-                unseen.push(
-                    "The console: the Go provider does not listen to it. `vsictl watch` and `vsictl console` do."
-                        .into(),
-                );
-            }
-            (None, _) => {
-                unseen.push("The console: nothing of it is stored so far. `vsictl console` listens to it.".into())
-            }
-        }
-    }
-    unseen.extend(
-        live.assessment.as_ref().and_then(|assessment| assessment.inconclusive.clone()).filter(|_| live.go.is_none()),
-    );
-    let warnings = status.conditions.iter().filter(|found| found.severity == "Warning" && found.message != message);
-    let warnings = warnings.filter(|found| found.reason != condition::NOT_CREATED);
-    seen.extend(warnings.map(|found| format!("Condition {} ({}): {}", found.kind, found.reason, found.message)));
-    (seen, unseen)
 }

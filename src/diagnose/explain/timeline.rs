@@ -16,6 +16,27 @@ pub(crate) struct Entry {
     pub message: String,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Milestone {
+    MachineCreated,
+    VsiCreated,
+    SignOfBoot,
+}
+
+/// The few times that a picture has room for, oldest first.
+pub(super) fn milestones(machine: &Machine, record: &Record) -> Vec<(Time, Milestone)> {
+    let times = [
+        (machine.metadata.creation_timestamp, Milestone::MachineCreated),
+        (record.replacement.as_ref().and_then(|old| old.old_created_at), Milestone::VsiCreated),
+        (record.vsi.as_ref().map(|vsi| vsi.created_at), Milestone::VsiCreated),
+        (record.boot.as_ref().map(|sign| sign.at), Milestone::SignOfBoot),
+    ];
+    let mut known: Vec<_> = times.into_iter().filter_map(|(time, milestone)| Some((time?, milestone))).collect();
+    known.sort_by_key(|(time, _)| *time);
+    known.dedup();
+    known
+}
+
 /// Oldest first. `record` may know more than the stored one.
 pub(super) fn of(stored: &StoredMachine, record: &Record, vsi: Option<&Instance>) -> Vec<Entry> {
     let mut facts: Vec<(Option<Time>, String)> = Vec::new();

@@ -5,6 +5,7 @@ use ibmcloud_provider::machine::names::{condition, label};
 use ibmcloud_provider::machine::{Machine, Restart, Unhealthy, Verdict};
 use ibmcloud_provider::stamp;
 
+use super::advice::Headline;
 use super::live::Live;
 use crate::diagnose::assessment::Assessment;
 use crate::diagnose::stored_machine::{Manager, after_preemption};
@@ -44,20 +45,28 @@ impl Upkeep {
         })
     }
 
-    pub(super) fn headline(self) -> String {
-        let meaning = match self {
-            Self::Shortage { is_too_late: false } => "WaitingForCapacity (there is no room for its VSI)",
-            Self::Shortage { is_too_late: true } => {
-                "ApprovalWindowClosed (there was no room for its VSI, and it is now too old to be approved)"
+    pub(super) fn headline(self) -> Headline {
+        match self {
+            Self::Shortage { is_too_late: false } => {
+                Headline::of(Verdict::WaitingForCapacity, "there is no room for its VSI")
             }
-            Self::Down(Unhealthy::BeingRestarted) => "BeingRestarted (its VSI is being stopped and started)",
-            Self::Down(cause) => return format!("{cause} (its VSI does not run)"),
-            Self::NodeMissing => "NodeMissing (it had joined, and its Node has gone)",
-            Self::Preempted => "Preempted (IBM Cloud has taken its spot VSI back)",
-            Self::PoolsFailing => "PoolMembersFailing (it has joined, and a change to its pools fails)",
-            Self::PoolsUpdating => "PoolMembersUpdating (it has joined, and its pools are being changed)",
-        };
-        meaning.into()
+            Self::Shortage { is_too_late: true } => Headline::of(
+                Verdict::ApprovalWindowClosed,
+                "there was no room for its VSI, and it is now too old to be approved",
+            ),
+            Self::Down(cause @ Unhealthy::BeingRestarted) => {
+                Headline::of(cause, "its VSI is being stopped and started")
+            }
+            Self::Down(cause) => Headline::of(cause, "its VSI does not run"),
+            Self::NodeMissing => Headline::of(Unhealthy::NodeMissing, "it had joined, and its Node has gone"),
+            Self::Preempted => Headline::of(Unhealthy::Preempted, "IBM Cloud has taken its spot VSI back"),
+            Self::PoolsFailing => {
+                Headline::of(Trouble::PoolMembersFailing, "it has joined, and a change to its pools fails")
+            }
+            Self::PoolsUpdating => {
+                Headline::of(Trouble::PoolMembersUpdating, "it has joined, and its pools are being changed")
+            }
+        }
     }
 
     /// What this provider does if nobody steps in. `restarts` if it is to start the VSI again.

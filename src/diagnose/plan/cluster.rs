@@ -7,16 +7,16 @@ use anyhow::Context as _;
 use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::{Machine, MachineSet, Settings};
 use ibmcloud_provider::stamp;
-use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
+use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, PolicyRule, Subject};
 
 use super::notes;
 use super::report::{Report, Weakness};
 use super::step::{Step, Verb};
-use crate::cluster::Collection;
 use crate::controller::autoscaler::{Autoscaler, Exposure};
-use crate::controller::health_check::{self, HealthCheck};
+use crate::controller::health_check;
 use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::{self, Forecast};
+use crate::diagnose::other_platform;
 use crate::diagnose::source::{ClusterSource, Source as _};
 use crate::diagnose::stored_machine::{Manager, unreadable_message};
 use crate::standalone;
@@ -35,6 +35,10 @@ pub(super) async fn plan(source: &ClusterSource, settings: Settings) -> anyhow::
     for machine in &listed {
         let key = machine.known().key();
         match machine.unreadable() {
+            None if other_platform::owns(machine.known()) => {
+                let finding = other_platform::Finding::of(&inspector, machine.known()).await;
+                report.add(Step::of_other_platform(key, &finding));
+            }
             None => drop(machines.insert(key, machine.known().clone())),
             Some(cause) => {
                 report.add(Some(Step::new(Verb::Unknown, standalone::Subject::machine(key), unreadable_message(cause))))
@@ -51,7 +55,7 @@ pub(super) async fn plan(source: &ClusterSource, settings: Settings) -> anyhow::
         report.add(step);
     }
 
-    if let Some(machine) = machines.values().next().filter(|_| !inspector.host.hides_requests)
+    if let Some(machine) = machines.values().next().filter(|_| source.is_live() && !inspector.host.hides_requests)
         && inspector.guest_evidence(machine, None).await.is_ok_and(|seen| seen.requests_forbidden)
     {
         report.notes.push("this user may not list CSRs, so it cannot tell that a machine waits for approval".into());
@@ -61,7 +65,14 @@ pub(super) async fn plan(source: &ClusterSource, settings: Settings) -> anyhow::
          cluster, and keeps one that answers"
             .into()
     }));
+    report.notes.extend((!source.is_live()).then(|| {
+        "this is as of the time of gathering, with each VSI as its Machine last showed it, and without a probe".into()
+    }));
     report.notes.extend(listed.is_empty().then(|| format!("there are no Machines in {}", source.namespace)));
+    if machines.is_empty() && listed.iter().any(|machine| other_platform::owns(machine.known())) {
+        report.notes.push("the Machines are of another platform, and this provider would not manage them".into());
+        return Ok(report);
+    }
     report.weaknesses.extend(csr_access(sees_requests));
     report.weaknesses.extend(console_role(source, machines.values()).await);
     report.weaknesses.extend(switched_off(&settings));
@@ -98,9 +109,7 @@ fn switched_off(settings: &Settings) -> Option<Weakness> {
 
 /// Reads the roles, because asking the API server for an access review is a write to it, and needs a right of its own.
 async fn controller_sees_requests(source: &ClusterSource) -> Result<bool, HostError> {
-    let all = |plural| Collection::new("rbac.authorization.k8s.io/v1", plural, None);
-    let bindings: Vec<ClusterRoleBinding> = source.list(&all("clusterrolebindings"), "ClusterRoleBindings").await?;
-    let roles: Vec<ClusterRole> = source.list(&all("clusterroles"), "ClusterRoles").await?;
+    let (bindings, roles) = source.reads.roles().await?;
     let binds = |binding: &&ClusterRoleBinding| {
         binding.subjects.iter().flatten().any(|subject| is_controller(subject, &source.namespace))
     };
@@ -145,7 +154,7 @@ fn csr_access(granted: Result<bool, HostError>) -> Option<Weakness> {
 async fn console_role(source: &ClusterSource, machines: impl Iterator<Item = &Arc<Machine>>) -> Option<Weakness> {
     const LOSS: &str =
         "Without it, no cause is named, and the one replacement is spent even where a new VSI cannot help.";
-    let kept = source.evidence().await.unwrap_or_default();
+    let kept = source.reads.evidence(&source.namespace).await.unwrap_or_default();
     let refused = kept.iter().filter(|kept| kept.console_was_denied()).map(|kept| kept.taken_at).max();
     // A healthy boot leaves no evidence, only a note in the record.
     let notes = machines.filter_map(|machine| machine.record().ok()?.console).filter(|note| note.diagnosis.is_some());
@@ -165,7 +174,7 @@ async fn console_role(source: &ClusterSource, machines: impl Iterator<Item = &Ar
 }
 
 async fn health_checks(source: &ClusterSource, sets: &[Arc<MachineSet>], settings: &Settings) -> Vec<Weakness> {
-    let checks: Vec<HealthCheck> = match source.list_machine_api("machinehealthchecks").await {
+    let checks = match source.reads.health_checks(&source.namespace).await {
         Ok(checks) => checks,
         Err(error) => return vec![not_found_out("health-check", "a MachineHealthCheck", &error)],
     };
@@ -181,7 +190,7 @@ async fn autoscaler(source: &ClusterSource, sets: &[Arc<MachineSet>], settings: 
     if exposed.is_empty() {
         return Vec::new();
     }
-    let autoscaler = source.autoscaler().await;
+    let autoscaler = source.reads.autoscaler().await;
     let weakness = |(set, exposure): (&Arc<MachineSet>, Exposure)| {
         let message = format!("machineset/{}: {}", set.metadata.name, exposure.warning(autoscaler)?);
         Some(Weakness { topic: "autoscaler", confirmed: autoscaler != Autoscaler::Unreadable, message })

@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::diagnose::assessment::Assessment;
 use crate::diagnose::inspector::vsi_id;
+use crate::diagnose::other_platform::Finding;
 use crate::diagnose::pools::{self, Place, State};
 use crate::diagnose::stored_machine::{Manager, after_preemption};
 use crate::health::Trouble;
@@ -65,6 +66,19 @@ impl Step {
         let MachineKey { namespace, name } = key;
         let (verdict, health, pool_members, go_provider) = Default::default();
         Self { action, kind, namespace, name, count: 1, verdict, health, pool_members, why, go_provider }
+    }
+
+    /// None for a Machine that has joined and has its Node.
+    pub(super) fn of_other_platform(key: MachineKey, finding: &Finding) -> Option<Self> {
+        let action = match finding {
+            Finding::Joined(_) => return None,
+            Finding::Unseen(_) => Verb::Unknown,
+            Finding::Deleting | Finding::Waiting(_) => Verb::Wait,
+            _ => Verb::Keep,
+        };
+        let (verdict, health) = (finding.verdict().filter(|it| *it != Verdict::Joined), finding.health());
+        let step = Self::new(action, Subject::machine(key), finding.message());
+        Some(Self { verdict: verdict.map(|verdict| verdict.to_string()), health, ..step })
     }
 
     /// None for a Machine that has joined and needs nothing. `edit` is why the manifests change it.

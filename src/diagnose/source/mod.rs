@@ -1,6 +1,8 @@
 //! Where the objects come from. A new source is one file that implements [`Source`], chosen in [`Target::source`].
 
 mod cluster;
+mod gathered;
+mod live;
 mod standalone;
 mod target;
 
@@ -8,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::{Machine, MachineSet, Settings};
 
 pub(crate) use self::cluster::ClusterSource;
@@ -18,11 +21,31 @@ use super::inspector::Inspector;
 use super::samples::Samples;
 use super::stored_machine::StoredMachine;
 use crate::cluster::Parsed;
+use crate::controller::autoscaler::Autoscaler;
+use crate::controller::health_check::HealthCheck;
 use crate::manifests::DEFAULT_NAMESPACE;
 use crate::standalone::{State, settings_from};
 
+/// The others who may delete a Machine that does not join.
+#[derive(Default)]
+pub(super) struct Neighbours {
+    pub checks: Vec<HealthCheck>,
+    pub sets: Vec<Arc<MachineSet>>,
+    pub autoscaler: Autoscaler,
+    /// What could not be read.
+    pub gaps: Vec<String>,
+}
+
 #[async_trait(?Send)]
 pub(super) trait Source {
+    /// The time that the objects are of.
+    fn now(&self) -> Time;
+
+    /// False for a must-gather.
+    fn is_live(&self) -> bool {
+        true
+    }
+
     /// The Machines of every namespace.
     async fn all_machines(&self) -> anyhow::Result<Vec<Parsed<Machine>>>;
 
@@ -30,6 +53,13 @@ pub(super) trait Source {
 
     /// The Machine with its events, its evidence and who manages it. `local` holds what `watch` has sampled.
     async fn stored_machine(&self, name: &str, local: Option<Samples>) -> anyhow::Result<StoredMachine>;
+
+    /// Every Machine that exists, with only as much of its history as a verdict needs.
+    async fn stored_fleet(&self, local: Option<Samples>) -> anyhow::Result<Vec<StoredMachine>>;
+
+    async fn neighbours(&self) -> Neighbours {
+        Neighbours::default()
+    }
 
     /// An engine over this source's [`Objects`](super::host::Objects).
     fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector>;
@@ -50,8 +80,11 @@ impl Target {
 
     /// The cluster whose Machines are meant. With manifests, a cluster only holds the Nodes of a standalone fleet.
     pub(super) fn cluster_source(&self) -> anyhow::Result<Option<ClusterSource>> {
-        let cluster = if self.paths.is_empty() { self.cluster()? } else { None };
         let namespace = self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        if let Some(path) = &self.must_gather {
+            return gathered::open(path, namespace).map(Some);
+        }
+        let cluster = if self.paths.is_empty() { self.cluster()? } else { None };
         Ok(cluster.map(|cluster| ClusterSource::new(cluster, namespace, self.clock.clone())))
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use async_trait::async_trait;
+use ibmcloud_provider::Time;
 use ibmcloud_provider::cloud::{Endpoints, IbmCloud};
 use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError, Options};
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Settings};
@@ -28,6 +29,10 @@ pub(super) struct StandaloneSource<'a> {
 
 #[async_trait(?Send)]
 impl Source for StandaloneSource<'_> {
+    fn now(&self) -> Time {
+        self.target.clock.now()
+    }
+
     async fn all_machines(&self) -> anyhow::Result<Vec<Parsed<Machine>>> {
         Ok(self.state.fleet()?.machines.into_values().map(Parsed::Whole).collect())
     }
@@ -50,16 +55,16 @@ impl Source for StandaloneSource<'_> {
             _ => bail!("there is a Machine called {name} in each of {}; choose one with -n", namespaces.join(", ")),
         };
         Ok(StoredMachine {
-            machine: fleet.machines.remove(&key),
-            unreadable: None,
-            manager: Manager::Standalone,
-            not_running: (!self.state.has_loop()).then(|| "no `vsictl reconcile` is running on this state".into()),
             events: self.state.events(&key)?,
-            evidence: self.state.evidence(&key, self.target.clock.now())?,
-            watched_record: None,
-            gaps: Vec::new(),
-            key,
+            evidence: self.state.evidence(&key, self.now())?,
+            ..bare(fleet.machines.remove(&key), key, self.state.has_loop())
         })
+    }
+
+    async fn stored_fleet(&self, _: Option<Samples>) -> anyhow::Result<Vec<StoredMachine>> {
+        let (machines, has_loop) = (self.state.fleet()?.machines.into_iter(), self.state.has_loop());
+        let meant = machines.filter(|(key, _)| self.target.includes(&key.namespace));
+        Ok(meant.map(|(key, machine)| bare(Some(machine), key, has_loop)).collect())
     }
 
     fn inspector(&self, settings: Settings) -> anyhow::Result<Inspector> {
@@ -78,6 +83,26 @@ impl Source for StandaloneSource<'_> {
         }
         guests.check().await?;
         self.inspector_with(&watch.check, guests, watch.settings()?)
+    }
+}
+
+/// A Machine without its history.
+fn bare(machine: Option<Arc<Machine>>, key: MachineKey, has_loop: bool) -> StoredMachine {
+    let not_running = (!has_loop).then(|| "no `vsictl reconcile` is running on this state".into());
+    let (unreadable, events, evidence, watched_record, has_listened, heard, gaps) = Default::default();
+    let manager = Manager::Standalone;
+    StoredMachine {
+        key,
+        machine,
+        unreadable,
+        manager,
+        not_running,
+        events,
+        evidence,
+        watched_record,
+        has_listened,
+        heard,
+        gaps,
     }
 }
 

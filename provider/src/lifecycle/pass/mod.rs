@@ -1,6 +1,7 @@
 //! One pass over one Machine: finds out and does what `decide` asks for, and decides nothing itself.
 
 mod guest;
+mod offline;
 mod pools;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret as _, SecretString};
 
+pub(super) use self::offline::stored_instance;
 use self::pools::{Balancers, Turn};
 use super::action::{Action, Next};
 use super::cohort::Cohorts;
@@ -84,6 +86,8 @@ pub(super) struct Pass<'a> {
     turns: Vec<Turn<'a>>,
     steps: usize,
     pub is_preview: bool,
+    /// What stands in for the cloud, in a preview that may not ask it.
+    pub stored_vsi: Option<Instance>,
 }
 
 impl<'a> Pass<'a> {
@@ -100,6 +104,7 @@ impl<'a> Pass<'a> {
             turns: Vec::new(),
             steps: 0,
             is_preview: false,
+            stored_vsi: None,
         }
     }
 
@@ -151,6 +156,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn access(&self, location: &Location) -> Result<Access, CloudError> {
+        self.may_call_cloud()?;
         access(self.host, &self.machine.metadata.namespace, &location.region, location.credentials.as_deref()).await
     }
 
@@ -159,10 +165,12 @@ impl<'a> Pass<'a> {
     }
 
     async fn spec_cloud(&self) -> Result<Arc<dyn Cloud>, CloudError> {
+        self.may_call_cloud()?;
         self.engine.cloud(self.host, &self.machine.metadata.namespace, &self.reading.spec).await
     }
 
     async fn find(&mut self, need: Need) {
+        let Some(need) = self.recall(need) else { return };
         let (host, now) = (self.host, Reading::of(&*self.engine.clock));
         match need {
             Need::SetAnnotations(set) => {

@@ -40,9 +40,16 @@ pub(crate) fn follow(input: &Inputs, policy: &Policy, out: &mut Update, found: &
         true => Wish::Listen { location: location.clone(), created_at: vsi.created_at, is_running },
         false => Wish::HangUp,
     };
-    let Some(heard) = listening(input, out, &vsi.id, wish)? else { return Ok(()) };
-    let (deadline, stored) = (policy.boot_deadline(&out.record, vsi.created_at), out.record.console.as_ref());
+    let deadline = policy.boot_deadline(&out.record, vsi.created_at);
     let is_overdue = input.time.cautious_now() >= deadline;
+    let Some(heard) = listening(input, out, &vsi.id, wish)? else {
+        // An engine that opens no consoles goes by what another listener has noted.
+        if !out.record.has_sign(&vsi.id) && !out.has_joined() {
+            note_boot(input, out, &vsi.id, &Listening::default(), is_overdue)?;
+        }
+        return Ok(());
+    };
+    let stored = out.record.console.as_ref();
     let stored_diagnosis = stored.and_then(|note| note.diagnosis.as_ref());
     let news = heard.diagnosis.as_ref().filter(|live| is_news(live, heard, stored_diagnosis, is_overdue));
     let has_tried = heard.since.is_some() && heard.link != Link::Opening;
