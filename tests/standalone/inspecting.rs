@@ -50,6 +50,20 @@ fn booting() -> Site {
 }
 
 #[test]
+fn explain_without_a_name_lists_what_the_state_holds_and_asks_no_cloud() {
+    let site = booting();
+    let found = report(&site, "explain");
+    let (group, machine) = (&found["groups"][0], &found["groups"][0]["machines"][0]);
+    assert_eq!(json!([found["total"], group["cause"], machine["name"]]), json!([1, "Booting", "a"]));
+    assert_eq!(
+        machine["clocks"].as_array().unwrap().iter().map(|it| &it["name"]).collect::<Vec<_>>(),
+        ["boot-deadline"]
+    );
+    inspect(&site, "explain").exits(0).prints("no `vsictl reconcile` is running").prints("Start `vsictl reconcile`");
+    assert_eq!(site.cloud.calls().len(), 0);
+}
+
+#[test]
 fn troubleshooting_has_an_entry_for_each_verdict() {
     let page = include_str!("../../docs/troubleshooting.md");
     for verdict in Verdict::ALL {

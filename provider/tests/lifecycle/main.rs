@@ -14,6 +14,7 @@ mod memory_host;
 mod messages;
 mod namesakes;
 mod nodes;
+mod offline;
 mod ownership;
 mod pace;
 mod pools;

@@ -190,8 +190,12 @@ impl Commands {
     pub(super) fn advise_listening(&self, machine: &Machine, is_gathered: bool) -> String {
         let MachineKey { namespace, name } = machine.key();
         match is_gathered {
-            true => format!("Hear the cause on the live cluster: `oc vsi explain {name} -n {namespace} --console`"),
-            false => format!("Hear the cause: `{} --console`", self.vsictl("explain", machine, Manager::GoProvider)),
+            true => {
+                format!("Listen to its console on the live cluster: `oc vsi explain {name} -n {namespace} --console`")
+            }
+            false => {
+                format!("Listen to its console: `{} --console`", self.vsictl("explain", machine, Manager::GoProvider))
+            }
         }
     }
 
@@ -248,7 +252,7 @@ impl Commands {
             NoVsi => ("If a cause is named above, put it right. No restart is needed.".into(), None),
             Judged(Joined) if machine.waiting_for().is_some() => ("Put right what is named above.".into(), None),
             Judged(Joined) => ("Nothing.".into(), None),
-            Judged(Booting) if is_lasting => (find_cause.into(), hold),
+            Judged(Booting) if is_lasting || (manager == Manager::GoProvider && diagnosis.is_some_and(Diagnosis::is_fault)) => (find_cause.into(), hold),
             Judged(Booting) => ("Nothing yet.".into(), hold),
             Judged(Replacing) if manager == Manager::GoProvider => (find_cause.into(), None),
             Judged(Replacing) => {

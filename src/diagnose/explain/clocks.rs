@@ -55,7 +55,7 @@ fn boot_deadline(judged: &Machine, record: &Record, manager: Manager) -> Option<
     let MachineState::Booting { deadline: Some(until), .. } = judged.state() else { return None };
     let message = match manager {
         _ if record.boot.is_some() => "Nothing: the guest has booted.",
-        Manager::GoProvider => "It is overdue. This provider only says so here.",
+        Manager::GoProvider => "It counts as overdue.",
         _ => "It is overdue, and its VSI may be replaced once.",
     };
     Some(Clock { name: Owner::BootDeadline, from: record.boot_began(vsi.created_at), until, message: message.into() })

@@ -131,11 +131,13 @@ impl Report {
         let vsi_status = live.vsi.as_ref().and_then(Option::as_ref).or(computed.and_then(|it| it.instance.as_ref()));
         let vsi_status = vsi_status.map(|vsi| vsi.status.to_string());
         let has_console = vsi_status.as_deref() == Some(InstanceStatus::Running.as_str());
-        if is_stuck && go_in_charge && has_console && diagnosis.is_none() && !stored.has_listened {
-            advice.insert(0, commands.advise_listening(&machine, live.is_gathered));
+        let lacks_sign = is_stuck || situation == Situation::Judged(Verdict::Booting);
+        if lacks_sign && go_in_charge && has_console && diagnosis.is_none() && !stored.has_listened {
+            advice
+                .insert(if is_stuck { 0 } else { advice.len() }, commands.advise_listening(&machine, live.is_gathered));
         }
         if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Assessment::keeps_vsi) {
-            advice.push("No hold or annotation of this provider stops the Go provider: mind its time below.".into());
+            advice.push("No hold or annotation of this provider stops the Go provider: mind its clock.".into());
         }
         if let Some(vsi) = live.vsi.as_ref().filter(|_| situation == Situation::Judged(Verdict::Joined))
             && vsi.as_ref().is_none_or(|vsi| vsi.status != InstanceStatus::Running)

@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use ibmcloud_provider::Time;
 use ibmcloud_provider::boot::{Cause, Diagnosis, Stage};
 use ibmcloud_provider::machine::names::label;
 use ibmcloud_provider::machine::{Phase, Unhealthy, Verdict};
+use ibmcloud_provider::{Time, later};
 use serde::Serialize;
 
 use super::advice::Situation;
@@ -16,6 +17,8 @@ use super::survey::Survey;
 use super::upkeep::Upkeep;
 use crate::diagnose::stored_machine::Manager;
 use crate::health::Trouble;
+
+const SLOW_DELETION: Duration = Duration::from_mins(10);
 
 /// With `-o json` this is public, as are the types in it: a field may only be added.
 #[derive(Serialize)]
@@ -117,6 +120,8 @@ impl Kind {
         use Verdict::*;
         let (situation, has_joined) = (report.situation, report.machine.has_joined());
         let fault = report.diagnosis.as_ref().filter(|it| it.is_fault() && matches!(situation, Judged(_)));
+        let is_slow_to_go =
+            report.machine.metadata.deletion_timestamp.is_some_and(|at| later(at, SLOW_DELETION) < report.now);
         let (severity, cause) = match situation {
             _ if report.unreadable.is_some() => (Doubtful, "Unreadable".into()),
             Judged(Joined) => return None,
@@ -148,6 +153,7 @@ impl Kind {
             Situation::NoVsi => (UnderWay, "Provisioning".into()),
             Situation::Unreadable => (Doubtful, "InstanceUnchecked".into()),
             Situation::Unjudged => (Doubtful, "Unjudged".into()),
+            Situation::Deleting if is_slow_to_go => (Doubtful, "Deleting".into()),
             Situation::Deleting | Situation::Deleted => (UnderWay, "Deleting".into()),
             Situation::Paused if has_joined => return None,
             Situation::Paused => (UnderWay, "Paused".into()),
