@@ -271,7 +271,7 @@ fn a_create_that_is_still_unanswered_is_no_orphan() {
 #[test]
 fn a_command_that_names_nothing_to_inspect_is_a_usage_error() {
     let site = Site::new([]);
-    for line in ["plan", "watch", "plan --context a --prune", "plan -f files --boot-check nodes", "explain"] {
+    for line in ["plan", "watch", "plan --context a --prune", "plan -f files --boot-check nodes", "explain --console"] {
         site.run(line).exits(2);
     }
 }
