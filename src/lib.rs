@@ -10,6 +10,7 @@ mod logging;
 pub mod manifests;
 mod metrics;
 mod output;
+mod program;
 mod retry;
 pub mod spool;
 pub mod standalone;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueHint;
+use clap::builder::{OsStringValueParser, TypedValueParser as _};
 use ibmcloud_provider::SystemClock;
 use ibmcloud_provider::machine::{Settings, parse_duration};
 
@@ -42,11 +43,13 @@ pub(super) struct StateDir {
     pub dir: PathBuf,
 }
 
-/// A cluster. `KUBECONFIG` alone never selects one, so that a shell set up for `oc` does not redirect a command.
+/// A cluster. For vsictl, `KUBECONFIG` alone never selects one, so that a shell set up for `oc` does not redirect a command.
 #[derive(Debug, Clone, clap::Args)]
 pub(super) struct Cluster {
-    /// The kubeconfig of a cluster
+    /// The kubeconfig of a cluster, or a list of them as in $KUBECONFIG
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    // clap's parser of paths refuses the empty one that `--kubeconfig "$KUBECONFIG"` may give.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     pub kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context; without --kubeconfig, a context of $KUBECONFIG or ~/.kube/config
     #[arg(long, value_name = "NAME")]
@@ -54,8 +57,13 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    /// The cluster, if the user named one. Nothing is sent yet.
+    /// The cluster whose Machines are meant, which for the plugin there always is. Nothing is sent yet.
     pub(super) fn connect(&self) -> anyhow::Result<Option<cluster::Cluster>> {
+        cluster::Cluster::connect_if_meant(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
+
+    /// The cluster of a standalone fleet's Nodes, if the user named one.
+    pub(super) fn connect_for_nodes(&self) -> anyhow::Result<Option<cluster::Cluster>> {
         cluster::Cluster::connect_if_named(self.kubeconfig.as_deref(), self.context.as_deref())
     }
 }
@@ -112,7 +120,7 @@ impl Target {
 /// Where the samples are.
 #[derive(Debug, Clone, clap::Args)]
 pub(super) struct SampleDir {
-    /// The directory of the console samples that `vsictl watch` keeps [default: ~/.local/state/vsictl/samples]
+    /// The directory of the console samples that `watch` keeps [default: ~/.local/state/vsictl/samples]
     #[arg(long, value_name = "DIR", env = "VSICTL_SAMPLES", value_hint = ValueHint::DirPath)]
     samples: Option<PathBuf>,
 }

@@ -15,6 +15,7 @@ use super::diagnose;
 use crate::diagnose::console::{Listener, Obstacle, Subject};
 use crate::diagnose::{Commands, Manager};
 use crate::output::{self, Format, spooled};
+use crate::program;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -147,7 +148,9 @@ fn describe(obstacle: &Obstacle, Subject { machine, manager, vsi, .. }: &Subject
     match obstacle {
         Obstacle::Taken => {
             let ours = match manager {
-                Manager::GoProvider => "`vsictl watch` listens until a guest shows a sign of boot.".into(),
+                Manager::GoProvider => {
+                    format!("`{} watch` listens until a guest shows a sign of boot.", program::name())
+                }
                 _ => format!(
                     "This provider listens until a guest shows a sign of boot; `{}` frees the console, and keeps the VSI.",
                     commands.hold(machine, *manager)

@@ -16,18 +16,24 @@ mod mock_cloud;
 mod must_gather;
 mod orphans;
 mod plan;
+mod plugin;
 mod reconcile;
 mod retry;
 mod status;
+mod typed;
 mod validate;
 mod watch;
 
+use std::env;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 use tracing::Level;
 
 use crate::output::{self, spooled};
+use crate::program::Program;
+use crate::standalone::{Fault, StateError};
 use crate::{logging, spool};
 
 const AFTER_HELP: &str = "\
@@ -93,9 +99,24 @@ impl Command {
     }
 }
 
+/// Also says whether the command has another form, for a cluster.
+fn parse(words: &[OsString]) -> Result<(Cli, bool), clap::Error> {
+    if let Program::Plugin(name) = Program::current() {
+        return Ok((Cli::from_arg_matches(&plugin::parse(name, words)?)?, false));
+    }
+    let mut root = Cli::command();
+    let matches = root.try_get_matches_from_mut(env::args_os().take(1).chain(words.iter().cloned()))?;
+    Ok((Cli::from_arg_matches(&matches)?, typed::has_cluster_form(&root, &matches)))
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let words = env::args_os().skip(1);
+    if Program::current() == Program::Completer {
+        return plugin::complete::run(&words.map(|word| word.to_string_lossy().into()).collect::<Vec<_>>());
+    }
+    let words = typed::subcommand_first(words.collect());
+    let (cli, has_cluster_form) = parse(&words).unwrap_or_else(|error| error.exit());
     // The loop's own lines already say what the engine warns of.
     let usual = if matches!(cli.command, Command::Reconcile(_)) { Level::ERROR } else { Level::WARN };
     let level = [usual, Level::INFO, Level::DEBUG].get(usize::from(cli.verbose)).copied();
@@ -108,7 +129,14 @@ pub fn main() -> ExitCode {
         }
     };
     let code = runtime.block_on(async {
-        let code = cli.command.run().await.inspect_err(|error| spooled::error(format_args!("{error:#}")));
+        let code = cli.command.run().await.inspect_err(|error| {
+            let lacks_state = error.downcast_ref::<StateError>().is_some_and(|error| error.fault == Fault::Absent);
+            if lacks_state && has_cluster_form {
+                spooled::error(format_args!("{error:#}\n{}", typed::cluster_form(&words)));
+            } else {
+                spooled::error(format_args!("{error:#}"));
+            }
+        });
         // On another thread, so that this one still hears signals.
         drop(tokio::task::spawn_blocking(spool::flush).await);
         code.unwrap_or(ExitCode::FAILURE)

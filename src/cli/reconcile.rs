@@ -73,7 +73,7 @@ impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let clock: Arc<dyn Clock> = Arc::new(SystemClock);
         let sources = self.files.sources();
-        let cluster = self.cluster.connect()?;
+        let cluster = self.cluster.connect_for_nodes()?;
         let state = State::claim(&self.state.dir)?;
         let watch = BootWatch::choose(self.boot_check.clone(), self.settings.given(), &state.fleet()?)?;
 

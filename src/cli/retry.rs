@@ -103,7 +103,8 @@ impl Args {
     ) -> anyhow::Result<Ruling> {
         let key = MachineKey { namespace: self.namespace.in_cluster().into(), name: name.into() };
         for _ in 0..ATTEMPTS {
-            let unknown = || format!("the cluster has no Machine {key}; `vsictl status` lists them");
+            let status = self.commands().on_fleet("status", &key.namespace, Manager::Controller);
+            let unknown = || format!("the cluster has no Machine {key}; `{status}` lists them");
             let machine = cluster.machine(&key).await?.with_context(unknown)?;
             ensure!(machine.key() == key, "{name:?} is not a Machine's name");
             let around = Circumstances {
@@ -127,10 +128,13 @@ impl Args {
         bail!("machine/{name} keeps changing, and was left as it is; try again")
     }
 
+    fn commands(&self) -> Commands {
+        Commands::reaching(self.cluster.kubeconfig.as_deref(), self.cluster.context.as_deref(), &self.state.dir)
+    }
+
     /// Prints what came of one name. True if it was granted.
     fn report(&self, ruling: anyhow::Result<Ruling>, manager: Manager) -> anyhow::Result<bool> {
-        let commands =
-            Commands::reaching(self.cluster.kubeconfig.as_deref(), self.cluster.context.as_deref(), &self.state.dir);
+        let commands = self.commands();
         let line = ruling.and_then(|(machine, ruling)| match ruling {
             Ok(grant) => Ok(format!("machine/{} {}", machine.name(), granted(&grant))),
             Err(refusal) => Err(anyhow!(

@@ -15,6 +15,9 @@ use serde_json::value::RawValue;
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(15);
 /// A page is held whole, and a Node can weigh 30 kB.
 const PAGE: u32 = 50;
+/// The API server says no more than "Unauthorized".
+const NOT_LOGGED_IN: &str =
+    "the login has expired or is not valid (401 Unauthorized); log in again, as with `oc login`";
 
 /// A connection to a Kubernetes API server.
 #[derive(Clone)]
@@ -27,7 +30,7 @@ pub struct Cluster {
 /// Why a call failed.
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum ApiError {
-    #[error("{}", .0.message)]
+    #[error("{}", if .0.code == 401 { NOT_LOGGED_IN } else { &.0.message })]
     Refused(Box<Status>),
     /// There was no answer that could be read. A write may have taken effect.
     #[error("{0}")]

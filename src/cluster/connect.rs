@@ -8,33 +8,52 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::header::{HeaderValue, USER_AGENT};
 use ibmcloud_provider::cloud::proxy_from_environment;
 use kube::Config;
-use kube::config::Kubeconfig;
+use kube::config::{AuthInfo, ExecInteractiveMode, Kubeconfig};
+use secrecy::ExposeSecret as _;
 use x509_parser::pem::Pem;
 
-use super::Cluster;
+use super::{Cluster, Kubeconfigs};
+use crate::program::Program;
 
 impl Cluster {
-    /// None unless a file or a context is named. Nothing is sent yet.
-    pub(crate) fn connect_if_named(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Option<Self>> {
-        (kubeconfig.is_some() || context.is_some()).then(|| Self::connect(kubeconfig, context)).transpose()
+    /// The cluster whose Machines a command is about: the one that is named or, for the plugin, the one that kubectl
+    /// would use. Nothing is sent yet.
+    pub(crate) fn connect_if_meant(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Option<Self>> {
+        let is_meant = kubeconfig.is_some() || context.is_some() || Program::current() != Program::Vsictl;
+        is_meant.then(|| Self::with(as_kubectl(kubeconfig, context)?)).transpose()
+    }
+
+    /// The cluster that holds the Nodes of a standalone fleet, if one is named. Nothing is sent yet.
+    pub(crate) fn connect_if_named(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Option<Self>> {
+        match (kubeconfig, context) {
+            (None, None) => Ok(None),
+            // An unset variable in a script must not have the Nodes of the current context drained.
+            (Some(path), None) if path.as_os_str().is_empty() => bail!(
+                "--kubeconfig is empty, and a standalone fleet uses only a cluster that you name; \
+                 give --context NAME, or --kubeconfig ~/.kube/config for its current context"
+            ),
+            _ => Self::with(as_kubectl(kubeconfig, context)?).map(Some),
+        }
+    }
+
+    /// The one that kubectl would use, where a credential plugin must neither ask nor print.
+    pub(crate) fn connect_unattended(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self> {
+        let mut config = as_kubectl(kubeconfig, context)?;
+        if let Some(exec) = &mut config.auth_info.exec {
+            exec.interactive_mode = Some(ExecInteractiveMode::Never);
+        }
+        Self::with(config)
     }
 
     /// Uses the first of: `kubeconfig`, `KUBECONFIG`, the pod's service account, `~/.kube/config`.
     ///
     /// One that is broken is an error: the next might be another cluster. Nothing is sent yet.
     pub fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-        let mut config = match kubeconfig {
-            Some(path) => read(Kubeconfig::read_from(path), context)
-                .with_context(|| format!("cannot use the kubeconfig {}", path.display()))?,
-            None if is_set("KUBECONFIG") => read(Kubeconfig::read(), context).context("cannot use KUBECONFIG")?,
-            None if is_set("KUBERNETES_SERVICE_HOST") && context.is_none() => {
-                Config::incluster().context("cannot use the pod's service account")?
-            }
-            None => read(Kubeconfig::read(), context).context(
-                "no cluster was named by --kubeconfig or KUBECONFIG, and the default kubeconfig will not do",
-            )?,
-        };
+        let files = Kubeconfigs::choose(kubeconfig);
+        Self::with(if may_use_pod(&files, context) { of_pod() } else { of_files(&files, context) }?)
+    }
+
+    fn with(mut config: Config) -> Result<Self> {
         if config.proxy_url.is_none() {
             let server = config.cluster_url.to_string().parse().context("the API server's address is not a URL")?;
             let proxy = proxy_from_environment(&server)?.map(|url| url.as_str().parse());
@@ -52,14 +71,30 @@ impl Cluster {
     }
 }
 
+/// Unlike a controller, kubectl puts `~/.kube/config` before the pod's service account: a web terminal has both.
+fn as_kubectl(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config> {
+    let files = Kubeconfigs::choose(kubeconfig);
+    let is_pods = may_use_pod(&files, context) && !files.paths().iter().any(|path| path.exists());
+    if is_pods { of_pod() } else { of_files(&files, context) }
+}
+
+fn may_use_pod(files: &Kubeconfigs, context: Option<&str>) -> bool {
+    let in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
+    in_pod && *files == Kubeconfigs::Home && context.is_none()
+}
+
+fn of_pod() -> Result<Config> {
+    Config::incluster().context("cannot use the pod's service account")
+}
+
+fn of_files(files: &Kubeconfigs, context: Option<&str>) -> Result<Config> {
+    files.read().and_then(|merged| of_context(&merged, context)).with_context(|| format!("cannot use {files}"))
+}
+
 /// kube's own conversion applies its reading of the proxy variables, and fails on as little as a trailing comma.
-fn read(file: Result<Kubeconfig, kube::config::KubeconfigError>, context: Option<&str>) -> Result<Config> {
-    // kube's parse error quotes the file, credentials included.
-    let file = file.map_err(|error| match error {
-        kube::config::KubeconfigError::Parse(_) => anyhow::anyhow!("it is not a valid kubeconfig"),
-        other => anyhow::anyhow!("{other}"),
-    })?;
-    let name = context.or(file.current_context.as_deref()).context("it has no current context")?;
+fn of_context(file: &Kubeconfig, context: Option<&str>) -> Result<Config> {
+    let name =
+        context.or(file.current_context.as_deref()).context("it has no current context; log in, or give --context")?;
     let context = file.contexts.iter().find(|entry| entry.name == name).and_then(|entry| entry.context.as_ref());
     let context = context.with_context(|| format!("it has no context {name:?}"))?;
     let cluster = file.clusters.iter().find(|entry| entry.name == context.cluster).and_then(|e| e.cluster.as_ref());
@@ -69,6 +104,7 @@ fn read(file: Result<Kubeconfig, kube::config::KubeconfigError>, context: Option
     let server = cluster.server.as_deref().context("its cluster has no server")?;
     let mut config = Config::new(server.parse().context("its server is not a URL")?);
     config.auth_info = user.and_then(|entry| entry.auth_info.clone()).unwrap_or_default();
+    settle_token(&mut config.auth_info);
     if let Some(exec) = config.auth_info.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(cluster.try_into()?);
     }
@@ -78,6 +114,16 @@ fn read(file: Result<Kubeconfig, kube::config::KubeconfigError>, context: Option
     let proxy = cluster.proxy_url.as_deref().filter(|url| !url.is_empty());
     config.proxy_url = proxy.map(str::parse).transpose().context("its proxy-url is not a URL")?;
     Ok(config)
+}
+
+/// kubectl ignores an empty token, and the line break that ends a token's file. kube would send both.
+fn settle_token(user: &mut AuthInfo) {
+    user.token.take_if(|token| token.expose_secret().is_empty());
+    let in_file = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
+    // Any other file is left to kube, which reads it again as the token is renewed.
+    if let Some(text) = in_file.filter(|text| text.trim() != text) {
+        user.token = Some(text.trim().into());
+    }
 }
 
 fn authorities(cluster: &kube::config::Cluster) -> Result<Option<Vec<Vec<u8>>>> {

@@ -28,8 +28,14 @@ impl Target {
         self.namespace.as_deref().is_none_or(|wanted| wanted == namespace)
     }
 
+    /// None with a must-gather. With manifests, it only holds the Nodes of a standalone fleet.
     pub(super) fn cluster(&self) -> anyhow::Result<Option<Cluster>> {
-        Cluster::connect_if_named(self.kubeconfig.as_deref(), self.context.as_deref())
+        let (kubeconfig, context) = (self.kubeconfig.as_deref(), self.context.as_deref());
+        match self.must_gather {
+            Some(_) => Ok(None),
+            None if self.paths.is_empty() => Cluster::connect_if_meant(kubeconfig, context),
+            None => Cluster::connect_if_named(kubeconfig, context),
+        }
     }
 
     pub(crate) fn manifests(&self) -> anyhow::Result<Manifests> {
