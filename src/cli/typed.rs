@@ -16,9 +16,10 @@ pub(super) fn subcommand_first(mut words: Vec<OsString>) -> Vec<OsString> {
     let mut at = 0;
     while let Some(word) = words.get(at).map(|word| word.to_string_lossy()) {
         match &*word {
-            "--" | "-h" | "--help" | "-V" | "--version" => break,
             flag if LEADING_FLAGS.contains(&flag) => at += 2,
-            flag if flag.starts_with('-') => at += 1,
+            flag if LEADING_FLAGS.iter().chain(&["-v", "--verbose"]).any(|known| flag.starts_with(known)) => at += 1,
+            // The next word may be this flag's value. clap names the flag in its error.
+            flag if flag.starts_with('-') => break,
             _ => {
                 words[..=at].rotate_right(1);
                 break;

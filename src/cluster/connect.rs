@@ -3,11 +3,13 @@
 use std::env;
 use std::path::Path;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use http::header::{HeaderValue, USER_AGENT};
 use ibmcloud_provider::cloud::proxy_from_environment;
+use ibmcloud_provider::text::printable;
 use kube::Config;
+use kube::client::AuthError;
 use kube::config::{AuthInfo, ExecInteractiveMode, Kubeconfig};
 use secrecy::ExposeSecret as _;
 use x509_parser::pem::Pem;
@@ -67,7 +69,7 @@ impl Cluster {
         let url = &config.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let server = format!("{}{port}{}", url.host().unwrap_or_default(), url.path().trim_end_matches('/'));
-        Ok(Self { client: config.try_into().context("cannot set up a Kubernetes client")?, server })
+        Ok(Self { client: client(config)?, server })
     }
 }
 
@@ -116,14 +118,28 @@ fn of_context(file: &Kubeconfig, context: Option<&str>) -> Result<Config> {
     Ok(config)
 }
 
-/// kubectl ignores an empty token, and the line break that ends a token's file. kube would send both.
+/// Unlike kube, kubectl ignores an empty token, prefers a token's file, and drops the line break that ends it.
 fn settle_token(user: &mut AuthInfo) {
     user.token.take_if(|token| token.expose_secret().is_empty());
-    let in_file = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok());
-    // Any other file is left to kube, which reads it again as the token is renewed.
-    if let Some(text) = in_file.filter(|text| text.trim() != text) {
-        user.token = Some(text.trim().into());
+    if let Some(text) = user.token_file.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
+        // A file that kube can use is left to it, as it reads that again when the token is renewed.
+        user.token = (text.trim() != text).then(|| text.trim().into());
     }
+}
+
+/// kube does not name a credential plugin that is missing, and dumps all that a failing one has printed.
+fn client(config: Config) -> Result<kube::Client> {
+    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
+    config.try_into().map_err(|error| match error {
+        kube::Error::Auth(AuthError::AuthExecStart(error)) => {
+            anyhow!("cannot run the credential plugin {plugin}: {error}")
+        }
+        kube::Error::Auth(AuthError::AuthExecRun { cmd, out }) => {
+            let said = printable(String::from_utf8_lossy(&out.stderr).trim(), 400);
+            anyhow!("the credential plugin {cmd} failed ({}) {said}", out.status)
+        }
+        other => anyhow::Error::new(other).context("cannot set up a Kubernetes client"),
+    })
 }
 
 fn authorities(cluster: &kube::config::Cluster) -> Result<Option<Vec<Vec<u8>>>> {

@@ -1,5 +1,6 @@
 //! Finds and merges kubeconfig files as kubectl does.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -48,6 +49,9 @@ impl Kubeconfigs {
                 // kube's parse error quotes the file, credentials included.
                 Err(_) => bail!("{subject} is not a valid kubeconfig"),
             };
+            if let Some(name) = defined_twice(&file) {
+                bail!("{subject} defines {name:?} twice");
+            }
             // kubectl writes an empty one where there is none, and kube would let that win.
             file.current_context.take_if(|name| name.is_empty());
             let both = merged.unwrap_or_default().merge(file);
@@ -55,6 +59,14 @@ impl Kubeconfigs {
         }
         merged.context(if paths.len() > 1 { "none of its files exists" } else { "it does not exist" })
     }
+}
+
+fn defined_twice(file: &Kubeconfig) -> Option<&String> {
+    let contexts = file.contexts.iter().map(|it| ("context", &it.name));
+    let clusters = file.clusters.iter().map(|it| ("cluster", &it.name));
+    let users = file.auth_infos.iter().map(|it| ("user", &it.name));
+    let mut seen = BTreeSet::new();
+    contexts.chain(clusters).chain(users).find(|entry| !seen.insert(*entry)).map(|(_, name)| name)
 }
 
 impl std::fmt::Display for Kubeconfigs {

@@ -8,8 +8,8 @@ Examples:
   vsictl explain prod-worker-1-b4xzq
   vsictl status -o wide --context prod
 
-The cluster is that of the current context, as for oc and kubectl. The namespace is openshift-machine-api unless -n
-names another, whatever the context's is.
+The cluster is that of the current context, as for oc and kubectl.
+The namespace is openshift-machine-api unless -n names another, whatever the context's is.
 
 Exit codes:
   0  The command did what was asked
