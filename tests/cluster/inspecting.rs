@@ -2,7 +2,7 @@
 
 #[path = "../standalone/support/process.rs"]
 #[allow(dead_code, reason = "the standalone tests use the rest")]
-mod process;
+pub mod process;
 
 mod triage;
 mod unreadable;

@@ -15,6 +15,7 @@ mod lease;
 mod life;
 mod metrics;
 mod nodes;
+mod plugin;
 mod proxy;
 mod replacing;
 mod restoring;

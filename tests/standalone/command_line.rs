@@ -3,12 +3,13 @@
 use std::io::Write as _;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt as _;
 use std::process::Stdio;
 
 use ibmcloud_provider::machine::Verdict;
 use serde_json::Value;
 
-use crate::support::{Running, Site, machine, set};
+use crate::support::{Finished, Running, Site, machine, set};
 
 #[test]
 fn status_prints_tables_and_a_v1_list() {
@@ -39,9 +40,75 @@ fn status_prints_tables_and_a_v1_list() {
 fn status_without_a_state_says_so_and_makes_none() {
     let site = Site::new([]);
 
-    site.run("status").exits(1).explains("does not exist");
+    let status = Running::spawn(site.command("status").env("HOME", site.path("home"))).finish();
 
+    status
+        .exits(1)
+        .explains("does not exist")
+        .explains("vsictl status --kubeconfig FILE\n")
+        .explains("oc vsi status\n");
     assert!(!site.path(".vsictl").exists());
+}
+
+#[test]
+fn the_cluster_form_is_the_typed_command_and_is_not_offered_for_a_standalone_fleet() {
+    let site = Site::new([machine("bastion")]);
+    std::fs::write(site.path("config"), "current-context: my prod").unwrap();
+    let run = |line| Running::spawn(site.command(line).env("KUBECONFIG", site.path("config"))).finish().exits(1);
+
+    run("status a --state=lost -o json").explains("vsictl status a -o json --context 'my prod'\n");
+    run("-n x hold --state lost --for 1h -- a").explains("vsictl hold -n x --for 1h --context 'my prod' -- a\n");
+    for line in ["explain bastion -f files", "delete machine bastion"] {
+        assert!(!run(line).explains("does not exist").stderr.contains("oc vsi"), "{line}");
+    }
+}
+
+#[test]
+fn an_empty_kubeconfig_does_not_give_a_standalone_fleet_the_current_context() {
+    let site = Site::new([machine("bastion")]);
+    for line in ["reconcile -f files --until-settled --kubeconfig=", "plan -f files --kubeconfig="] {
+        let finished = Running::spawn(site.command(line).env("HOME", site.path("home"))).finish();
+
+        finished.exits(1).explains("--kubeconfig is empty").explains("--context NAME");
+    }
+    assert!(site.vsis().is_empty());
+}
+
+fn as_plugin(site: &Site, file: &str, line: &str) -> Finished {
+    Running::spawn(site.command(line).arg0(file).env("HOME", site.path("home")).env("VSICTL_STATE", ".vsictl")).finish()
+}
+
+#[test]
+fn the_plugin_leaves_a_standalone_fleet_to_vsictl() {
+    let site = Site::new([machine("bastion")]);
+    site.settle("");
+    for (line, complaint) in [
+        ("reconcile -f files --until-settled", "use `vsictl reconcile`"),
+        ("-v -n x reconcile", "use `vsictl reconcile`"),
+        ("delete machine bastion", "use `vsictl delete`"),
+        ("plan -f files", "use `vsictl plan`"),
+        ("hold bastion --for 1h --state .vsictl", "use `vsictl hold`"),
+        ("--as admin status", "'--as'"),
+    ] {
+        as_plugin(&site, "kubectl-vsi", line).exits(2).explains(complaint);
+    }
+    for line in ["status", "explain bastion", "retry bastion", "orphans"] {
+        as_plugin(&site, "kubectl-vsi", line).exits(1).explains("cannot use ~/.kube/config");
+    }
+    as_plugin(&site, "kubectl-vsi", "validate --offline -f files").exits(0);
+}
+
+#[test]
+fn the_plugins_help_has_its_own_name_and_no_state() {
+    let site = Site::new([]);
+    let commands = as_plugin(&site, "oc_complete-vsi", "").exits(0).prints("explain\t").stdout;
+    let commands = commands.lines().filter_map(|line| Some(line.split_once('\t')?.0)).filter(|name| *name != "help");
+    for command in commands.chain([""]) {
+        let help = as_plugin(&site, "oc-vsi", &format!("{command} --help")).exits(0);
+
+        let help = help.prints(&format!("Usage: oc vsi {command}")).prints(&format!("  oc vsi {command}")).stdout;
+        assert!(["vsictl ", "--state", "reconcile"].iter().all(|word| !help.contains(word)), "{help}");
+    }
 }
 
 #[test]
