@@ -159,6 +159,10 @@ async fn suggested_commands_work_as_pasted() {
     shell.run("kubectl plugin list").exits(0).prints("bin/kubectl-vsi");
     exported("vsictl status --kubeconfig \"$KUBECONFIG\"").exits(0).prints("worker-a");
 
+    let triage = exported("kubectl vsi explain").exits(0).prints("kubectl vsi explain worker-a").stdout;
+    let command = triage.split(['`', '\n']).find_map(|part| part.find("kubectl vsi explain").map(|at| &part[at..]));
+    exported(command.unwrap()).exits(0).prints("machine/worker-a");
+
     let error = exported("vsictl status worker-a").exits(1).explains("does not exist").stderr;
     exported(error.lines().find(|line| line.starts_with("  vsictl ")).unwrap()).exits(0).prints("worker-a");
 
@@ -192,6 +196,8 @@ async fn kubectl_completes_commands_flags_values_and_names() {
         ("watch --samples ''", ":16"),
         ("status -n openshift-ma", "openshift-machine-api :4"),
         ("explain -o json ''", "worker-a worker-b :4"),
+        ("explain --console ''", "worker-a worker-b :4"),
+        ("explain --must-gather case ''", ":4"),
         ("explain worker-a ''", ":4"),
         ("retry worker-a w", "worker-b :4"),
         ("status w", "worker-a worker-b workers :4"),

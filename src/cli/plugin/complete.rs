@@ -1,10 +1,10 @@
 //! `kubectl_complete-vsi`. It is given the words after `vsi`, the last of them unfinished, and answers as cobra does:
 //! a candidate on each line, perhaps with a tab and a description, and then a directive for the shell.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Arg, Command, ValueHint};
 use ibmcloud_provider::machine::names::API_VERSION;
@@ -54,7 +54,7 @@ impl<'a> Line<'a> {
             } else if word.starts_with('-') {
                 match line.flag_with_value(word) {
                     Some((flag, Some(value))) => line.values.push((flag, value)),
-                    Some((flag, None)) => line.open = Some(flag).filter(|flag| !flag.is_require_equals_set()),
+                    Some((flag, None)) => line.open = Some(flag),
                     None => {}
                 }
             } else if let Some(command) = line.command.find_subcommand(word) {
@@ -70,7 +70,7 @@ impl<'a> Line<'a> {
     fn flag_with_value<'w>(&self, word: &'w str) -> Option<(&'a Arg, Option<&'w str>)> {
         // Before the subcommand, a flag may be any subcommand's.
         let commands = [self.command].into_iter().chain(self.command.get_subcommands());
-        let mut flags = commands.flat_map(Command::get_arguments).filter(|arg| arg.get_action().takes_values());
+        let mut flags = commands.flat_map(Command::get_arguments).filter(|arg| most_values(arg) > 0);
         flags.find_map(|flag| {
             let rest = match word.strip_prefix("--") {
                 Some(word) => word.strip_prefix(flag.get_long()?).filter(|it| it.is_empty() || it.starts_with('='))?,
@@ -106,8 +106,7 @@ impl<'a> Line<'a> {
             let shown = self.command.get_subcommands().filter(|command| !command.is_hide_set());
             return Wanted::Words(shown.map(|it| described(it.get_name().into(), it.get_about())).collect());
         }
-        let takes_many = |arg: &Arg| arg.get_num_args().is_some_and(|count| count.max_values() > 1);
-        let operand = self.command.get_positionals().find(|arg| self.positionals.is_empty() || takes_many(arg));
+        let operand = self.command.get_positionals().find(|arg| self.positionals.is_empty() || most_values(arg) > 1);
         match (operand, self.subcommand) {
             // The Machines of the current context are not those of a must-gather.
             (Some(_), _) if self.value("must-gather").is_some() => Wanted::Words(Vec::new()),
@@ -117,6 +116,10 @@ impl<'a> Line<'a> {
             (None, _) => Wanted::Words(Vec::new()),
         }
     }
+}
+
+fn most_values(arg: &Arg) -> usize {
+    arg.get_num_args().map_or(0, |count| count.max_values())
 }
 
 fn described(word: String, description: Option<impl ToString>) -> (String, String) {
@@ -167,7 +170,7 @@ pub(in crate::cli) fn run(words: &[String]) -> ExitCode {
 }
 
 /// The shell has not expanded the words yet.
-fn kubeconfig(line: &Line) -> Option<std::path::PathBuf> {
+fn kubeconfig(line: &Line) -> Option<PathBuf> {
     let path = Path::new(line.value("kubeconfig")?);
     Some(path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or(path.into()))
 }
@@ -201,7 +204,7 @@ fn names(line: &Line, collections: Vec<Collection>) -> Vec<String> {
             Ok(())
         })
     });
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     let lists = std::iter::from_fn(|| lists.recv_timeout(PATIENCE.saturating_sub(began.elapsed())).ok());
     lists.flatten().map(|object| object.metadata.name).collect()
 }
