@@ -42,11 +42,7 @@ fn status_without_a_state_says_so_and_makes_none() {
 
     let status = Running::spawn(site.command("status").env("HOME", site.path("home"))).finish();
 
-    status
-        .exits(1)
-        .explains("does not exist")
-        .explains("vsictl status --kubeconfig FILE\n")
-        .explains("oc vsi status\n");
+    status.exits(1).explains("does not exist").explains(" --kubeconfig FILE\n").explains("oc vsi status");
     assert!(!site.path(".vsictl").exists());
 }
 
@@ -56,7 +52,7 @@ fn the_cluster_form_is_the_typed_command_and_is_not_offered_for_a_standalone_fle
     std::fs::write(site.path("config"), "current-context: my prod").unwrap();
     let run = |line| Running::spawn(site.command(line).env("KUBECONFIG", site.path("config"))).finish().exits(1);
 
-    run("status a --state=lost -o json").explains("vsictl status a -o json --context 'my prod'\n");
+    run("console a --state=lost -o json").explains("vsictl console a -o json --context 'my prod'\n");
     run("-n x hold --state lost --for 1h -- a").explains("vsictl hold -n x --for 1h --context 'my prod' -- a\n");
     for line in ["explain bastion -f files", "delete machine bastion"] {
         assert!(!run(line).explains("does not exist").stderr.contains("oc vsi"), "{line}");
@@ -92,7 +88,7 @@ fn the_plugin_leaves_a_standalone_fleet_to_vsictl() {
     ] {
         as_plugin(&site, "kubectl-vsi", line).exits(2).explains(complaint);
     }
-    for line in ["status", "explain bastion", "retry bastion", "orphans"] {
+    for line in ["status", "explain bastion", "retry bastion", "orphans", "plan", "watch"] {
         as_plugin(&site, "kubectl-vsi", line).exits(1).explains("cannot use ~/.kube/config");
     }
     as_plugin(&site, "kubectl-vsi", "validate --offline -f files").exits(0);

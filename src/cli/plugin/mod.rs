@@ -27,7 +27,7 @@ fn command(name: &'static str) -> Command {
     help::of_root(root, name).mut_subcommands(|command| {
         if ON_A_CLUSTER.contains(&command.get_name()) {
             let without_state = |arg: Arg| if is_standalone(&arg) { arg.hide(true).env(None) } else { arg };
-            help::on_a_cluster(command, name).mut_args(without_state)
+            help::on_a_cluster(with_optional_cluster(command), name).mut_args(without_state)
         } else if ON_FILES.contains(&command.get_name()) {
             help::renamed(command, name)
         } else {
@@ -35,6 +35,13 @@ fn command(name: &'static str) -> Command {
             command.hide(true).override_help(pointer)
         }
     })
+}
+
+/// Where vsictl insists that a cluster be named, the plugin has the current context.
+fn with_optional_cluster(command: Command) -> Command {
+    let groups = command.get_groups().filter(|group| group.get_args().any(|arg| arg == "context"));
+    let groups: Vec<_> = groups.map(|group| group.get_id().clone()).collect();
+    groups.iter().fold(command, |command, id| command.mut_group(id, |group| group.required(false)))
 }
 
 fn is_standalone(arg: &Arg) -> bool {
