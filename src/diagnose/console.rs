@@ -17,6 +17,7 @@ use super::source::{Source, Target};
 use super::stored_machine::{Manager, StoredMachine};
 use crate::manifests::{API_KEY_VARIABLE, api_key_from_environment};
 use crate::output::spooled;
+use crate::program;
 
 /// A connection that ends sooner was not ended by one of IBM's limits, and is not opened again.
 const SHORTEST_SESSION: Duration = Duration::from_secs(1);
@@ -60,7 +61,9 @@ impl Listener {
 
     pub(super) fn new(target: &Target, source: &dyn Source, stored: &StoredMachine) -> anyhow::Result<Self> {
         let (name, diagnosis) = (&stored.key.name, stored.diagnosis());
-        let lacks = |what: &str| anyhow!("machine/{name} {what}; `vsictl explain {name}` shows what is known of it");
+        let lacks = |what: &str| {
+            anyhow!("machine/{name} {what}; `{} explain {name}` shows what is known of it", program::name())
+        };
         let machine = stored.machine.clone().ok_or_else(|| lacks("has been deleted"))?;
         let vsi = vsi_id(&machine).ok_or_else(|| lacks("has no VSI"))?;
         ensure!(

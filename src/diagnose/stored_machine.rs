@@ -130,7 +130,7 @@ pub(super) fn unknown<'a>(place: &str, name: &str, names: impl Iterator<Item = &
         near.extend(nearest(name, names));
     }
     let hint = if near.is_empty() {
-        "`vsictl status` lists them".into()
+        format!("`{} status` lists them", crate::program::name())
     } else {
         format!("did you mean {}?", near.join(" or "))
     };

@@ -109,7 +109,7 @@ impl ClusterSource {
             history.events.entry(event.subject.clone()).or_default().push(event);
         }
         let samples = local.filter(|_| self.reads.is_live()).map_or(Ok(Vec::new()), |local| local.read());
-        history.samples = or_gap(samples, "The console samples of `vsictl watch`", &mut history.gaps);
+        history.samples = or_gap(samples, "The console samples on this computer", &mut history.gaps);
         history.evidence.extend(history.samples.iter().filter(|it| !it.only_record).map(|it| it.evidence.clone()));
         history.evidence.retain(|kept| kept.namespace == self.namespace && kept.expires_at() > self.clock.now());
         history.evidence.sort_by_key(|kept| kept.taken_at);

@@ -108,7 +108,7 @@ impl Objects for ClusterHost {
                 (read_environment_key(key)?, Some(format!("using {API_KEY_VARIABLE}; {cause}")))
             }
             (Err(HostError::Unavailable(cause)), None) => {
-                return Err(HostError::Unavailable(format!("{API_KEY_VARIABLE} is not set, and vsictl {cause}")));
+                return Err(HostError::Unavailable(format!("{API_KEY_VARIABLE} is not set, and this user {cause}")));
             }
             (read, _) => (read?, None),
         };
