@@ -7,7 +7,7 @@ use ibmcloud_provider::machine::MachineKey as Key;
 use serde::Deserialize;
 
 /// What is kept of one kind of object.
-pub(super) trait Cached: PartialEq + Send + Sync + Sized + 'static {
+pub(crate) trait Cached: PartialEq + Send + Sync + Sized + 'static {
     /// Reads the API server's JSON. `None` is an object that does not concern us.
     fn read(json: &str) -> serde_json::Result<Option<Self>>;
 

@@ -11,7 +11,7 @@ use x509_parser::pem::parse_x509_pem;
 use x509_parser::prelude::{FromDer as _, X509CertificationRequest};
 
 use super::api::Collection;
-use super::cache::{Cache, Cached};
+use super::cache::{Cache, Cached, Identity};
 
 const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
 
@@ -25,7 +25,7 @@ pub(super) fn client_requests() -> Collection {
 }
 
 /// A name up to its first dot, in lower case.
-pub(super) fn short_name(name: &str) -> String {
+pub(crate) fn short_name(name: &str) -> String {
     name.split('.').next().unwrap_or_default().to_lowercase()
 }
 
@@ -81,7 +81,7 @@ impl NodeObject {
 
 /// A Node without what a heartbeat changes.
 #[derive(PartialEq)]
-pub(super) struct KnownNode {
+pub(crate) struct KnownNode {
     node: Node,
     addresses: Vec<String>,
 }
@@ -158,4 +158,42 @@ pub(super) fn guest_evidence(
     seen.requests.sort_by(|a, b| (a.created_at, &a.node).cmp(&(b.created_at, &b.node)));
     seen.requests_forbidden = requests.is_none();
     seen
+}
+
+/// Nodes and bootstrap CSRs that were saved from a cluster.
+#[derive(Default)]
+pub(crate) struct SavedGuests {
+    nodes: Cache<KnownNode>,
+    /// `None` if no CSR was saved.
+    requests: Option<Cache<CertificateRequest>>,
+}
+
+impl SavedGuests {
+    pub(crate) fn add_node(&mut self, name: String, node: KnownNode) {
+        self.nodes.observe(&Identity { name, ..Identity::default() }, node);
+    }
+
+    /// `None` is a CSR of another kind, which still shows that CSRs were saved.
+    pub(crate) fn add_request(&mut self, name: String, request: Option<CertificateRequest>) {
+        let requests = self.requests.get_or_insert_default();
+        if let Some(request) = request {
+            requests.observe(&Identity { name, ..Identity::default() }, request);
+        }
+    }
+
+    pub(crate) fn has_nodes(&self) -> bool {
+        self.nodes.all().next().is_some()
+    }
+
+    pub(crate) fn has_node(&self, name: &str) -> bool {
+        self.nodes.get(&MachineKey { namespace: String::new(), name: name.into() }).is_some()
+    }
+
+    pub(crate) fn has_requests(&self) -> bool {
+        self.requests.is_some()
+    }
+
+    pub(crate) fn evidence(&self, query: &GuestQuery<'_>) -> GuestEvidence {
+        guest_evidence(query, &self.nodes, self.requests.as_ref())
+    }
 }

@@ -35,11 +35,11 @@ fn strip(metadata: &mut Metadata) {
     metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
 }
 
-fn read_machine(json: &str) -> serde_json::Result<Parsed<Machine>> {
+pub(crate) fn read_machine(json: &str) -> serde_json::Result<Parsed<Machine>> {
     Parsed::read(json, |machine: &mut Machine| strip(&mut machine.metadata))
 }
 
-fn read_set(json: &str) -> serde_json::Result<Parsed<MachineSet>> {
+pub(crate) fn read_set(json: &str) -> serde_json::Result<Parsed<MachineSet>> {
     Parsed::read(json, |set: &mut MachineSet| strip(&mut set.metadata))
 }
 

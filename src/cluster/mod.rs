@@ -22,8 +22,11 @@ mod watch;
 
 pub use api::Cluster;
 pub(crate) use api::Collection;
+pub(crate) use cache::Cached;
 pub use events::RecordedEvent;
+pub(crate) use guests::{KnownNode, SavedGuests, short_name};
 pub use host::{ClusterHost, Observer};
 pub(crate) use kubeconfig::Kubeconfigs;
+pub(crate) use machines::{read_machine, read_set};
 pub use nodes::Nodes;
 pub use parsed::{Parsed, Unreadable};

@@ -27,6 +27,13 @@ pub enum Parsed<T> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Unreadable(Vec<(String, String)>);
 
+impl Unreadable {
+    /// For a saved object of which only the name is known.
+    pub(crate) fn saved_copy(cause: &str) -> Self {
+        Self(vec![("saved copy".into(), printable(cause, 200))])
+    }
+}
+
 impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let named = self.0.iter().take(FIELDS_NAMED).map(|(path, value)| format!("{path} ({value})"));

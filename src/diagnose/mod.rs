@@ -8,6 +8,7 @@ mod commands;
 pub(crate) mod console;
 pub(crate) mod explain;
 mod fallback;
+mod gather;
 pub(crate) mod go;
 mod host;
 mod inspector;

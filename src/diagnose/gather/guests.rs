@@ -1,0 +1,63 @@
+//! The gathered Nodes and CSRs. A Node that is absent from a gather need not be absent from the cluster.
+
+use std::collections::BTreeSet;
+
+use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError};
+use ibmcloud_provider::machine::Machine;
+
+use crate::cluster::{SavedGuests, short_name};
+
+/// Why any Node may be absent although the cluster had it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Doubt {
+    NoNodes,
+    SomeNodes,
+    ArchiveCut,
+    NodeSkipped,
+}
+
+impl Doubt {
+    pub(super) fn describe(self) -> &'static str {
+        match self {
+            Self::NoNodes => "the gather has no Nodes",
+            Self::SomeNodes => "the gather has only some of the Nodes",
+            Self::ArchiveCut => "the archive could not be read to its end",
+            Self::NodeSkipped => "a Node of unknown name was skipped",
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Guests {
+    pub(super) saved: SavedGuests,
+    /// The short names of the Nodes that could not be read.
+    pub(super) skipped: BTreeSet<String>,
+    pub(super) doubt: Option<Doubt>,
+}
+
+impl Guests {
+    /// A cluster that answered had a control plane, so without any of its Nodes only chosen ones were gathered.
+    pub(super) fn lacks_control_plane<'a>(&self, machines: impl Iterator<Item = &'a Machine>) -> bool {
+        let links = machines.filter(|it| it.is_control_plane()).filter_map(|it| it.status.node_ref.as_ref());
+        let present: Vec<_> = links.map(|link| self.saved.has_node(&link.name)).collect();
+        !present.is_empty() && !present.contains(&true)
+    }
+
+    /// An error where "no Node" would be a guess.
+    pub(crate) fn evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
+        let (evidence, linked) = (self.saved.evidence(query), query.known_node());
+        let name = short_name(linked.as_deref().unwrap_or(query.machine.name()));
+        if evidence.nodes.iter().any(|node| short_name(&node.name) == name) {
+            return Ok(evidence);
+        }
+        if self.skipped.contains(&name) {
+            return Err(HostError::Unavailable(format!("the gather's copy of Node {name} cannot be read")));
+        }
+        match self.doubt {
+            Some(doubt) if linked.is_some() || evidence.nodes.is_empty() => {
+                Err(HostError::Unavailable(format!("{}, so whether it has one is unknown", doubt.describe())))
+            }
+            _ => Ok(evidence),
+        }
+    }
+}
