@@ -184,7 +184,8 @@ impl Printer {
     /// Prints all of `reading`, or what is new since `earlier`: the rows that differ, or the whole List again.
     fn print(&mut self, reading: &Reading, earlier: Option<&Reading>) -> anyhow::Result<()> {
         for (key, unreadable) in &reading.unreadable {
-            if earlier.and_then(|earlier| earlier.unreadable.get(key)) != Some(unreadable) {
+            let is_new = earlier.and_then(|earlier| earlier.unreadable.get(key)) != Some(unreadable);
+            if is_new && matches!(unreadable, Unreadable::Fields(_)) {
                 output::warning(format_args!("machine/{}: its {unreadable}, and is left out", key.name));
             }
         }

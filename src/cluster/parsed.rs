@@ -23,21 +23,23 @@ pub enum Parsed<T> {
     Partial(Arc<T>, Unreadable),
 }
 
-/// The fields of an object that could not be read, each as its path and its value.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Unreadable(Vec<(String, String)>);
-
-impl Unreadable {
-    /// For a saved object of which only the name is known.
-    pub(crate) fn saved_copy(cause: &str) -> Self {
-        Self(vec![("saved copy".into(), printable(cause, 200))])
-    }
+/// What could not be read of an object.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Unreadable {
+    /// Each as its path and its value.
+    Fields(Vec<(String, String)>),
+    /// All of a must-gather's copy, for this reason. The object in the cluster may be sound.
+    Copy(String),
 }
 
 impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let named = self.0.iter().take(FIELDS_NAMED).map(|(path, value)| format!("{path} ({value})"));
-        let more = if self.0.len() > FIELDS_NAMED { " and more" } else { "" };
+        let fields = match self {
+            Self::Fields(fields) => fields,
+            Self::Copy(cause) => return write!(f, "copy in the gather cannot be read ({cause})"),
+        };
+        let named = fields.iter().take(FIELDS_NAMED).map(|(path, value)| format!("{path} ({value})"));
+        let more = if fields.len() > FIELDS_NAMED { " and more" } else { "" };
         write!(f, "{}{more} cannot be read", named.collect::<Vec<_>>().join(", "))
     }
 }
@@ -48,9 +50,9 @@ impl<T: DeserializeOwned> Parsed<T> {
         let (mut object, unreadable) = match serde_json::from_str(json) {
             Ok(object) => (object, None),
             Err(error) => {
-                let mut unreadable = Unreadable::default();
+                let mut unreadable = Vec::new();
                 let rest = readable_part::<T>(json, &[], &mut unreadable).ok_or(error)?;
-                (serde_json::from_str(&rest)?, Some(unreadable))
+                (serde_json::from_str(&rest)?, Some(Unreadable::Fields(unreadable)))
             }
         };
         trim(&mut object);
@@ -83,7 +85,11 @@ impl<T> Parsed<T> {
 }
 
 /// `json`, which stands at `path` in a `T`, without what a `T` cannot hold there.
-fn readable_part<T: DeserializeOwned>(json: &str, path: &[&str], unreadable: &mut Unreadable) -> Option<String> {
+fn readable_part<T: DeserializeOwned>(
+    json: &str,
+    path: &[&str],
+    unreadable: &mut Vec<(String, String)>,
+) -> Option<String> {
     let entry = |key: &str, json: &str| format!("{}:{json}", Value::from(key));
     let fits = |json: &str| {
         let alone = path.iter().rfold(json.to_owned(), |inner, key| format!("{{{}}}", entry(key, &inner)));
@@ -94,7 +100,7 @@ fn readable_part<T: DeserializeOwned>(json: &str, path: &[&str], unreadable: &mu
     }
     let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>(json).ok();
     let Some(fields) = fields.filter(|_| path.len() < MAX_DEPTH && fits("{}")) else {
-        unreadable.0.push((printable(&path.join("."), 100), printable(json, 60)));
+        unreadable.push((printable(&path.join("."), 100), printable(json, 60)));
         return None;
     };
     let kept = fields.iter().filter_map(|(key, value)| {

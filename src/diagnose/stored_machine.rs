@@ -109,7 +109,10 @@ pub(super) fn watched_record(machine: &Machine, samples: &[Sample], events: &[Re
 
 /// What to say of a Machine that cannot be read whole.
 pub(crate) fn unreadable_message(unreadable: &Unreadable) -> String {
-    format!("Its {unreadable}, so this provider does nothing for it.")
+    match unreadable {
+        Unreadable::Fields(_) => format!("Its {unreadable}, so this provider does nothing for it."),
+        Unreadable::Copy(_) => format!("Its {unreadable}, so it is not judged."),
+    }
 }
 
 /// What becomes of a Machine that was pre-empted.

@@ -17,7 +17,7 @@ fn a_machine_that_cannot_be_read_is_still_listed() {
     run.says(&["skipped", "garbled.yaml", "not valid YAML at line"]).says(&["skipped", "empty.yaml", "empty"]);
     run.says(&["odd", "status.lastUpdated", "cannot be read"]);
     assert_eq!(run.verdicts(), ["empty - -", VERDICTS[0], "garbled - -", VERDICTS[1], "odd - -", VERDICTS[2]]);
-    files.run("explain garbled").exits(0).says(&["saved copy", "cannot be read"]);
+    files.run("explain garbled").exits(0).says(&["copy in the gather", "not judged"]).never_says("oc edit");
     files.run("plan").exits(1).says(&["unknown", "machine/garbled"]);
 }
 
@@ -37,7 +37,11 @@ fn a_node_is_missing_only_if_it_would_have_been_gathered() {
 
     let mut master = joined("master-0");
     master["metadata"]["labels"]["machine.openshift.io/cluster-api-machine-role"] = json!("master");
+    let mut just_joined = joined("lost");
+    just_joined["metadata"]["creationTimestamp"] = json!(at("09:55"));
+    just_joined["status"]["lastUpdated"] = json!(at("10:03"));
     for (files, cause) in [
+        (Files::root().object(MACHINES, &just_joined), "may have joined after the Nodes were gathered"),
         (lacking.clone().without(NODES), "has no Nodes"),
         (lacking.clone().object(MACHINES, &master), "only some of the Nodes"),
         (lacking.clone().with(&format!("{NODES}/lost.yaml"), BROKEN), "copy of Node lost cannot be read"),

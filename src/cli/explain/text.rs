@@ -4,6 +4,7 @@ use ibmcloud_provider::{Time, stamp};
 
 use super::picture;
 use crate::cli::diagnose;
+use crate::cluster::Unreadable;
 use crate::diagnose::Manager;
 use crate::diagnose::explain::{Next, Report};
 use crate::output::{age, clean};
@@ -14,7 +15,7 @@ const TIMELINE_WIDTH: usize = 140;
 pub(super) fn render(report: &Report, head: usize, tail: usize) -> String {
     let now = report.now;
     let mut summary: Vec<String> = report.message.split_inclusive(". ").map(String::from).collect();
-    if report.exists {
+    if report.exists && !matches!(report.unreadable, Some(Unreadable::Copy(_))) {
         let phase = report.phase.map_or("No phase yet".into(), |phase| format!("Phase {phase}"));
         summary.push(match report.managed_by {
             Manager::GoProvider => {

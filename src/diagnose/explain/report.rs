@@ -221,10 +221,15 @@ impl Report {
 
     /// What is stored still shows, but no pass follows from it.
     fn of_unreadable(self, unreadable: &Unreadable, go: Option<Forecast>) -> Self {
+        let (headline, message) = (Headline::plain("it cannot be read whole"), unreadable_message(unreadable));
+        if let Unreadable::Copy(_) = unreadable {
+            let advice = vec!["Read or repair its file in the gather, or gather again.".into()];
+            return Self { headline, message, advice, next: Vec::new(), ..self };
+        }
         let next = go.map(Next::of_go);
         Self {
-            headline: Headline::plain("it cannot be read whole"),
-            message: unreadable_message(unreadable),
+            headline,
+            message,
             advice: vec!["Correct or remove that value with `oc edit`; under status, add --subresource=status.".into()],
             next: vec![next.unwrap_or_else(|| Next::untimed("Nothing until then, not even its deletion.".into()))],
             ..self

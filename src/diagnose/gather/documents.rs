@@ -68,6 +68,7 @@ impl Piece {
     /// The parser's own words count lines from the start of the piece, and may quote it.
     fn describe(&self, error: &serde_saphyr::Error) -> String {
         match (error, error.location()) {
+            (serde_saphyr::Error::AliasError { error, .. }, _) => self.describe(error),
             (serde_saphyr::Error::Budget { .. }, _) => {
                 format!("it is past the limits of {MAX_VALUES} values, 64 levels and {MAX_MIB} MiB, aliases included")
             }
@@ -178,8 +179,9 @@ mod tests {
         let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
         let doubling = format!("a0: &a0 x\n{}", levels.collect::<String>());
         let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(50));
-        for text in [doubling, wide, format!("a: {}", "[".repeat(100_000)), format!("a: [{}]", "0,".repeat(60_000))] {
-            assert!(read(&text)[0].is_err(), "{}", &text[..20]);
+        for text in [doubling, wide, format!("a:\n{}", "- ".repeat(100_000)), format!("a: [{}]", "0,".repeat(60_000))] {
+            let cause = read(&text).remove(0).unwrap_err();
+            assert!(cause.contains("past the limits"), "{}: {cause}", &text[..20]);
         }
     }
 

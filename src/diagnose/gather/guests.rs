@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use chrono::TimeDelta;
+use ibmcloud_provider::Time;
 use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, HostError};
 use ibmcloud_provider::machine::Machine;
 
@@ -33,6 +35,8 @@ pub(crate) struct Guests {
     /// The short names of the Nodes that could not be read.
     pub(super) skipped: BTreeSet<String>,
     pub(super) doubt: Option<Doubt>,
+    /// When gathering began, if that is known.
+    pub(super) began: Option<Time>,
 }
 
 impl Guests {
@@ -41,6 +45,12 @@ impl Guests {
         let links = machines.filter(|it| it.is_control_plane()).filter_map(|it| it.status.node_ref.as_ref());
         let present: Vec<_> = links.map(|link| self.saved.has_node(&link.name)).collect();
         !present.is_empty() && !present.contains(&true)
+    }
+
+    /// Nodes and Machines are copied minutes apart, and a new Machine may join in between.
+    fn may_have_joined_since(&self, machine: &Machine) -> bool {
+        let Some((began, created)) = self.began.zip(machine.metadata.creation_timestamp) else { return false };
+        began - created < TimeDelta::hours(1) && machine.status.last_updated > Some(began)
     }
 
     /// An error where "no Node" would be a guess.
@@ -53,9 +63,12 @@ impl Guests {
         if self.skipped.contains(&name) {
             return Err(HostError::Unavailable(format!("the gather's copy of Node {name} cannot be read")));
         }
+        if linked.is_some() && self.may_have_joined_since(query.machine) {
+            return Err(HostError::Unavailable(format!("Node {name} may have joined after the Nodes were gathered")));
+        }
         match self.doubt {
             Some(doubt) if linked.is_some() || evidence.nodes.is_empty() => {
-                Err(HostError::Unavailable(format!("{}, so whether it has one is unknown", doubt.describe())))
+                Err(HostError::Unavailable(doubt.describe().into()))
             }
             _ => Ok(evidence),
         }

@@ -46,6 +46,7 @@ pub(super) fn merge(mut found: Collector<'_>, cut: Option<io::Error>, namespace:
         (all.incomplete.contains(&Kind::Node), Doubt::NodeSkipped),
         (gather.guests.lacks_control_plane(machines), Doubt::SomeNodes),
     ];
+    gather.guests.began = choice.stamps.map(|stamps| stamps.start);
     gather.guests.doubt = doubts.into_iter().find_map(|(applies, doubt)| applies.then_some(doubt));
 
     let warnings = &mut gather.warnings;
@@ -61,11 +62,10 @@ pub(super) fn merge(mut found: Collector<'_>, cut: Option<io::Error>, namespace:
     }
     warnings.extend(skips(all.skipped));
     if let Some(doubt @ (Doubt::NoNodes | Doubt::SomeNodes)) = gather.guests.doubt {
-        warnings.push(format!("{}, so a Machine without one is not judged. {WHAT_TO_GATHER}", doubt.describe()));
+        warnings.push(format!("{}, so no Machine is judged by the lack of one. {WHAT_TO_GATHER}", doubt.describe()));
     }
     if !gather.guests.saved.has_requests() {
-        warnings
-            .push("the gather has no CSRs: the cluster had none, or they were not gathered or were scrubbed".into());
+        warnings.push("the gather has no CSRs that can be read: the cluster had none, or they were left out".into());
     }
     if found.events.is_trimmed || found.log.is_trimmed {
         warnings.push("there are too many events or log lines to keep, so the oldest are left out".into());
@@ -93,7 +93,7 @@ impl Gather {
             (Kind::Machine, Object::Lost(cause)) => {
                 let mut machine = Machine::default();
                 (machine.metadata.namespace, machine.metadata.name) = (namespace.into(), name.clone());
-                self.machines.insert(name, Parsed::Partial(Arc::new(machine), Unreadable::saved_copy(&cause)));
+                self.machines.insert(name, Parsed::Partial(Arc::new(machine), Unreadable::Copy(cause)));
             }
             (_, Object::Set(set)) => drop(self.sets.insert(name, set)),
             (_, Object::Node(node)) => self.guests.saved.add_node(name, node),
