@@ -61,13 +61,13 @@ pub(crate) struct StoredMachine {
 
 impl StoredMachine {
     /// The Machine with what was just heard, and with the record of `watch` where the Go provider keeps none.
-    pub(super) fn as_watched(&self) -> Option<Machine> {
-        let mut machine = Machine::clone(self.machine.as_ref()?);
+    pub(super) fn as_watched(&self) -> Option<Arc<Machine>> {
+        let mut machine = self.machine.clone()?;
         if let Some(record) = self.watched_record.clone().filter(|_| self.manager == Manager::GoProvider) {
-            machine.metadata.annotations.insert(annotation::RECORD.into(), record);
+            Arc::make_mut(&mut machine).metadata.annotations.insert(annotation::RECORD.into(), record);
         }
         if let Some((heard, log)) = self.heard.clone().zip(self.evidence.last()) {
-            machine.note_console(heard, log.taken_at);
+            Arc::make_mut(&mut machine).note_console(heard, log.taken_at);
         }
         Some(machine)
     }

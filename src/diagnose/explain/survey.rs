@@ -100,7 +100,7 @@ impl<'a> Survey<'a> {
         let (now, commands) = (self.now(), &self.commands);
         let report = |stored: StoredMachine| {
             let live = lives.remove(&stored.key.name).unwrap_or_default();
-            Report::new(stored, live, neighbours, commands, now)
+            Report::new(stored, *live, neighbours, commands, now)
         };
         let reports: Vec<Report> = fleet.into_iter().map(report).collect();
         gaps.extend(neighbours.gaps.iter().filter(|_| reports.iter().any(|it| !it.clocks.is_empty())).cloned());
@@ -108,15 +108,15 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// What can be seen of each Machine, by its name. They are of one namespace.
-async fn judge(inspector: &Inspector, fleet: &[&StoredMachine], gaps: &mut Vec<String>) -> HashMap<String, Live> {
+/// What can be seen of each Machine, by its name. They are of one namespace. A `Live` takes kilobytes, hence the box.
+async fn judge(inspector: &Inspector, fleet: &[&StoredMachine], gaps: &mut Vec<String>) -> HashMap<String, Box<Live>> {
     let (mut lives, mut under_go, is_gathered) = (HashMap::new(), Vec::new(), inspector.is_offline);
     for (stored, machine) in fleet.iter().filter_map(|stored| Some((stored, stored.as_watched()?))) {
         if stored.manager == Manager::OtherProvider {
             let other_platform = Some(Finding::of(inspector, &machine).await);
-            lives.insert(stored.key.name.clone(), Live { other_platform, ..Live::default() });
+            lives.insert(stored.key.name.clone(), Box::new(Live { other_platform, ..Live::default() }));
         } else {
-            under_go.push(std::sync::Arc::new(machine));
+            under_go.push(machine);
         }
     }
     let locations = under_go.iter().map(|machine| VpcLocation::of(machine)).collect();
@@ -129,7 +129,7 @@ async fn judge(inspector: &Inspector, fleet: &[&StoredMachine], gaps: &mut Vec<S
             false => Some(Forecast::of(&inspector.host, machine, assessment.instance.as_ref()).await),
         };
         let assessment = Some(assessment).filter(|it| with_cloud(machine) || it.instance.is_some());
-        lives.insert(machine.name().into(), Live { assessment, go, is_gathered, ..Live::default() });
+        lives.insert(machine.name().into(), Box::new(Live { assessment, go, is_gathered, ..Live::default() }));
     }
     if is_gathered && !under_go.is_empty() {
         gaps.push("The VSIs, their consoles and their ports: a must-gather has only what the Machines show.".into());
