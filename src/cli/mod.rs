@@ -62,7 +62,7 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Reconcile(Box<reconcile::Args>),
-    Status(status::Args),
+    Status(Box<status::Args>),
     Explain(Box<explain::Args>),
     Diagnose(diagnose::Args),
     Console(console::Args),

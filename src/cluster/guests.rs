@@ -194,6 +194,7 @@ impl SavedGuests {
     }
 
     pub(crate) fn evidence(&self, query: &GuestQuery<'_>) -> GuestEvidence {
-        guest_evidence(query, &self.nodes, self.requests.as_ref())
+        // Nothing has refused them. Whoever saved none says so.
+        guest_evidence(query, &self.nodes, Some(self.requests.as_ref().unwrap_or(&Cache::default())))
     }
 }

@@ -13,10 +13,7 @@ use crate::diagnose::pools::{self, Place};
 use crate::diagnose::stored_machine::{Manager, StoredMachine};
 use crate::health;
 
-pub(super) fn no_requests(is_gathered: bool) -> String {
-    let why = if is_gathered { "there were none, or they were not gathered" } else { "this user may not list them" };
-    format!("CSRs: {why}.")
-}
+pub(super) const NO_REQUESTS: &str = "CSRs: this user may not list them.";
 
 /// The evidence that was seen, and the evidence that could not be had.
 pub(super) fn list(
@@ -73,7 +70,7 @@ pub(super) fn list(
                 seen.push("No bootstrap CSR asks for its name.".into());
             }
         }
-        unseen.extend(guest.requests_forbidden.then(|| no_requests(live.is_gathered)));
+        unseen.extend(guest.requests_forbidden.then(|| NO_REQUESTS.into()));
         seen.extend(guest.probe.as_ref().map(|probe| match probe {
             Probe::Failed(how) | Probe::Silent(how) | Probe::PeersFailedToo(how) => {
                 format!("The boot check fails now: {how}.")

@@ -8,6 +8,7 @@ use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::Machine;
 use tokio::sync::OnceCell;
 
+use super::evidence::NO_REQUESTS;
 use super::live::{Live, within_time};
 use super::report::Report;
 use crate::diagnose::commands::Commands;
@@ -136,7 +137,7 @@ async fn judge(inspector: &Inspector, fleet: &[&StoredMachine], gaps: &mut Vec<S
     }
     if let Some(machine) = fleet.iter().find_map(|stored| stored.machine.as_deref()) {
         match inspector.guest_evidence(machine, None).await {
-            Ok(seen) => gaps.extend(seen.requests_forbidden.then(|| super::evidence::no_requests(is_gathered))),
+            Ok(seen) => gaps.extend(seen.requests_forbidden.then(|| NO_REQUESTS.into())),
             Err(error) => gaps.push(format!("Nodes and CSRs: {error}.")),
         }
     }
