@@ -79,7 +79,7 @@ impl Args {
 
         let (mut cloud, mut metrics, mut _server) = (IbmCloud::new(clock.clone())?, None, None);
         if let Some(address) = &self.running.metrics_bind_address {
-            let metrics = metrics.insert(Metrics::new(clock.clone()));
+            let metrics = metrics.insert(Metrics::for_state(clock.clone(), &self.state.dir)?);
             (_server, cloud) = (metrics.serve(address).await?, metrics.count_calls(cloud));
         }
         watch.note(self.boot_check.is_some(), &self.settings.given()).into_iter().for_each(spooled::note);

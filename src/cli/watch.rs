@@ -10,8 +10,10 @@ use tokio::sync::Notify;
 
 use super::args::{Cluster, Namespace, Output, Running, SampleDir, SettingFlags};
 use super::diagnose;
+use crate::cluster;
 use crate::diagnose::ClusterSource;
 use crate::diagnose::watch::{Line, LineKind, Watch};
+use crate::metrics::BindAddress;
 use crate::output::{self, Format, spooled};
 
 const EXAMPLES: &str = "\
@@ -21,12 +23,15 @@ Examples:
   # As a user who may not read Secrets, with metrics for the alerts
   IBMCLOUD_API_KEY=... vsictl watch --context prod --metrics-bind-address :8081
 
+  # In a pod, as its service account; deploy/watch runs this
+  vsictl watch --events --health-addr :9440 --metrics-bind-address :8081
+
   # Only the warnings that the Go provider is about to delete a VSI that this provider would keep
   vsictl watch --context prod -o json | jq 'select(.type == \"warning\")'";
 
-/// Follow a cluster beside the Go provider, and say what this provider would do; it changes nothing
+/// Follow a cluster beside the Go provider, and say what this provider would do; it changes no Machine or VSI
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_group("Cluster", |group| group.required(true)))]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Args {
     #[command(flatten)]
     cluster: Cluster,
@@ -36,6 +41,12 @@ pub(super) struct Args {
     samples: SampleDir,
     #[command(flatten)]
     running: Running,
+    /// Record each verdict and its cause as an Event on the Machine
+    #[arg(long)]
+    events: bool,
+    /// Serve /healthz and /readyz at HOST:PORT or :PORT, and wait for missing access instead of exiting
+    #[arg(long, value_name = "ADDRESS")]
+    health_addr: Option<BindAddress>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -45,13 +56,19 @@ pub(super) struct Args {
 impl Args {
     pub(super) async fn run(self) -> anyhow::Result<ExitCode> {
         let stop = spooled::interruption()?;
-        let cluster = self.cluster.connect()?.context("no cluster was named")?;
+        let named = self.cluster.connect()?;
+        let Some(cluster) = (if named.is_some() { named } else { cluster::Cluster::connect_if_in_pod()? }) else {
+            spooled::error("outside a pod, watch needs --kubeconfig <FILE> or --context <NAME>");
+            return Ok(ExitCode::from(2));
+        };
         let watch = Watch {
+            events_to: self.events.then(|| cluster.clone()),
             source: ClusterSource::new(cluster, self.namespace.in_cluster(), Arc::new(SystemClock)),
             samples: self.samples.samples().context("HOME is not set, so name a directory with --samples")?,
             settings: self.settings.settings()?,
             poll_interval: self.running.poll_interval,
-            metrics_address: self.running.metrics_bind_address,
+            metrics_address: self.running.metrics_bind_address.unwrap_or(BindAddress::Off),
+            health_address: self.health_addr.unwrap_or(BindAddress::Off),
         };
         let stdout_closed = Arc::new(Notify::new());
         let print = |line: Line<'_>| spooled::line_or_notify(render(&line, self.output.format), &stdout_closed);

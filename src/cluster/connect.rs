@@ -55,6 +55,11 @@ impl Cluster {
         Self::with(if may_use_pod(&files, context) { of_pod() } else { of_files(&files, context) }?)
     }
 
+    /// As the pod's service account, whatever `KUBECONFIG` says. None outside a pod.
+    pub(crate) fn connect_if_in_pod() -> Result<Option<Self>> {
+        is_in_pod().then(|| Self::with(of_pod()?)).transpose()
+    }
+
     fn with(mut config: Config) -> Result<Self> {
         if config.proxy_url.is_none() {
             let server = config.cluster_url.to_string().parse().context("the API server's address is not a URL")?;
@@ -81,8 +86,11 @@ fn as_kubectl(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config
 }
 
 fn may_use_pod(files: &Kubeconfigs, context: Option<&str>) -> bool {
-    let in_pod = env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty());
-    in_pod && *files == Kubeconfigs::Home && context.is_none()
+    is_in_pod() && *files == Kubeconfigs::Home && context.is_none()
+}
+
+fn is_in_pod() -> bool {
+    env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty())
 }
 
 fn of_pod() -> Result<Config> {

@@ -1,17 +1,18 @@
-//! Sends events in the background.
+//! Sends events, at once or in the background.
 
 use std::sync::Arc;
 
 use futures::{StreamExt as _, stream};
+use ibmcloud_provider::lifecycle::HostError;
 use ibmcloud_provider::machine::Metadata;
-use ibmcloud_provider::machine::names::API_VERSION;
+use ibmcloud_provider::machine::names::{API_VERSION, annotation};
 use ibmcloud_provider::text::printable;
 use ibmcloud_provider::{Clock, stamp};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::api::Cluster;
+use super::api::{ApiError, Cluster};
 use super::events::{RecordedEvent, events_in};
 
 /// Enough for a burst from a thousand Machines. Beyond it events are dropped: the status has the same facts.
@@ -34,11 +35,11 @@ struct Pending {
 }
 
 impl Pending {
-    async fn send(self, cluster: &Cluster) {
+    async fn send(&self, cluster: &Cluster) -> Result<(), ApiError> {
         let Self { kind, namespace, name, uid, serial, event } = self;
         let prefix: String = name.chars().take(230).collect();
         let at = stamp(event.at);
-        let object = json!({
+        let mut object = json!({
             "metadata": {"name": format!("{}.{serial:x}", prefix.trim_end_matches(['.', '-']))},
             "involvedObject": {"apiVersion": API_VERSION, "kind": kind, "namespace": namespace, "name": name, "uid": uid},
             "type": if event.warning { "Warning" } else { "Normal" },
@@ -50,9 +51,35 @@ impl Pending {
             "lastTimestamp": at,
             "count": 1,
         });
-        if let Err(error) = cluster.create(&events_in(&namespace), &object).await {
-            tracing::warn!(name, reason = event.reason, %error, "cannot record an event");
+        if let Some(record) = &event.record {
+            object["metadata"]["annotations"] = json!({annotation::RECORD: record});
         }
+        cluster.create(&events_in(namespace), &object).await
+    }
+
+    async fn send_or_log(&self, cluster: &Cluster) {
+        if let Err(error) = self.send(cluster).await {
+            tracing::warn!(name = self.name, reason = self.event.reason, %error, "cannot record an event");
+        }
+    }
+}
+
+impl Cluster {
+    /// Records `event` on its Machine in `namespace`, for a caller that tries again if this fails.
+    pub(crate) async fn record_event(&self, namespace: &str, event: RecordedEvent) -> Result<(), HostError> {
+        let (name, uid) = (event.subject.clone(), event.uid.clone());
+        let serial = event.at.timestamp_nanos_opt().unwrap_or_default();
+        let pending = Pending { kind: "Machine", namespace: namespace.into(), name, uid, serial, event };
+        pending.send(self).await.map_err(|error| error.cannot("record an event"))
+    }
+
+    /// The events that `source` has recorded on Machines and the cluster still has, oldest first.
+    pub(crate) async fn events_from(&self, namespace: &str, source: &str) -> Result<Vec<RecordedEvent>, HostError> {
+        let own = events_in(namespace).with_fields(&format!("involvedObject.kind=Machine,source={source}"));
+        let read = |json: &str| serde_json::from_str::<Value>(json).map(|event| RecordedEvent::read(&event));
+        let mut events = self.list_with(&own, read).await.map_err(|error| error.cannot("list events"))?;
+        events.sort_by_key(|event| event.at);
+        Ok(events)
     }
 }
 
@@ -72,7 +99,7 @@ impl Recorder {
             let cluster = cluster.clone();
             async move {
                 match job {
-                    Job::Send(pending) => pending.send(&cluster).await,
+                    Job::Send(pending) => pending.send_or_log(&cluster).await,
                     Job::Flush(done) => return Some(done),
                 }
                 None

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ibmcloud_provider::boot::{Cause, Stage};
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineKey, Unhealthy, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, ReplaceStage, Unhealthy, Verdict};
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
@@ -22,7 +22,11 @@ pub(super) const FAILURES: [(&str, &str); 3] = [
 ];
 
 #[derive(Debug, Default)]
-pub(super) struct Fleet(pub Mutex<BTreeMap<MachineKey, Series>>);
+pub(super) struct Fleet {
+    pub series: Mutex<BTreeMap<MachineKey, Series>>,
+    /// Set for a standalone fleet.
+    pub state_dir: Option<String>,
+}
 
 /// A gauge that is 1 for some Machines and absent for the others: its name, its help, and which they are.
 type Flag = (&'static str, &'static str, fn(&Series) -> bool);
@@ -55,6 +59,32 @@ pub(super) struct Series {
     pool_members_fail: bool,
     deletion_overdue: bool,
     failures: [u64; FAILURES.len()],
+    pub progress: Option<Progress>,
+}
+
+/// How far a Machine that another program manages has come. Nothing is taken back, so a blind spell counts nothing twice.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pub uid: Option<String>,
+    pub replaced: bool,
+    pub exhausted: bool,
+    pub joined: bool,
+}
+
+impl Progress {
+    pub(super) fn at_first_sight(stored: &Machine, previewed: &Machine) -> Self {
+        Self { joined: stored.has_joined(), ..Self::default() }.advanced(stored, previewed)
+    }
+
+    /// A replacement counts by what is stored: a preview also shows those that would only be started.
+    pub(super) fn advanced(&self, stored: &Machine, previewed: &Machine) -> Self {
+        Self {
+            uid: stored.metadata.uid.clone(),
+            replaced: self.replaced || stored.replace_stage() != ReplaceStage::Unrequested,
+            exhausted: self.exhausted || previewed.verdict() == Some(Verdict::ReplacementExhausted),
+            joined: self.joined || previewed.verdict() == Some(Verdict::Joined),
+        }
+    }
 }
 
 impl Series {
@@ -85,13 +115,21 @@ impl Series {
     }
 }
 
-fn labels<'a>(key: &'a MachineKey, reason: &'a str) -> [(&'static str, &'a str); 3] {
-    [("name", &key.name), ("namespace", &key.namespace), ("reason", reason)]
+impl Fleet {
+    /// The labels of a gauge that is about one Machine.
+    fn labels<'a>(&'a self, key: &'a MachineKey, own: &[(&'static str, &'a str)]) -> Vec<(&'static str, &'a str)> {
+        let state = self.state_dir.as_deref().map(|dir| ("state_dir", dir));
+        [("name", &*key.name), ("namespace", &key.namespace)]
+            .into_iter()
+            .chain(own.iter().copied())
+            .chain(state)
+            .collect()
+    }
 }
 
 impl Collector for Fleet {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let fleet = self.0.lock();
+        let fleet = self.series.lock();
 
         let help = "Machines that have had a VSI and are not being deleted, by the reason of NodeJoined.";
         let mut metric = encoder.encode_descriptor("ibmcloud_provider_machines", help, None, MetricType::Gauge)?;
@@ -105,8 +143,17 @@ impl Collector for Fleet {
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
         for (key, series) in fleet.iter() {
             if let (Some(verdict), Some(deadline)) = (series.verdict, series.deadline) {
-                metric.encode_family(&labels(key, &verdict.to_string()))?.encode_gauge(&deadline)?;
+                metric
+                    .encode_family(&self.labels(key, &[("reason", &verdict.to_string())]))?
+                    .encode_gauge(&deadline)?;
             }
+        }
+
+        let name = "ibmcloud_provider_shortest_boot_deadline_seconds";
+        let help = "The shortest boot deadline among the Machines' settings.";
+        let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        if let Some(shortest) = fleet.values().filter_map(|series| series.boot_deadline).min() {
+            metric.encode_gauge(&shortest.as_secs())?;
         }
 
         let help = "Machines that have not joined and have a diagnosis, by its cause.";
@@ -120,8 +167,7 @@ impl Collector for Fleet {
         let help = "1 for each Machine that has not joined, with the stage and the cause that its console shows.";
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
         for (key, (stage, cause)) in fleet.iter().filter_map(|(key, series)| Some((key, series.diagnosis?))) {
-            let (stage, cause) = (stage.as_str(), cause.as_str());
-            let labels = [("name", &*key.name), ("namespace", &key.namespace), ("stage", stage), ("cause", cause)];
+            let labels = self.labels(key, &[("stage", stage.as_str()), ("cause", cause.as_str())]);
             metric.encode_family(&labels)?.encode_gauge(&1_i64)?;
         }
 
@@ -136,14 +182,13 @@ impl Collector for Fleet {
         let help = "1 for each Machine whose VSI does not run or whose Node has gone, with the cause.";
         let mut metric = encoder.encode_descriptor("ibmcloud_provider_unhealthy", help, None, MetricType::Gauge)?;
         for (key, cause) in fleet.iter().filter_map(|(key, series)| Some((key, series.unhealthy?.to_string()))) {
-            let labels = [("name", &key.name), ("namespace", &key.namespace), ("cause", &cause)];
-            metric.encode_family(&labels)?.encode_gauge(&1_i64)?;
+            metric.encode_family(&self.labels(key, &[("cause", &cause)]))?.encode_gauge(&1_i64)?;
         }
 
         for (name, help, is_set) in FLAGS {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for (key, _) in fleet.iter().filter(|(_, series)| is_set(series)) {
-                metric.encode_family(&[("name", &key.name), ("namespace", &key.namespace)])?.encode_gauge(&1_i64)?;
+                metric.encode_family(&self.labels(key, &[]))?.encode_gauge(&1_i64)?;
             }
         }
 
@@ -152,7 +197,8 @@ impl Collector for Fleet {
             let mut metric = encoder.encode_descriptor(name, &help, None, MetricType::Counter)?;
             for (key, series) in fleet.iter() {
                 if let Some(count) = series.failures.get(index).filter(|count| **count > 0) {
-                    metric.encode_family(&labels(key, reason))?.encode_counter::<NoLabelSet, _, u64>(count, None)?;
+                    let labels = [("name", &*key.name), ("namespace", &key.namespace), ("reason", reason)];
+                    metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(count, None)?;
                 }
             }
         }

@@ -8,6 +8,7 @@ mod server;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,15 +17,16 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::lifecycle::{Engine, Event, Host, Outcome, Reasons};
-use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Record, Verdict};
 use ibmcloud_provider::{Clock, Time};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use fleet::{FAILURES, Fleet};
+use fleet::{FAILURES, Fleet, Progress};
 pub(crate) use server::{BindAddress, Server};
 
 /// The Go provider's.
@@ -44,12 +46,37 @@ pub(crate) struct Metrics {
     time_to_join: Histogram,
 }
 
+/// How much `vsictl watch` can see.
+#[derive(Default)]
+pub(crate) struct WatchGauges {
+    pub ready: Gauge,
+    pub unread_vsis: Gauge,
+}
+
 impl Metrics {
     pub(crate) fn new(clock: Arc<dyn Clock>) -> Arc<Self> {
+        Arc::new(Self::with(clock, Fleet::default()))
+    }
+
+    /// For the standalone loop. Its Machines' series name its state, which an alert needs for the command that it gives.
+    pub(crate) fn for_state(clock: Arc<dyn Clock>, dir: &Path) -> std::io::Result<Arc<Self>> {
+        let state_dir = Some(std::path::absolute(dir)?.display().to_string());
+        Ok(Arc::new(Self::with(clock, Fleet { state_dir, ..Fleet::default() })))
+    }
+
+    pub(crate) fn for_watch(clock: Arc<dyn Clock>) -> (Arc<Self>, WatchGauges) {
+        let (mut metrics, gauges) = (Self::with(clock, Fleet::default()), WatchGauges::default());
+        let ours = metrics.registry.sub_registry_with_prefix("ibmcloud_provider_watch");
+        ours.register("ready", "1 while the watcher can read the cluster and IBM Cloud", gauges.ready.clone());
+        ours.register("unread_vsis", "Machines whose VSI the watcher has not read", gauges.unread_vsis.clone());
+        (Arc::new(metrics), gauges)
+    }
+
+    fn with(clock: Arc<dyn Clock>, fleet: Fleet) -> Self {
         let mut metrics = Self {
             clock,
             registry: Registry::default(),
-            fleet: Arc::default(),
+            fleet: Arc::new(fleet),
             phase_transitions: Family::new_with_constructor(|| Histogram::new(PHASE_BUCKETS)),
             cloud_calls: Family::default(),
             replacements: Family::default(),
@@ -67,7 +94,7 @@ impl Metrics {
         for stage in ["started", "joined", "exhausted"] {
             metrics.replacements_at(stage);
         }
-        Arc::new(metrics)
+        metrics
     }
 
     /// Serves `/metrics` until the server is dropped.
@@ -103,26 +130,56 @@ impl Metrics {
         engine.reconcile_observed(host, machine, &count, reasons).await
     }
 
-    /// Brings a Machine's gauges up to date, such as from [`Engine::preview`]'s copy. It counts nothing.
-    pub(crate) async fn observe(&self, engine: &Engine, host: &dyn Host, machine: &Machine) {
-        self.show(machine, boot_deadline(engine, host, machine).await);
+    /// Brings a Machine's gauges up to date from [`Engine::preview`]'s copy, and counts what has happened to it since the
+    /// last look.
+    pub(crate) async fn observe(&self, engine: &Engine, host: &dyn Host, stored: &Machine, previewed: &Machine) {
+        self.show(previewed, boot_deadline(engine, host, previewed).await);
+        self.count_progress(stored, previewed);
+    }
+
+    fn count_progress(&self, stored: &Machine, previewed: &Machine) {
+        let mut fleet = self.fleet.series.lock();
+        let Some(series) = fleet.get_mut(&stored.key()) else { return };
+        let Some(before) = series.progress.take().filter(|before| before.uid == stored.metadata.uid) else {
+            // What happened before the first look may be long ago, and an earlier run may have counted it.
+            series.progress = Some(Progress::at_first_sight(stored, previewed));
+            return;
+        };
+        let now = series.progress.insert(before.advanced(stored, previewed));
+        let joins = now.joined && !before.joined;
+        let stages = [
+            ("started", now.replaced && !before.replaced),
+            ("exhausted", now.exhausted && !before.exhausted),
+            ("joined", now.replaced && joins),
+        ];
+        stages.into_iter().filter(|(_, reached)| *reached).for_each(|(stage, _)| _ = self.replacements_at(stage).inc());
+        if joins && let Ok(record) = previewed.record() {
+            self.count_join(&record);
+        }
+    }
+
+    fn count_join(&self, record: &Record) {
+        if let Some(vsi) = record.vsi.as_ref().filter(|vsi| !vsi.adopted) {
+            let joined_at = record.joined_at.unwrap_or(self.clock.now());
+            self.time_to_join.observe(seconds(record.boot_began(vsi.created_at), joined_at));
+        }
     }
 
     /// Removes the series of a Machine that is gone.
     pub(crate) fn forget(&self, key: &MachineKey) {
-        self.fleet.0.lock().remove(key);
+        self.fleet.series.lock().remove(key);
     }
 
     fn show(&self, machine: &Machine, boot_deadline: Option<Duration>) {
         if machine.is_released() {
             self.forget(&machine.key());
         } else {
-            self.fleet.0.lock().entry(machine.key()).or_default().show(machine, boot_deadline);
+            self.fleet.series.lock().entry(machine.key()).or_default().show(machine, boot_deadline);
         }
     }
 
     fn count_event(&self, machine: &Machine, reason: &str) {
-        if let Some(series) = self.fleet.0.lock().get_mut(&machine.key()) {
+        if let Some(series) = self.fleet.series.lock().get_mut(&machine.key()) {
             series.count_event(reason);
         }
     }
@@ -146,9 +203,7 @@ impl Metrics {
                 if new.replacement.is_some() {
                     self.replacements_at("joined").inc();
                 }
-                if let Some(vsi) = new.vsi.as_ref().filter(|vsi| !vsi.adopted) {
-                    self.time_to_join.observe(seconds(new.boot_began(vsi.created_at), new.joined_at.unwrap_or(now)));
-                }
+                self.count_join(&new);
             }
             Some(Verdict::ReplacementExhausted) => {
                 self.replacements_at("exhausted").inc();

@@ -167,3 +167,30 @@ fn a_deleted_machine_is_not_unhealthy_and_its_pools_can_still_fail() {
     assert_has(&metrics, r#"ibmcloud_provider_unhealthy_machines{cause="InstanceStopped"} 0"#);
     assert_has(&metrics, r#"ibmcloud_provider_pool_members_failing{name="a",namespace="ns"} 1"#);
 }
+
+#[test]
+fn a_watcher_counts_what_happens_after_its_first_look_once_and_nothing_that_is_only_previewed() {
+    let metrics = Metrics::new(Arc::new(SystemClock));
+    let look = |stored: &Machine, verdict| {
+        let previewed = machine("Provisioned", verdict, json!({"joinedAt": "1970-01-01T00:05:00Z"}));
+        metrics.show(&previewed, DEADLINE);
+        metrics.count_progress(stored, &previewed);
+    };
+    let mut stored = machine("Provisioned", None, json!({}));
+    [Verdict::Booting, Verdict::Replacing].into_iter().for_each(|verdict| look(&stored, Some(verdict)));
+    assert_has(&metrics, r#"ibmcloud_provider_replacements_total{stage="started"} 0"#);
+
+    let replaced = json!([{"type": "MachineReplacement", "reason": "MachineReplacementCompleted"}]);
+    stored.status = serde_json::from_value(json!({"providerStatus": {"conditions": replaced}})).unwrap();
+    for verdict in [Verdict::ReplacementExhausted, Verdict::Joined] {
+        [Some(verdict), None, Some(verdict)].into_iter().for_each(|verdict| look(&stored, verdict));
+    }
+    metrics.forget(&stored.key());
+    look(&stored, Some(Verdict::Joined));
+
+    for stage in ["started", "exhausted", "joined"] {
+        assert_has(&metrics, &format!(r#"ibmcloud_provider_replacements_total{{stage="{stage}"}} 1"#));
+    }
+    assert_has(&metrics, "ibmcloud_provider_time_to_join_seconds_sum 240.0");
+    assert_has(&metrics, "ibmcloud_provider_shortest_boot_deadline_seconds 900");
+}

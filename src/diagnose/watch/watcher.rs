@@ -1,68 +1,33 @@
-//! Follows a cluster's Machines, and reports each change in what this provider would do.
+//! One look at one Machine, and what is printed, counted and recorded of it.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
 use chrono::SubsecRound as _;
-use ibmcloud_provider::boot::Diagnosis;
-use ibmcloud_provider::cloud::{ErrorKind, IbmCloud};
-use ibmcloud_provider::lifecycle::{Engine, Host as _, Next, Outcome, WorkQueue};
-use ibmcloud_provider::machine::{Machine, MachineKey, Settings, Verdict};
+use ibmcloud_provider::lifecycle::{Engine, Next, Outcome};
+use ibmcloud_provider::machine::{Machine, MachineKey, Verdict};
 use ibmcloud_provider::{Time, between, later};
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use super::assessment::Assessment;
-use super::go::{self, Forecast, Leader};
-use super::inspector::{Inspector, VpcLocation, vsi_id};
-use super::samples::Samples;
-use super::source::ClusterSource;
-use super::stored_machine::unreadable_message;
+use super::events::Events;
+use super::readiness::Readiness;
+use super::{Line, LineKind};
+use crate::diagnose::assessment::Assessment;
+use crate::diagnose::go::{self, Forecast, Leader};
+use crate::diagnose::inspector::{Inspector, vsi_id};
+use crate::diagnose::samples::Samples;
+use crate::diagnose::source::ClusterSource;
+use crate::diagnose::stored_machine::unreadable_message;
 use crate::health::Trouble;
-use crate::metrics::{BindAddress, Metrics};
-use crate::output::{self, spooled};
+use crate::metrics::Metrics;
+use crate::output::spooled;
 
-const WORKERS: usize = 16;
 /// How long before the Go provider's deadline a warning comes. Any earlier, and every healthy boot would get one.
 const WARNING_LEAD: Duration = Duration::from_mins(5);
-
-/// What to watch, and how.
-pub(crate) struct Watch {
-    pub source: ClusterSource,
-    pub samples: Samples,
-    pub settings: Settings,
-    pub poll_interval: Option<Duration>,
-    pub metrics_address: Option<BindAddress>,
-}
-
-/// One line. With `-o json` this is public: a field may only be added.
-#[derive(Serialize)]
-pub(crate) struct Line<'a> {
-    pub time: Time,
-    pub namespace: &'a str,
-    pub name: &'a str,
-    #[serde(rename = "type")]
-    pub kind: LineKind,
-    pub verdict: Option<String>,
-    /// Set on a verdict line, if something is wrong apart from the boot.
-    pub health: Option<Trouble>,
-    pub message: &'a str,
-    /// Set on a console line, if something was heard.
-    #[serde(skip)]
-    pub diagnosis: Option<&'a Diagnosis>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum LineKind {
-    Verdict,
-    Console,
-    Warning,
-    Gone,
-}
+/// How often the state of the cluster's watches is read. It costs no request.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
 
 /// What has been reported of one Machine's present VSI.
 #[derive(Clone, Default)]
@@ -76,7 +41,7 @@ struct Reported {
     warned: bool,
 }
 
-struct Watcher<'a> {
+pub(super) struct Watcher<'a> {
     inspector: Inspector,
     /// For the Go provider's Machines. Our own controller listens to its consoles itself.
     sampling: Engine,
@@ -84,83 +49,37 @@ struct Watcher<'a> {
     future: Engine,
     samples: Samples,
     metrics: Arc<Metrics>,
+    readiness: Arc<Readiness>,
+    events: Option<Events>,
     emit: &'a dyn Fn(Line<'_>),
     leader: Mutex<Option<Leader>>,
     reported: Mutex<HashMap<MachineKey, Reported>>,
 }
 
-impl Watch {
-    /// Runs until it is dropped, and gives each line to `emit`, which must not block. An error means that it cannot start.
-    pub(crate) async fn run(self, emit: &dyn Fn(Line<'_>)) -> anyhow::Result<()> {
-        let Self { source, samples, settings, poll_interval, metrics_address } = self;
-        let clock = source.clock.clone();
-        let (queue, metrics) = (Arc::new(WorkQueue::new(clock.clone())), Metrics::new(clock.clone()));
-        let mut options = ClusterSource::options(settings);
-        options.poll_interval = poll_interval.unwrap_or(options.poll_interval);
-        let mut host = source.host(queue.clone());
-        host.samples = Some(samples.clone());
-        let inspector = Inspector::new(host, metrics.count_calls(IbmCloud::new(clock.clone())?), options, clock);
-
-        inspector.host.objects.check().await.context("cannot use the cluster")?;
-        let machines = inspector.host.machines().await?;
-        check_access(&inspector, &machines).await?;
-        samples.prune().context("cannot keep console samples; --samples names another directory")?;
-        let _server = match &metrics_address {
-            Some(address) => metrics.serve(address).await?,
-            None => None,
-        };
-        spooled::note(format_args!(
-            "watching {} in {}, and changing nothing; console samples go to {}",
-            output::counted(machines.len(), "Machine"),
-            source.namespace,
-            samples.dir().display()
-        ));
-        drop(machines);
-
-        let watcher = Watcher {
-            sampling: inspector.sampling_engine(),
-            future: inspector.future_engine(WARNING_LEAD),
-            inspector,
-            samples,
-            metrics,
-            emit,
-            leader: source.leader().await.into(),
-            reported: Mutex::default(),
-        };
-        tokio::select! {
-            () = queue.run(WORKERS, |key| watcher.pass(key)) => {}
-            never = watcher.refresh_and_prune(&source) => match never {},
-        }
-        Ok(())
+impl<'w> Watcher<'w> {
+    pub(super) fn new(
+        inspector: Inspector,
+        leader: Option<Leader>,
+        samples: Samples,
+        metrics: Arc<Metrics>,
+        readiness: Arc<Readiness>,
+        events: Option<Events>,
+        emit: &'w dyn Fn(Line<'_>),
+    ) -> Self {
+        let (sampling, future) = (inspector.sampling_engine(), inspector.future_engine(WARNING_LEAD));
+        let (leader, reported) = (leader.into(), Mutex::default());
+        Self { inspector, sampling, future, samples, metrics, readiness, events, emit, leader, reported }
     }
-}
 
-/// Refuses to start without any working key, and warns of what else cannot be read.
-async fn check_access(inspector: &Inspector, machines: &[Arc<Machine>]) -> anyhow::Result<()> {
-    let mut failures = Vec::new();
-    let locations: HashMap<VpcLocation, &Machine> =
-        machines.iter().map(|machine| (VpcLocation::of(machine), &**machine)).collect();
-    for (location, machine) in &locations {
-        let account = match inspector.cloud(location).await {
-            Ok(cloud) => cloud.account().await.err().filter(|error| error.kind == ErrorKind::Denied),
-            Err(error) => Some(error),
-        };
-        if account.is_none() {
-            if let Some(Err(error)) = inspector.host.user_data(machine).await {
-                spooled::warning(format_args!("without the user data, no replacement can be foretold: {error}"));
-            }
-            if inspector.guest_evidence(machine, None).await.is_ok_and(|seen| seen.requests_forbidden) {
-                spooled::warning("this user may not list CSRs, so it cannot tell that a machine waits for approval");
-            }
-            return Ok(());
+    pub(super) async fn check_watches(&self) -> Infallible {
+        loop {
+            self.inspector.clock.sleep(CHECK_EVERY).await;
+            let broken = self.inspector.host.objects.check().await.err();
+            self.readiness.set_obstacle(broken.map(|error| format!("cannot use the cluster: {error:#}")));
         }
-        failures.extend(account);
     }
-    failures.first().map_or(Ok(()), |error| bail!("cannot ask IBM Cloud about the VSIs: {error}"))
-}
 
-impl Watcher<'_> {
-    async fn refresh_and_prune(&self, source: &ClusterSource) -> Infallible {
+    pub(super) async fn refresh_and_prune(&self, source: &ClusterSource) -> Infallible {
         loop {
             for _ in 0..60 {
                 self.inspector.clock.sleep(Duration::from_mins(1)).await;
@@ -172,12 +91,14 @@ impl Watcher<'_> {
         }
     }
 
-    async fn pass(&self, key: MachineKey) -> Outcome {
+    pub(super) async fn pass(&self, key: MachineKey) -> Outcome {
         let Inspector { host, engine, .. } = &self.inspector;
         let Some(stored) = host.objects.machine(&key) else {
             host.forget(&key);
             [engine, &self.sampling, &self.future].into_iter().for_each(|engine| engine.forget(&key));
             self.metrics.forget(&key);
+            self.readiness.forget(&key);
+            self.events.iter().for_each(|events| events.forget(&key));
             if self.reported.lock().remove(&key).is_some() {
                 self.emit(&key, LineKind::Gone, None, "The Machine is deleted.");
             }
@@ -201,10 +122,16 @@ impl Watcher<'_> {
             self.sampling.forget(&key);
             self.inspector.assess(&stored).await
         };
-        self.metrics.observe(engine, host, &assessment.machine).await;
+        self.metrics.observe(engine, host, &stored, &assessment.machine).await;
+        self.readiness.note(&stored, &assessment);
         let forecast =
             if go_in_charge { Some(Forecast::of(host, &stored, assessment.instance.as_ref()).await) } else { None };
-        self.report(&stored, &assessment, forecast).await;
+        let warned = self.report(&stored, &assessment, forecast).await;
+        // There is no forecast where our own controller is in charge, which records its own events.
+        let next_event = match self.events.as_ref().zip(forecast) {
+            Some((events, forecast)) => events.tell(host, &assessment, forecast, warned).await,
+            None => None,
+        };
 
         let mut outcome = Outcome::default();
         match assessment.next {
@@ -213,11 +140,13 @@ impl Watcher<'_> {
             Next::Act(_) => outcome.again = Some(later(self.inspector.clock.now(), engine.options().poll_interval)),
             Next::Reconsider | Next::Rest => {}
         }
+        outcome.again = outcome.again.into_iter().chain(next_event).min();
         outcome
     }
 
     fn report_unreadable(&self, key: &MachineKey, why: String) -> Outcome {
         self.metrics.forget(key);
+        self.readiness.forget(key);
         let decision = Some((None, None, why.clone()));
         if std::mem::replace(&mut self.reported.lock().entry(key.clone()).or_default().decision, decision.clone())
             != decision
@@ -227,7 +156,8 @@ impl Watcher<'_> {
         Outcome::default()
     }
 
-    async fn report(&self, stored: &Machine, assessment: &Assessment, forecast: Option<Forecast>) {
+    /// Prints what is new. Returns whether it has warned that the Go provider will delete the present VSI.
+    async fn report(&self, stored: &Machine, assessment: &Assessment, forecast: Option<Forecast>) -> bool {
         let (key, verdict, vsi) = (stored.key(), assessment.machine.verdict(), vsi_id(&assessment.machine));
         let earlier = self.reported.lock().get(&key).cloned();
         let health = Trouble::of(&assessment.machine);
@@ -260,7 +190,9 @@ impl Watcher<'_> {
             reported.warned = true;
             self.emit(&key, LineKind::Warning, verdict, &format!("{forecast} This provider would keep it: {reason}"));
         }
+        let warned = reported.warned;
         self.reported.lock().insert(key, reported);
+        warned
     }
 
     /// Why this provider would keep the VSI at the Go provider's deadline.
