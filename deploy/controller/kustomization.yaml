@@ -2,6 +2,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - deployment.yaml
+  - monitoring.yaml
   - network-policy.yaml
 namespace: openshift-machine-api
 images:
