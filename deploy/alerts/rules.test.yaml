@@ -18,9 +18,9 @@ tests:
           - exp_labels: { severity: warning, namespace: ns, name: a, reason: AwaitingCertificateApproval }
             exp_annotations:
               summary: Machine a has not joined by its boot deadline (AwaitingCertificateApproval).
-              description: >-
-                The condition NodeJoined says what it waits for and what you can do. Read it with
-                `oc -n ns describe machines.machine.openshift.io a` or `vsictl explain a`.
+              description: &explain-a >-
+                For the cause and the next step, run `oc vsi explain a -n ns`. Without that plugin, run
+                `oc -n ns describe machines.machine.openshift.io a`.
 
   - name: a replacement whose successor joins pages nobody
     interval: 1m
@@ -57,11 +57,10 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, namespace: ns, name: a }
             exp_annotations:
-              summary: The VSI of Machine a is still there 10 minutes after its deletion began.
-              description: >-
-                The condition InstanceDeleted has IBM Cloud's answer. Read it with
-                `oc -n ns describe machines.machine.openshift.io a` or `vsictl explain a`.
-                Removing the finalizer would leave the VSI behind.
+              summary: >-
+                The VSI of Machine a is still there 10 minutes after its deletion began.
+                Removing the finalizer would leave it behind.
+              description: *explain-a
       - { eval_time: 17m, alertname: IBMCloudInstanceDeletionOverdue, exp_alerts: [] }
 
   - name: restarts that do not help page after five minutes, and one that helps pages nobody
@@ -81,9 +80,7 @@ tests:
           - exp_labels: { severity: warning, namespace: ns, name: a }
             exp_annotations:
               summary: The VSI of Machine a does not run, or its Node has gone.
-              description: >-
-                The condition InstanceRunning or NodeExists has the cause. Read it with
-                `oc -n ns describe machines.machine.openshift.io a` or `vsictl explain a`.
+              description: *explain-a
       - { eval_time: 8m, alertname: IBMCloudMachineUnhealthy, exp_alerts: [] }
 
   - name: a shortage pages as that and as nothing else
@@ -112,3 +109,33 @@ tests:
       - eval_time: 10m
         expr: count by (alertname, name) (count_over_time(ALERTS{alertstate="firing"}[1h]))
         exp_samples: [{ labels: '{alertname="IBMCloudPoolMembersFailing",name="a"}', value: 1 }]
+
+  - name: every alert keeps the Machine's own namespace and its state, for its command
+    interval: 1m
+    input_series:
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{namespace="pods",exported_namespace="ns",name="a"}
+        values: 0x15
+      - series: ibmcloud_provider_boot_deadline_timestamp_seconds{namespace="ns",state_dir="/state",name="a"}
+        values: 0x15
+      - series: ibmcloud_provider_deletion_overdue{namespace="pods",exported_namespace="ns",name="a"}
+        values: 1x15
+      - series: ibmcloud_provider_deletion_overdue{namespace="ns",state_dir="/state",name="a"}
+        values: 1x15
+      - series: ibmcloud_provider_unhealthy{namespace="pods",exported_namespace="ns",name="a"}
+        values: 1x15
+      - series: ibmcloud_provider_unhealthy{namespace="ns",state_dir="/state",name="a"}
+        values: 1x15
+      - series: ibmcloud_provider_waiting_for_capacity{namespace="pods",exported_namespace="ns",name="b"}
+        values: 1x15
+      - series: ibmcloud_provider_waiting_for_capacity{namespace="ns",state_dir="/state",name="b"}
+        values: 1x15
+      - series: ibmcloud_provider_pool_members_failing{namespace="pods",exported_namespace="ns",name="a"}
+        values: 1x15
+      - series: ibmcloud_provider_pool_members_failing{namespace="ns",state_dir="/state",name="a"}
+        values: 1x15
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (exported_namespace, state_dir) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - { labels: '{exported_namespace="ns"}', value: 5 }
+          - { labels: '{state_dir="/state"}', value: 5 }
