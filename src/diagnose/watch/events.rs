@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use super::notice::{Gist, Notice};
 use crate::cluster::{Cluster, RecordedEvent};
 use crate::diagnose::assessment::Assessment;
-use crate::diagnose::go::Forecast;
 use crate::diagnose::host::ReadOnlyHost;
 use crate::diagnose::inspector::vsi_id;
 use crate::output::spooled;
@@ -116,23 +115,30 @@ impl Events {
         self.histories.lock().remove(key);
     }
 
-    /// Records what is due, and returns when more will be. `warned` if the Go provider is to delete a VSI that we would keep.
-    pub(super) async fn tell(
-        &self,
-        host: &ReadOnlyHost,
-        assessment: &Assessment,
-        forecast: Forecast,
-        warned: bool,
-    ) -> Option<Time> {
-        let (machine, gist) = (&assessment.machine, Gist::of(assessment)?);
-        let (key, uid, vsi) = (machine.key(), &machine.metadata.uid, vsi_id(machine));
-        let earlier = self.histories.lock().remove(&key).filter(|history| history.uid == *uid);
-        let mut history = earlier.unwrap_or(History { uid: uid.clone(), ..History::default() });
-        if !gist.is_well() && host.user_data(machine).await.is_some_and(|read| read.is_err()) {
+    /// Whether the user data has been at hand for as long as this VSI has not been well, and so is hidden in what it said.
+    pub(super) async fn may_quote(&self, host: &ReadOnlyHost, assessment: &Assessment) -> bool {
+        let machine = &assessment.machine;
+        let is_well = Gist::of(assessment).is_some_and(|gist| gist.is_well());
+        let is_hidden = !is_well && host.user_data(machine).await.is_some_and(|read| read.is_err());
+        let (mut history, vsi) = (self.take_history(machine), vsi_id(machine));
+        if is_hidden {
             history.unredacted.clone_from(&vsi);
         }
+        let may_quote = history.unredacted != vsi;
+        self.histories.lock().insert(machine.key(), history);
+        may_quote
+    }
 
-        let notice = Notice { assessment, forecast, may_quote: history.unredacted != vsi };
+    fn take_history(&self, machine: &Machine) -> History {
+        let uid = &machine.metadata.uid;
+        let earlier = self.histories.lock().remove(&machine.key()).filter(|history| history.uid == *uid);
+        earlier.unwrap_or(History { uid: uid.clone(), ..History::default() })
+    }
+
+    /// Records what is due, and returns when more will be. `warned` if the Go provider is to delete a VSI that we would keep.
+    pub(super) async fn tell(&self, notice: Notice<'_>, warned: bool) -> Option<Time> {
+        let (machine, gist) = (&notice.assessment.machine, Gist::of(notice.assessment)?);
+        let (key, vsi, mut history) = (machine.key(), vsi_id(machine), self.take_history(machine));
         let now = self.clock.now();
         if history.due_at(&gist).is_some_and(|due| due <= now) {
             history.spend(now);
@@ -142,7 +148,7 @@ impl Events {
         }
         // It comes once for a VSI and cannot wait, so it takes nothing from the allowance.
         if warned
-            && forecast.time().is_some()
+            && notice.forecast.time().is_some()
             && history.warned_of != vsi
             && self.send(&notice, GO_WILL_REPLACE, true, notice.warning()).await
         {

@@ -75,7 +75,7 @@ pub(super) struct Notice<'a> {
     pub assessment: &'a Assessment,
     pub forecast: Forecast,
     /// The user data was at hand, and so was hidden in what the guest and IBM Cloud said. If not, neither is quoted:
-    /// more people may read events than Secrets.
+    /// more people may read events and logs than Secrets.
     pub may_quote: bool,
 }
 
@@ -100,37 +100,44 @@ impl Notice<'_> {
     }
 
     fn cause(&self) -> String {
-        let Self { assessment, may_quote, .. } = *self;
-        let record = assessment.machine.record().unwrap_or_default();
-        let with_reasons = assessment.instance.as_ref().filter(|vsi| !vsi.reasons.is_empty());
-        match (fault(&record).filter(|_| Trouble::of(&assessment.machine).is_none()), with_reasons) {
-            (Some(fault), _) => {
-                let line = fault.lines.last().filter(|_| may_quote);
-                let quote = line.map(|line| format!(" The console shows: `{}`.", printable(line, QUOTE_CHARS)));
-                format!("{} {}{}", fault.finding(), fault.advice(), quote.unwrap_or_default())
-            }
-            (_, Some(vsi)) if !may_quote => {
-                format!("VSI {} is {}. Look in IBM Cloud for the reason.", vsi.id, vsi.status)
-            }
-            (_, None) if assessment.is_stuck => overdue(assessment, &record),
-            _ if may_quote => assessment.finding(),
-            _ => without_console(assessment).finding(),
-        }
+        cause(self.assessment, self.may_quote)
     }
 
     /// The record with which the Machine was judged.
     pub(super) fn record(&self) -> Option<String> {
         let machine = &self.assessment.machine;
         let text = machine.metadata.annotations.get(annotation::RECORD)?;
-        let Some(mut note) = machine.record().ok()?.console.filter(|_| !self.may_quote) else {
+        let Some(note) = machine.record().ok()?.console.filter(|_| !self.may_quote).map(without_lines) else {
             return Some(text.clone());
         };
-        note.summary = unquoted(&note);
-        note.diagnosis.iter_mut().for_each(|diagnosis| diagnosis.lines.clear());
         let mut record: Value = serde_json::from_str(text).ok()?;
         record.as_object_mut()?.insert("console".into(), json!(note));
         Some(record.to_string())
     }
+}
+
+pub(super) fn cause(assessment: &Assessment, may_quote: bool) -> String {
+    let record = assessment.machine.record().unwrap_or_default();
+    let with_reasons = assessment.instance.as_ref().filter(|vsi| !vsi.reasons.is_empty());
+    match (fault(&record).filter(|_| Trouble::of(&assessment.machine).is_none()), with_reasons) {
+        (Some(fault), _) => {
+            let line = fault.lines.last().filter(|_| may_quote);
+            let quote = line.map(|line| format!(" The console shows: `{}`.", printable(line, QUOTE_CHARS)));
+            format!("{} {}{}", fault.finding(), fault.advice(), quote.unwrap_or_default())
+        }
+        (_, Some(vsi)) if !may_quote => {
+            format!("VSI {} is {}. Look in IBM Cloud for the reason.", vsi.id, vsi.status)
+        }
+        (_, None) if assessment.is_stuck => overdue(assessment, &record),
+        _ if may_quote => assessment.finding(),
+        _ => without_console(assessment).finding(),
+    }
+}
+
+pub(super) fn without_lines(mut note: ConsoleNote) -> ConsoleNote {
+    note.summary = unquoted(&note);
+    note.diagnosis.iter_mut().for_each(|diagnosis| diagnosis.lines.clear());
+    note
 }
 
 /// Lacking the user data is the default in a pod, so the refusal must not take the place of what was seen.

@@ -12,6 +12,7 @@ use ibmcloud_provider::{Time, between, later};
 use parking_lot::Mutex;
 
 use super::events::Events;
+use super::notice::{self, Notice};
 use super::readiness::Readiness;
 use super::{Line, LineKind};
 use crate::diagnose::assessment::Assessment;
@@ -126,10 +127,17 @@ impl<'w> Watcher<'w> {
         self.readiness.note(&stored, &assessment);
         let forecast =
             if go_in_charge { Some(Forecast::of(host, &stored, assessment.instance.as_ref()).await) } else { None };
-        let warned = self.report(&stored, &assessment, forecast).await;
+        // With events this is a pod, whose log is as public as they are.
+        let may_quote = match &self.events {
+            Some(events) => events.may_quote(host, &assessment).await,
+            None => true,
+        };
+        let warned = self.report(&stored, &assessment, forecast, may_quote).await;
         // There is no forecast where our own controller is in charge, which records its own events.
         let next_event = match self.events.as_ref().zip(forecast) {
-            Some((events, forecast)) => events.tell(host, &assessment, forecast, warned).await,
+            Some((events, forecast)) => {
+                events.tell(Notice { assessment: &assessment, forecast, may_quote }, warned).await
+            }
             None => None,
         };
 
@@ -157,7 +165,14 @@ impl<'w> Watcher<'w> {
     }
 
     /// Prints what is new. Returns whether it has warned that the Go provider will delete the present VSI.
-    async fn report(&self, stored: &Machine, assessment: &Assessment, forecast: Option<Forecast>) -> bool {
+    async fn report(
+        &self,
+        stored: &Machine,
+        assessment: &Assessment,
+        forecast: Option<Forecast>,
+        may_quote: bool,
+    ) -> bool {
+        let finding = if may_quote { assessment.finding() } else { notice::cause(assessment, false) };
         let (key, verdict, vsi) = (stored.key(), assessment.machine.verdict(), vsi_id(&assessment.machine));
         let earlier = self.reported.lock().get(&key).cloned();
         let health = Trouble::of(&assessment.machine);
@@ -169,14 +184,15 @@ impl<'w> Watcher<'w> {
 
         let decision = Some((verdict, health, assessment.would()));
         if std::mem::replace(&mut reported.decision, decision.clone()) != decision && is_new {
-            let mut message = assessment.finding();
+            let mut message = finding.clone();
             if assessment.action().is_some() {
                 message += &format!(" This provider would {}.", assessment.would());
             }
             message.extend(forecast.filter(|_| !is_well).map(|forecast| format!(" {forecast}")));
             (self.emit)(Line { health, ..self.line(&key, LineKind::Verdict, verdict, &message) });
         }
-        if let Some(note) = assessment.machine.record().ok().and_then(|record| record.console)
+        let note = assessment.machine.record().ok().and_then(|record| record.console);
+        if let Some(note) = if may_quote { note } else { note.map(notice::without_lines) }
             && reported.console.replace(note.summary.clone()).as_ref() != Some(&note.summary)
             && is_new
         {
@@ -185,7 +201,7 @@ impl<'w> Watcher<'w> {
         }
         let is_near = |time: Time| between(self.inspector.clock.now(), time) <= WARNING_LEAD;
         if let Some(forecast) = forecast.filter(|forecast| forecast.time().is_some_and(is_near) && !reported.warned)
-            && let Some(reason) = self.reason_to_keep(stored, assessment, &mut reported).await
+            && let Some(reason) = self.reason_to_keep(stored, assessment, finding, &mut reported).await
         {
             reported.warned = true;
             self.emit(&key, LineKind::Warning, verdict, &format!("{forecast} This provider would keep it: {reason}"));
@@ -200,10 +216,11 @@ impl<'w> Watcher<'w> {
         &self,
         stored: &Machine,
         assessment: &Assessment,
+        finding: String,
         reported: &mut Reported,
     ) -> Option<String> {
         if assessment.machine.verdict() != Some(Verdict::Booting) {
-            return assessment.keeps_vsi().then(|| assessment.finding());
+            return assessment.keeps_vsi().then_some(finding);
         }
         // Once is enough: a sign of boot that comes later changes the verdict.
         if std::mem::replace(&mut reported.deadline_previewed, true) {

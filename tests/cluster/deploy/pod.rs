@@ -98,9 +98,11 @@ impl Pod {
         assert_eq!(self.process.get("probes", path("livenessProbe")).await, "ok");
     }
 
-    async fn stop(mut self) {
+    /// Returns its log.
+    async fn stop(mut self) -> String {
         self.process.signal("TERM");
         assert!(self.process.exit().await.success());
+        self.process.log()
     }
 }
 
@@ -218,7 +220,7 @@ async fn the_pod_records_causes_with_the_least_rights_and_its_successor_resumes(
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
-async fn no_event_quotes_the_user_data_whether_or_not_the_pod_may_read_it() {
+async fn no_event_or_log_quotes_the_user_data_whether_or_not_the_pod_may_read_it() {
     let world = deployed().await;
     world.put_secret("worker-user-data", "userData", &marked_user_data()).await;
     world.cloud.configure(|settings| (settings.guests_reachable, settings.console) = (false, Console::Replay));
@@ -251,7 +253,9 @@ async fn no_event_quotes_the_user_data_whether_or_not_the_pod_may_read_it() {
     // What was heard before the grant is still not redacted.
     world.request_certificate("a").await;
     event_saying(&world, "a", "The kubelet asked for a certificate").await;
-    pod.stop().await;
+    let log = pod.stop().await;
+    assert!(log.contains("machine/a console: ") && log.contains("machine/b "), "{log}");
+    assert_hidden([USER_DATA_MARKER, world.cloud.api_key()], &log);
 
     let events = world.api.list(EVENT).await;
     assert_hidden([USER_DATA_MARKER, world.cloud.api_key()], &json!(events).to_string());
