@@ -12,6 +12,8 @@ pub(crate) enum Trouble {
     Unhealthy(Unhealthy),
     PoolMembersFailing,
     PoolMembersUpdating,
+    /// No status shows this, so only a look at the Node finds it.
+    NodeNotReady,
 }
 
 impl Trouble {

@@ -76,7 +76,7 @@ struct Reading {
     fleet: Fleet,
     /// What some of the fleet's Machines lack.
     unreadable: BTreeMap<MachineKey, Unreadable>,
-    /// What this provider would say of the Machines that another manages.
+    /// What a look has found that the Machine does not store.
     opinions: BTreeMap<MachineKey, Report>,
     /// What that lacks.
     gaps: Vec<String>,
@@ -154,7 +154,9 @@ impl Args {
             reading.fleet.machines.insert(key.clone(), report.machine.clone());
             if let Some(unreadable) = report.unreadable {
                 reading.unreadable.insert(key, unreadable);
-            } else if report.managed_by != Manager::Controller && is_table {
+            } else if is_table
+                && (report.managed_by != Manager::Controller || report.health == Some(Trouble::NodeNotReady))
+            {
                 reading.opinions.insert(key, report);
             }
         }

@@ -86,18 +86,29 @@ pub(crate) struct KnownNode {
     addresses: Vec<String>,
 }
 
+impl KnownNode {
+    pub(super) fn differs_only_in_readiness(&self, other: &Self) -> bool {
+        let mut node = self.node.clone();
+        node.is_not_ready = other.node.is_not_ready;
+        (&node, &self.addresses) == (&other.node, &other.addresses)
+    }
+}
+
 impl Cached for KnownNode {
     fn read(json: &str) -> serde_json::Result<Option<Self>> {
         let NodeObject { metadata, spec, status } = serde_json::from_str(json)?;
         let mut node = Node::default();
         (node.name, node.uid, node.created_at) = (metadata.name, metadata.uid, metadata.creation_timestamp);
         (node.provider_id, node.has_volumes_attached) = (spec.provider_id, !status.volumes_attached.is_empty());
+        node.is_not_ready = status.conditions.iter().any(|it| it.kind == "Ready" && it.status != "True");
         let internal = status.addresses.into_iter().filter(|entry| entry.kind == "InternalIP");
         Ok(Some(Self { node, addresses: internal.map(|entry| entry.address).collect() }))
     }
 
     fn aliases(&self) -> Vec<String> {
-        let instance = ProviderId::instance_in(self.node.provider_id.as_deref()).map(String::from);
+        let id = self.node.provider_id.as_deref().filter(|id| !id.is_empty());
+        // Another platform's is taken whole.
+        let instance = ProviderId::instance_in(id).map(String::from).or(id.map(str::to_lowercase));
         [short_name(&self.node.name)].into_iter().chain(instance).chain(self.addresses.iter().cloned()).collect()
     }
 }
@@ -194,7 +205,6 @@ impl SavedGuests {
     }
 
     pub(crate) fn evidence(&self, query: &GuestQuery<'_>) -> GuestEvidence {
-        // Nothing has refused them. Whoever saved none says so.
-        guest_evidence(query, &self.nodes, Some(self.requests.as_ref().unwrap_or(&Cache::default())))
+        guest_evidence(query, &self.nodes, self.requests.as_ref())
     }
 }

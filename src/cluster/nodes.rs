@@ -50,7 +50,10 @@ impl Nodes {
         let mut watches = JoinSet::new();
         watches.spawn(nodes.clone().run(cluster.clone(), clock.clone(), {
             let on_change = on_change.clone();
-            move |(old, new): Change<KnownNode>| new.or(old).into_iter().for_each(|node| on_change(&node.aliases()))
+            move |change: Change<KnownNode>| match change {
+                (Some(old), Some(new)) if old.differs_only_in_readiness(&new) => {}
+                (old, new) => new.or(old).into_iter().for_each(|node| on_change(&node.aliases())),
+            }
         }));
         // Every CSR expires, which is no news.
         let on_request =

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use ibmcloud_provider::cloud::{ErrorKind, Instance};
+use ibmcloud_provider::cloud::ErrorKind;
 use ibmcloud_provider::lifecycle::{Decision, Engine, HostError, KeepReason, Reason};
 use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, Verdict};
@@ -16,6 +16,8 @@ pub(crate) struct Assessment {
     pub inconclusive: Option<String>,
     /// The VSI is overdue and has shown no sign of boot. All that is in doubt is whether a successor could be built.
     pub is_stuck: bool,
+    /// The cloud was not asked, and `instance` is what the Machine's status says.
+    pub is_offline: bool,
 }
 
 impl Deref for Assessment {
@@ -29,7 +31,7 @@ impl Deref for Assessment {
 impl From<Decision> for Assessment {
     fn from(decision: Decision) -> Self {
         let unjudged = decision.machine.waiting_on().filter(|_| is_unjudged(&decision));
-        Self { inconclusive: unjudged.map(|kind| decision.message(kind)), is_stuck: false, decision }
+        Self { inconclusive: unjudged.map(|kind| decision.message(kind)), is_stuck: false, is_offline: false, decision }
     }
 }
 
@@ -39,7 +41,7 @@ impl Assessment {
         if decision.is_blocked()
             && let Some(Err(HostError::Unavailable(cause))) = host.user_data(machine).await
         {
-            return Self::lacking(decision, &format!("the user data: {cause}"));
+            return Self::lacking(decision, machine, &format!("the user data: {cause}"));
         }
         Self::from(decision)
     }
@@ -47,24 +49,29 @@ impl Assessment {
     /// The same without the cloud, by what the Machine's status says of its VSI.
     pub(crate) async fn offline(engine: &Engine, host: &ReadOnlyHost, machine: &Machine) -> Self {
         let decision = engine.preview_offline(host, machine).await;
-        match decision.reasons.get(condition::NODE_JOINED) {
+        let assessment = match decision.reasons.get(condition::NODE_JOINED) {
             Some(Reason::Kept { why: KeepReason::Blocked(error), .. }) if error.kind == ErrorKind::RetryLater => {
-                Self::lacking(decision, "IBM Cloud and the user data")
+                Self::lacking(decision, machine, "IBM Cloud and the user data")
             }
             _ => Self::from(decision),
-        }
+        };
+        Self { is_offline: true, ..assessment }
     }
 
     /// `what` is hidden from us and not from a controller, so what blocks the preview would not block that.
-    fn lacking(mut decision: Decision, what: &str) -> Self {
-        let overdue = |vsi: &Instance| format!("VSI {} is overdue and has shown no sign of boot. ", vsi.id);
-        let finding = decision.instance.as_ref().map(overdue).unwrap_or_default();
-        let why = format!("{finding}Whether a VSI would be built cannot be told without {what}.");
+    fn lacking(mut decision: Decision, stored: &Machine, what: &str) -> Self {
+        let doubt = format!("Whether a VSI would be built cannot be told without {what}.");
+        let Some(vsi) = &decision.instance else {
+            let refusal = stored.waiting_for().filter(|_| stored.status.provider_status.creation_is_failing());
+            let refusal = refusal.map(|why| format!(": {}", why.trim_end_matches('.'))).unwrap_or_default();
+            return Self { inconclusive: Some(format!("It has no VSI{refusal}. {doubt}")), ..Self::from(decision) };
+        };
+        let why = format!("VSI {} is overdue and has shown no sign of boot. {doubt}", vsi.id);
         for joined in decision.machine.status.conditions.iter_mut().filter(|it| it.kind == condition::NODE_JOINED) {
             (joined.status, joined.reason) = ("Unknown".into(), Verdict::EvidenceUnavailable.to_string());
             joined.message.clone_from(&why);
         }
-        Self { is_stuck: decision.instance.is_some(), decision, inconclusive: Some(why) }
+        Self { inconclusive: Some(why), is_stuck: true, ..Self::from(decision) }
     }
 
     pub(crate) fn would(&self) -> String {

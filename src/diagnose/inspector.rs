@@ -6,7 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::{StreamExt as _, stream};
 use ibmcloud_provider::cloud::{Cloud, CloudError, Connector, IbmCloud};
-use ibmcloud_provider::lifecycle::{Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options};
+use ibmcloud_provider::lifecycle::{Doubt, Engine, GuestEvidence, GuestQuery, Host as _, HostError, Options, Reason};
+use ibmcloud_provider::machine::names::condition;
 use ibmcloud_provider::machine::{Machine, ProviderId, ProviderSpec};
 use ibmcloud_provider::probe::NetworkProbe;
 use ibmcloud_provider::{Clock, Time, between, later};
@@ -15,6 +16,7 @@ use super::assessment::Assessment;
 use super::host::ReadOnlyHost;
 
 const PREVIEWS_AT_ONCE: usize = 16;
+const SHORT_DOUBT: Duration = Duration::from_secs(30);
 
 /// An engine whose host and cloud can only read.
 pub(crate) struct Inspector {
@@ -109,6 +111,21 @@ impl Inspector {
         match with_cloud {
             true => Assessment::of(&self.engine, &self.host, machine).await,
             false => Assessment::offline(&self.engine, &self.host, machine).await,
+        }
+    }
+
+    /// A pass looks twice, some seconds apart, before a VSI counts as gone. A command that runs once looks again at once.
+    pub(crate) async fn confirm_loss(&self, first: Assessment) -> Assessment {
+        let Some(Reason::Unchecked(Doubt::NotFound { until, .. })) = first.reasons.get(condition::INSTANCE_EXISTS)
+        else {
+            return first;
+        };
+        // A longer doubt is about a new VSI, which not every replica may know yet.
+        match between(self.clock.now(), *until) {
+            lead if lead > SHORT_DOUBT => first,
+            lead => {
+                Assessment::of(&self.future_engine(lead + Duration::from_secs(1)), &self.host, &first.machine).await
+            }
         }
     }
 

@@ -12,13 +12,14 @@ use ibmcloud_provider::{Time, later, stamp};
 use super::inspector::Inspector;
 use crate::health::Trouble;
 
-/// Whether `machine` is of another platform. IBM's providers never read the spec's kind, so it may be missing.
+/// Whether `machine` is of another platform. No provider reads the spec's kind, so it may be missing.
 pub(crate) fn owns(machine: &Machine) -> bool {
-    let id = machine.spec.provider_id.as_deref().filter(|id| !id.is_empty());
-    let kind = machine.spec.provider_spec.value["kind"].as_str().filter(|kind| !kind.is_empty());
-    let by_id = id.map(|id| !id.starts_with("ibm://"));
-    !machine.metadata.annotations.contains_key(annotation::RECORD)
-        && by_id.or(kind.map(|kind| !kind.to_lowercase().starts_with("ibmcloud"))).unwrap_or_default()
+    let (id, spec) = (machine.spec.provider_id.as_deref(), &machine.spec.provider_spec.value);
+    let by_id = id.filter(|id| !id.is_empty()).map(|id| !id.starts_with("ibm://"));
+    let kind = spec["kind"].as_str().filter(|kind| !kind.is_empty());
+    let by_kind = kind.map(|kind| !kind.to_lowercase().starts_with("ibmcloud"));
+    let by_fields = spec.is_object() && ["vpc", "profile"].iter().all(|field| spec.get(field).is_none());
+    !machine.metadata.annotations.contains_key(annotation::RECORD) && by_id.or(by_kind).unwrap_or(by_fields)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub(crate) enum Finding {
     NodeMissing(String),
     NodeNotLinked(String),
     Requested(String),
+    /// With its provider's message, if a create fails.
+    NoInstance(Option<String>),
     /// This and the next have the deadline.
     Waiting(Time),
     Overdue(Time),
@@ -39,12 +42,11 @@ pub(crate) enum Finding {
 }
 
 impl Finding {
-    pub(crate) async fn of(inspector: &Inspector, machine: &Machine) -> Self {
-        let deadline = inspector.engine.options().settings.boot_deadline;
-        Self::judge(machine, guest(inspector, machine).await, deadline, inspector.clock.now())
+    pub(crate) fn judge(inspector: &Inspector, machine: &Machine, guest: &Result<GuestEvidence, HostError>) -> Self {
+        Self::at(machine, guest, inspector.engine.options().settings.boot_deadline, inspector.clock.now())
     }
 
-    fn judge(machine: &Machine, guest: Result<GuestEvidence, HostError>, allowed: Duration, now: Time) -> Self {
+    fn at(machine: &Machine, guest: &Result<GuestEvidence, HostError>, allowed: Duration, now: Time) -> Self {
         let born = machine.metadata.creation_timestamp.unwrap_or(now);
         let deadline = later(born, allowed);
         let nodes = guest.as_ref().map_or(&[][..], |guest| &guest.nodes);
@@ -54,7 +56,7 @@ impl Finding {
             None => node.created_at >= born,
         });
         let request = guest.iter().flat_map(|guest| &guest.requests).find(|request| request.created_at >= born);
-        match (&machine.status.node_ref, own, request, &guest) {
+        match (&machine.status.node_ref, own, request, guest) {
             _ if machine.is_deleting() => Self::Deleting,
             _ if machine.has_failed() => Self::Failed(machine.status.error_message.clone().unwrap_or_default()),
             (Some(link), _, _, Ok(_)) if nodes.iter().all(|node| node.name != link.name) => {
@@ -63,6 +65,10 @@ impl Finding {
             (Some(link), ..) => Self::Joined(link.name.clone()),
             (None, Some(node), ..) => Self::NodeNotLinked(node.name.clone()),
             (None, None, Some(request), _) => Self::Requested(request.node.clone()),
+            _ if machine.spec.provider_id.is_none() && machine.status.addresses.is_empty() => {
+                let mut conditions = machine.status.provider_status.conditions.iter();
+                Self::NoInstance(conditions.find(|it| it.status == "False").map(|it| it.message.clone()))
+            }
             _ if now < deadline => Self::Waiting(deadline),
             (.., Err(error)) => Self::Unseen(error.clone()),
             (.., Ok(_)) => Self::Overdue(deadline),
@@ -71,7 +77,7 @@ impl Finding {
 
     pub(crate) fn verdict(&self) -> Option<Verdict> {
         Some(match self {
-            Self::Deleting | Self::Failed(_) => return None,
+            Self::Deleting | Self::Failed(_) | Self::NoInstance(_) => return None,
             Self::Joined(_) | Self::NodeMissing(_) => Verdict::Joined,
             Self::NodeNotLinked(_) => Verdict::NodeNotLinked,
             Self::Requested(_) => Verdict::AwaitingCertificateApproval,
@@ -93,6 +99,9 @@ impl Finding {
             Self::NodeMissing(node) => format!("It had joined, and its Node {node} has gone."),
             Self::NodeNotLinked(node) => format!("Node {node} has registered, and the Machine does not refer to it."),
             Self::Requested(node) => format!("The kubelet asked for a certificate as {node}, so Ignition ran."),
+            Self::NoInstance(why) => {
+                format!("It shows no instance. {}", why.as_deref().unwrap_or_default()).trim_end().into()
+            }
             Self::Waiting(deadline) => format!("No Node or CSR so far. It is overdue from {}.", stamp(*deadline)),
             Self::Overdue(deadline) => format!("No Node or CSR was seen, and one was due by {}.", stamp(*deadline)),
             Self::Unseen(error) => format!("It has no Node, and whether it has booted cannot be told: {error}."),
@@ -100,14 +109,17 @@ impl Finding {
     }
 }
 
-/// The Nodes and CSRs under each name that the approver would accept, and at the Machine's address.
-async fn guest(inspector: &Inspector, machine: &Machine) -> Result<GuestEvidence, HostError> {
+/// The Nodes and CSRs under each name that the approver would accept, and with the Machine's address or providerID.
+pub(crate) async fn guest(inspector: &Inspector, machine: &Machine) -> Result<GuestEvidence, HostError> {
     let names = machine.status.addresses.iter().filter(|it| ["InternalDNS", "Hostname"].contains(&it.kind.as_str()));
     let address = machine.status.internal_ip().and_then(|ip| ip.parse().ok());
+    let id = machine.spec.provider_id.as_ref().map(|id| id.to_lowercase());
     let (mut all, mut named) = (GuestEvidence::default(), machine.clone());
     for name in names.map(|it| it.address.as_str()).chain([machine.name()]) {
         named.metadata.name = name.into();
-        let seen = inspector.host.guest_evidence(&GuestQuery::new(&named, &[], address, false)).await?;
+        let seen =
+            inspector.host.guest_evidence(&GuestQuery::new(&named, id.as_deref().as_slice(), address, false)).await?;
+        all.requests_forbidden |= seen.requests_forbidden;
         all.nodes.extend(seen.nodes);
         all.requests.extend(seen.requests);
     }
@@ -128,12 +140,15 @@ mod tests {
     #[test]
     fn the_provider_id_tells_the_platform_and_before_that_the_kind_does() {
         let owned = |id: Value, kind: Value| {
-            let spec = json!({"providerID": id, "providerSpec": {"value": {"kind": kind}}});
+            let spec = json!({"providerID": id, "providerSpec": {"value": {"kind": kind, "vpc": "v"}}});
             owns(&serde_json::from_value(json!({"spec": spec})).unwrap())
         };
         assert!(owned(json!("aws:///us-east-1a/i-1"), Value::Null) && owned(json!("ibmpowervs://a"), Value::Null));
         assert!(owned(Value::Null, json!("AWSMachineProviderConfig")));
         assert!(!owned(Value::Null, json!("IBMCloudMachineProviderSpec")) && !owned(Value::Null, Value::Null));
+        assert!(owns(
+            &serde_json::from_value(json!({"spec": {"providerSpec": {"value": {"hostSelector": {}}}}})).unwrap()
+        ));
         assert!(!owned(json!("ibm://account///cluster/id"), json!("Misspelt")));
     }
 
@@ -141,7 +156,7 @@ mod tests {
     fn only_a_node_or_a_request_of_this_very_machine_counts() {
         let stored = json!({"metadata": {"creationTimestamp": at(10)}, "spec": {"providerID": "aws:///a/i-1"}});
         let machine: Machine = serde_json::from_value(stored).unwrap();
-        let judge = |guest, minute| Finding::judge(&machine, guest, Duration::from_mins(15), at(minute));
+        let judge = |guest, minute| Finding::at(&machine, &guest, Duration::from_mins(15), at(minute));
         let with_node = |id: Option<&str>, minute| {
             let (mut guest, mut node) = (GuestEvidence::default(), Node::default());
             (node.name, node.provider_id, node.created_at) = ("n".into(), id.map(String::from), at(minute));

@@ -37,6 +37,11 @@ fn a_node_is_missing_only_if_it_would_have_been_gathered() {
 
     let mut master = joined("master-0");
     master["metadata"]["labels"]["machine.openshift.io/cluster-api-machine-role"] = json!("master");
+    let masters = (0..3).fold(lacking.clone(), |files, n| {
+        let mut master = joined(&format!("master-{n}"));
+        master["metadata"]["labels"]["machine.openshift.io/cluster-api-machine-role"] = json!("master");
+        files.object(MACHINES, &master)
+    });
     let mut just_joined = joined("lost");
     just_joined["metadata"]["creationTimestamp"] = json!(at("09:55"));
     just_joined["status"]["lastUpdated"] = json!(at("10:03"));
@@ -44,6 +49,8 @@ fn a_node_is_missing_only_if_it_would_have_been_gathered() {
         (Files::root().object(MACHINES, &just_joined), "may have joined after the Nodes were gathered"),
         (lacking.clone().without(NODES), "has no Nodes"),
         (lacking.clone().object(MACHINES, &master), "only some of the Nodes"),
+        (masters.object(NODES, &node("master-0")), "only some of the Nodes"),
+        (lacking.clone().object(MACHINES, &joined("lost-too")), "only some of the Nodes"),
         (lacking.clone().with(&format!("{NODES}/lost.yaml"), BROKEN), "copy of Node lost cannot be read"),
         (lacking.clone().with(&format!("{NODES}.yaml"), list([BROKEN.into()])), "a Node of unknown name was skipped"),
     ] {
@@ -51,6 +58,29 @@ fn a_node_is_missing_only_if_it_would_have_been_gathered() {
         files.run("status").exits(0).never_says("NodeMissing");
         files.run("explain").exits(0).never_says("NodeMissing");
     }
+}
+
+#[test]
+fn a_stuck_machine_is_not_given_up_while_its_request_may_be_among_those_not_read() {
+    let whole = Files::root().object(MACHINES, &machine("old", "06:00"));
+    whole.run("explain old").says(&["No bootstrap CSR"]).never_says("may only wait");
+    for files in [whole.clone().without(CSRS), whole.with(&format!("{CSRS}/csr-x.yaml"), BROKEN)] {
+        for line in ["explain old", "explain"] {
+            let run = files.run(line);
+            run.says(&["It may only wait for approval", "CSRs: the must-gather has none, or not all"]);
+            run.never_says("No bootstrap CSR").never_says("forbidden");
+        }
+    }
+}
+
+#[test]
+fn a_node_that_is_not_ready_is_not_called_healthy() {
+    let mut silent = node("healthy");
+    silent["status"]["conditions"][0]["status"] = json!("Unknown");
+    let files = Files::root().object(NODES, &silent);
+    assert_eq!(files.run("status").verdicts()[1], "healthy Joined NodeNotReady");
+    files.run("explain -o json").says(&[r#""severity": "down""#, "describe node healthy"]);
+    files.run("explain healthy").says(&["healthy: NodeNotReady"]);
 }
 
 #[test]

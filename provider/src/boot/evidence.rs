@@ -29,6 +29,8 @@ pub struct Node {
     pub provider_id: Option<String>,
     /// Its `status.volumesAttached` is not empty.
     pub has_volumes_attached: bool,
+    /// Its condition `Ready` is false or unknown. No decision goes by this.
+    pub is_not_ready: bool,
     /// Its `creationTimestamp`.
     pub created_at: Time,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::boot::Diagnosis;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineState, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineState, Verdict};
 use serde::{Serialize, Serializer};
 
 use super::detail::Detail;
@@ -187,18 +187,6 @@ impl Commands {
         format!("Find the request, and check that it is this machine's: `{}`", self.oc("get csr"))
     }
 
-    pub(super) fn advise_listening(&self, machine: &Machine, is_gathered: bool) -> String {
-        let MachineKey { namespace, name } = machine.key();
-        match is_gathered {
-            true => {
-                format!("Listen to its console on the live cluster: `oc vsi explain {name} -n {namespace} --console`")
-            }
-            false => {
-                format!("Listen to its console: `{} --console`", self.vsictl("explain", machine, Manager::GoProvider))
-            }
-        }
-    }
-
     /// What to do, the most useful first. `is_stopped` if no provider is running.
     pub(super) fn advise(
         &self,
@@ -230,6 +218,7 @@ impl Commands {
             "Put right what the console or IBM names. Failing that, check the subnet's way to the Ignition source.",
         );
         let is_lasting = diagnosis.is_some_and(|diagnosis| diagnosis.is_fault() && !diagnosis.new_vsi_helps);
+        let has_fault = diagnosis.is_some_and(Diagnosis::is_fault);
         let (first, then) = match situation {
             Upkeep(upkeep) => upkeep.advice(machine, manager, detail == Detail::Restarts, &delete),
             Deleted => ("Nothing. What is known of it is below.".into(), None),
@@ -252,7 +241,7 @@ impl Commands {
             NoVsi => ("If a cause is named above, put it right. No restart is needed.".into(), None),
             Judged(Joined) if machine.waiting_for().is_some() => ("Put right what is named above.".into(), None),
             Judged(Joined) => ("Nothing.".into(), None),
-            Judged(Booting) if is_lasting || (manager == Manager::GoProvider && diagnosis.is_some_and(Diagnosis::is_fault)) => (find_cause.into(), hold),
+            Judged(Booting) if is_lasting || (manager == Manager::GoProvider && has_fault) => (find_cause.into(), hold),
             Judged(Booting) => ("Nothing yet.".into(), hold),
             Judged(Replacing) if manager == Manager::GoProvider => (find_cause.into(), None),
             Judged(Replacing) => {
@@ -261,7 +250,7 @@ impl Commands {
             Judged(NodeNotLinked) => (self.advise_on_link(), None),
             Judged(AwaitingCertificateApproval) => (
                 self.advise_on_request(),
-                Some(format!("Then approve it: `{}`", self.oc("adm certificate approve NAME"))),
+                Some(format!("If it is pending, approve it: `{}`", self.oc("adm certificate approve NAME"))),
             ),
             Judged(NodeNameMismatch) => (
                 "Correct the guest's host name, which DHCP or DNS usually gives it. A new VSI would not help.".into(),
@@ -284,6 +273,9 @@ impl Commands {
             },
             Judged(ReplacementHeld) if detail == Detail::LastingCause => {
                 (find_cause.into(), retry("If the repair changes neither its user data, image nor profile, follow it with"))
+            }
+            Judged(ReplacementHeld) if has_fault => {
+                (find_cause.into(), retry("Once that is done, to replace the VSI without waiting"))
             }
             Judged(ReplacementHeld) if detail == Detail::TimedHold => (
                 "If someone set the hold, ask them. Otherwise wait for it to end.".into(),

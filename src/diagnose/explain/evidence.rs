@@ -13,7 +13,12 @@ use crate::diagnose::pools::{self, Place};
 use crate::diagnose::stored_machine::{Manager, StoredMachine};
 use crate::health;
 
-pub(super) const NO_REQUESTS: &str = "CSRs: this user may not list them.";
+pub(super) fn no_requests(is_gathered: bool) -> String {
+    format!(
+        "CSRs: {}.",
+        if is_gathered { "the must-gather has none, or not all" } else { "this user may not list them" }
+    )
+}
 
 /// The evidence that was seen, and the evidence that could not be had.
 pub(super) fn list(
@@ -70,7 +75,7 @@ pub(super) fn list(
                 seen.push("No bootstrap CSR asks for its name.".into());
             }
         }
-        unseen.extend(guest.requests_forbidden.then(|| NO_REQUESTS.into()));
+        unseen.extend(guest.requests_forbidden.then(|| no_requests(live.is_gathered)));
         seen.extend(guest.probe.as_ref().map(|probe| match probe {
             Probe::Failed(how) | Probe::Silent(how) | Probe::PeersFailedToo(how) => {
                 format!("The boot check fails now: {how}.")

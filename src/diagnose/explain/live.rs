@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use ibmcloud_provider::cloud::{CloudError, Instance};
 use ibmcloud_provider::lifecycle::GuestEvidence;
-use ibmcloud_provider::machine::{Machine, Settings, Verdict};
+use ibmcloud_provider::machine::{Machine, Settings, Unhealthy, Verdict};
 use tokio::time::timeout;
 
 use super::advice::ends_at;
 use crate::diagnose::assessment::Assessment;
 use crate::diagnose::go::Forecast;
 use crate::diagnose::inspector::{Inspector, VpcLocation, vsi_id};
-use crate::diagnose::other_platform::Finding;
+use crate::diagnose::other_platform::{self, Finding};
 use crate::diagnose::source::{Source, Target};
 use crate::diagnose::stored_machine::{Manager, StoredMachine};
 use crate::manifests::{API_KEY_VARIABLE, api_key_from_environment};
@@ -51,9 +51,7 @@ impl Live {
             return live;
         }
         match source.judge(flags).await {
-            Ok(judge) if stored.manager == Manager::OtherProvider => {
-                live.other_platform = Some(Finding::of(&judge, machine).await);
-            }
+            Ok(judge) if stored.manager == Manager::OtherProvider => live.read_other_platform(&judge, machine).await,
             Ok(judge) => live.read(&judge, machine, stored, stored.unreadable.is_none()).await,
             Err(why) => match source.inspector(Settings::default()) {
                 Ok(inspector) => {
@@ -101,15 +99,33 @@ impl Live {
             }
         }
         if is_under_go {
-            let assessed = self.assessment.as_ref().and_then(|it| it.instance.as_ref());
-            let vsi = self.vsi.as_ref().map_or(assessed, Option::as_ref);
-            self.go = Some(Forecast::of(&inspector.host, machine, vsi).await);
+            self.foresee_go(inspector, machine).await;
         }
+    }
+
+    pub(super) async fn foresee_go(&mut self, inspector: &Inspector, machine: &Machine) {
+        let assessed = self.assessment.as_ref();
+        let is_lost = assessed.is_some_and(|it| it.machine.unhealthy() == Some(Unhealthy::InstanceMissing));
+        let vsi = self.vsi.as_ref().map_or(assessed.and_then(|it| it.instance.as_ref()), Option::as_ref);
+        self.go = Some(match is_lost && !machine.has_failed() {
+            true => Forecast::Other("marks the Machine as Failed when it next looks"),
+            false => Forecast::of(&inspector.host, machine, vsi).await,
+        });
+    }
+
+    pub(super) async fn read_other_platform(&mut self, inspector: &Inspector, machine: &Machine) {
+        let guest = other_platform::guest(inspector, machine).await;
+        self.other_platform = Some(Finding::judge(inspector, machine, &guest));
+        self.guest = guest.map_err(|error| self.gaps.push(format!("Nodes and CSRs: {error}."))).ok();
     }
 
     async fn judge(&mut self, inspector: &Inspector, stored: &StoredMachine) {
         let Some(machine) = stored.as_watched() else { return };
-        let assessment = self.assessment.insert(inspector.assess(&machine).await);
+        let mut assessment = inspector.assess(&machine).await;
+        if stored.manager == Manager::GoProvider {
+            assessment = inspector.confirm_loss(assessment).await;
+        }
+        let assessment = self.assessment.insert(assessment);
         let deadline = ends_at(&assessment.machine).filter(|_| assessment.machine.verdict() == Some(Verdict::Booting));
         if let Some(left) = deadline.and_then(|deadline| (deadline - inspector.clock.now()).to_std().ok()) {
             // A little later, as the cloud's clock must have passed it too.

@@ -4,6 +4,7 @@ mod advice;
 mod clocks;
 mod detail;
 mod evidence;
+mod hints;
 mod listen;
 mod live;
 mod other_platform;

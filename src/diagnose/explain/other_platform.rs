@@ -12,16 +12,22 @@ impl Report {
     pub(super) fn of_other_platform(self, finding: &Finding, gaps: Vec<String>, commands: &Commands) -> Self {
         let situation = match finding {
             Finding::Failed(_) => Situation::Failed,
+            Finding::NoInstance(_) => Situation::NoVsi,
             Finding::NodeMissing(_) => Situation::Upkeep(Upkeep::NodeMissing),
             other => other.verdict().map_or(Situation::Deleting, Situation::Judged),
         };
         let headline = match finding {
             Finding::Overdue(_) => Headline::of(Verdict::ReplacementDisabled, "it is overdue, with no Node or CSR"),
+            Finding::NoInstance(_) => Headline::plain("it has no instance"),
             _ => situation.headline(),
         };
         let advice = match finding {
             Finding::Joined(_) => "Nothing.".into(),
-            Finding::Waiting(_) | Finding::Deleting => "Nothing yet. If it lasts, read its events.".into(),
+            Finding::Waiting(_) | Finding::Deleting | Finding::NoInstance(None) => "Nothing yet. If it lasts, read its events.".into(),
+            Finding::NoInstance(Some(_)) => "Put right the cause named above.".into(),
+            Finding::Failed(_) if self.machine.is_control_plane() => {
+                "Put right the cause named above, and follow OpenShift's procedure for replacing a control-plane Machine.".into()
+            }
             Finding::Failed(_) => "Put right the cause named above, and then delete the Machine.".into(),
             Finding::NodeMissing(_) | Finding::Overdue(_) => {
                 "Look at the instance and its serial console on its own platform.".into()
@@ -39,6 +45,7 @@ impl Report {
             next: Vec::new(),
             seen: Vec::new(),
             unseen: [vec![own], gaps].concat(),
+            is_blocked: matches!(finding, Finding::NoInstance(Some(_))),
             is_stuck: matches!(finding, Finding::Overdue(_)),
             situation,
             headline,

@@ -7,7 +7,7 @@ use ibmcloud_provider::boot::{Answers, Diagnosis};
 use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::Evidence;
 use ibmcloud_provider::machine::names::condition;
-use ibmcloud_provider::machine::{Machine, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, Phase, Unhealthy, Verdict};
 use serde::Serialize;
 
 use super::advice::{Headline, Situation, ends_at};
@@ -75,6 +75,9 @@ pub(crate) struct Report {
     /// It lacks a VSI, and something is in the way of one.
     #[serde(skip)]
     pub(super) is_blocked: bool,
+    /// Its Node is not ready, and is young enough for that to be normal.
+    #[serde(skip)]
+    pub(super) has_new_node: bool,
     #[serde(skip)]
     pub(super) not_running: Option<String>,
 }
@@ -128,14 +131,11 @@ impl Report {
         let not_running = stored.not_running.as_ref().filter(|_| stored.machine.is_some());
         let mut advice =
             commands.advise((situation, detail), judged, diagnosis.as_ref(), stored.manager, not_running.is_some());
-        let vsi_status = live.vsi.as_ref().and_then(Option::as_ref).or(computed.and_then(|it| it.instance.as_ref()));
-        let vsi_status = vsi_status.map(|vsi| vsi.status.to_string());
-        let has_console = vsi_status.as_deref() == Some(InstanceStatus::Running.as_str());
-        let lacks_sign = is_stuck || situation == Situation::Judged(Verdict::Booting);
-        if lacks_sign && go_in_charge && has_console && diagnosis.is_none() && !stored.has_listened {
-            advice
-                .insert(if is_stuck { 0 } else { advice.len() }, commands.advise_listening(&machine, live.is_gathered));
-        }
+        let vsi_status = match (&live.vsi, computed.filter(|assessment| !assessment.is_offline)) {
+            (Some(read), _) => read.as_ref().map(|vsi| vsi.status.to_string()),
+            (None, Some(assessment)) => assessment.instance.as_ref().map(|vsi| vsi.status.to_string()),
+            (None, None) => machine.status.provider_status.instance_state.clone(),
+        };
         if live.go.and_then(|go| go.time()).is_some() && overruled.is_some_and(Assessment::keeps_vsi) {
             advice.push("No hold or annotation of this provider stops the Go provider: mind its clock.".into());
         }
@@ -178,6 +178,9 @@ impl Report {
             Situation::Judged(verdict) if detail == Detail::Stuck => {
                 Headline::of(verdict, "it is overdue, and nothing shows that it booted")
             }
+            Situation::Failed if let Some(cause @ Unhealthy::InstanceMissing) = judged.unhealthy() => {
+                Headline::of(cause, "IBM Cloud no longer has its VSI")
+            }
             _ => situation.headline(),
         };
         let report = Self {
@@ -194,7 +197,8 @@ impl Report {
                 || computed.is_some_and(|it| it.is_blocked()),
             not_running: not_running.cloned(),
             unreadable: stored.unreadable.clone(),
-            vsi_status: vsi_status.or(machine.status.provider_status.instance_state.clone()),
+            vsi_status,
+            has_new_node: false,
             machine: stored.machine.unwrap_or_else(|| machine.into()),
             namespace: stored.key.namespace,
             name: stored.key.name,
@@ -214,8 +218,10 @@ impl Report {
         };
         match (&stored.unreadable, &live.other_platform) {
             (Some(unreadable), _) => report.of_unreadable(unreadable, live.go),
-            (None, Some(finding)) => report.of_other_platform(finding, [live.gaps, stored.gaps].concat(), commands),
-            (None, None) => report,
+            (None, Some(finding)) => report
+                .of_other_platform(finding, [&live.gaps[..], &stored.gaps].concat(), commands)
+                .with_hints(&live, stored.has_listened, commands),
+            (None, None) => report.with_hints(&live, stored.has_listened, commands),
         }
     }
 

@@ -1,4 +1,4 @@
-//! A short look at every Machine. Only those that store no verdict are judged afresh.
+//! A short look at every Machine and its Node. Only those that store no verdict are judged afresh.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -8,13 +8,11 @@ use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::Machine;
 use tokio::sync::OnceCell;
 
-use super::evidence::NO_REQUESTS;
+use super::evidence::no_requests;
 use super::live::{Live, within_time};
 use super::report::Report;
 use crate::diagnose::commands::Commands;
-use crate::diagnose::go::Forecast;
-use crate::diagnose::inspector::{Inspector, VpcLocation};
-use crate::diagnose::other_platform::Finding;
+use crate::diagnose::inspector::{Inspector, VpcLocation, vsi_id};
 use crate::diagnose::samples::Samples;
 use crate::diagnose::source::{Neighbours, Source, Target};
 use crate::diagnose::stored_machine::{Manager, StoredMachine};
@@ -90,13 +88,11 @@ impl<'a> Survey<'a> {
         fleet.retain(|stored| stored.machine.as_deref().is_some_and(&wanted));
         let mut gaps = fleet.first().filter(|_| judges).map(|stored| stored.gaps.clone()).unwrap_or_default();
         let mut lives = HashMap::new();
-        let is_unjudged = |it: &&StoredMachine| {
-            matches!(it.manager, Manager::GoProvider | Manager::OtherProvider) && it.unreadable.is_none()
-        };
-        let unjudged: Vec<&StoredMachine> = fleet.iter().filter(is_unjudged).collect();
-        if judges && !unjudged.is_empty() {
+        let is_in_cluster = |it: &&StoredMachine| it.manager != Manager::Standalone && it.unreadable.is_none();
+        let in_cluster: Vec<&StoredMachine> = fleet.iter().filter(is_in_cluster).collect();
+        if judges && !in_cluster.is_empty() {
             let inspector = self.inspector.get_or_try_init(|| self.source.judge(&self.flags)).await?;
-            lives = judge(inspector, &unjudged, &mut gaps).await;
+            lives = judge(inspector, &in_cluster, &mut gaps).await;
         }
         let (now, commands) = (self.now(), &self.commands);
         let report = |stored: StoredMachine| {
@@ -113,33 +109,38 @@ impl<'a> Survey<'a> {
 async fn judge(inspector: &Inspector, fleet: &[&StoredMachine], gaps: &mut Vec<String>) -> HashMap<String, Box<Live>> {
     let (mut lives, mut under_go, is_gathered) = (HashMap::new(), Vec::new(), inspector.is_offline);
     for (stored, machine) in fleet.iter().filter_map(|stored| Some((stored, stored.as_watched()?))) {
+        let mut live = Box::new(Live { is_gathered, ..Live::default() });
         if stored.manager == Manager::OtherProvider {
-            let other_platform = Some(Finding::of(inspector, &machine).await);
-            lives.insert(stored.key.name.clone(), Box::new(Live { other_platform, ..Live::default() }));
+            live.read_other_platform(inspector, &machine).await;
         } else {
-            under_go.push(machine);
+            match inspector.guest_evidence(&machine, vsi_id(&machine).as_deref()).await {
+                Ok(guest) => live.guest = Some(guest),
+                Err(error) => live.gaps.push(format!("Nodes and CSRs: {error}.")),
+            }
         }
+        // A Machine that has joined needs none, and this provider has judged its own by what it could see.
+        let needs_requests = !machine.has_joined() && stored.manager != Manager::Controller;
+        let lacks_requests = needs_requests && live.guest.as_ref().is_some_and(|guest| guest.requests_forbidden);
+        for gap in live.gaps.drain(..).chain(lacks_requests.then(|| no_requests(is_gathered))) {
+            gaps.extend((!gaps.contains(&gap)).then_some(gap));
+        }
+        under_go.extend((stored.manager == Manager::GoProvider).then_some(machine));
+        lives.insert(stored.key.name.clone(), live);
     }
     let locations = under_go.iter().map(|machine| VpcLocation::of(machine)).collect();
     let reached = if is_gathered { HashSet::new() } else { reach(inspector, locations, gaps).await };
     let with_cloud = |machine: &Machine| reached.contains(&VpcLocation::of(machine));
     under_go.sort_by_key(|machine| machine.key());
     for (machine, assessment) in under_go.iter().zip(inspector.assess_all_with(under_go.clone(), with_cloud).await) {
-        let go = match machine.has_joined() {
-            true => None,
-            false => Some(Forecast::of(&inspector.host, machine, assessment.instance.as_ref()).await),
-        };
-        let assessment = Some(assessment).filter(|it| with_cloud(machine) || it.instance.is_some());
-        lives.insert(machine.name().into(), Box::new(Live { assessment, go, is_gathered, ..Live::default() }));
+        let Some(live) = lives.get_mut(machine.name()) else { continue };
+        let assessment = inspector.confirm_loss(assessment).await;
+        live.assessment = Some(assessment).filter(|it| !it.is_offline || it.instance.is_some());
+        if !machine.has_joined() {
+            live.foresee_go(inspector, machine).await;
+        }
     }
     if is_gathered && !under_go.is_empty() {
         gaps.push("The VSIs, their consoles and their ports: a must-gather has only what the Machines show.".into());
-    }
-    if let Some(machine) = fleet.iter().find_map(|stored| stored.machine.as_deref()) {
-        match inspector.guest_evidence(machine, None).await {
-            Ok(seen) => gaps.extend(seen.requests_forbidden.then(|| NO_REQUESTS.into())),
-            Err(error) => gaps.push(format!("Nodes and CSRs: {error}.")),
-        }
     }
     lives
 }

@@ -124,6 +124,9 @@ impl Kind {
             report.machine.metadata.deletion_timestamp.is_some_and(|at| later(at, SLOW_DELETION) < report.now);
         let (severity, cause) = match situation {
             _ if report.unreadable.is_some() => (Doubtful, "Unreadable".into()),
+            Judged(Joined) if let Some(trouble @ Trouble::NodeNotReady) = report.health => {
+                (if report.has_new_node { UnderWay } else { Down }, trouble.to_string())
+            }
             Judged(Joined) => return None,
             _ if let Some(fault) = fault => return Some(Self::of_console(fault, situation)),
             Judged(_) if let Some(Trouble::Unhealthy(cause)) = report.health => {
@@ -148,7 +151,7 @@ impl Kind {
                 Upkeep::PoolsFailing => (Doubtful, Trouble::PoolMembersFailing.to_string()),
                 Upkeep::PoolsUpdating => (UnderWay, Trouble::PoolMembersUpdating.to_string()),
             },
-            Situation::Failed => (Down, "Failed".into()),
+            Situation::Failed => (Down, report.health.map_or("Failed".into(), |trouble| trouble.to_string())),
             Situation::NoVsi if report.is_blocked => (Stuck, "CreateFailing".into()),
             Situation::NoVsi => (UnderWay, "Provisioning".into()),
             Situation::Unreadable => (Doubtful, "InstanceUnchecked".into()),

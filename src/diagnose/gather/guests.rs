@@ -35,16 +35,23 @@ pub(crate) struct Guests {
     /// The short names of the Nodes that could not be read.
     pub(super) skipped: BTreeSet<String>,
     pub(super) doubt: Option<Doubt>,
+    /// A CSR could not be read, and may have been any Machine's.
+    pub(super) lacks_a_request: bool,
     /// When gathering began, if that is known.
     pub(super) began: Option<Time>,
 }
 
 impl Guests {
-    /// A cluster that answered had a control plane, so without any of its Nodes only chosen ones were gathered.
-    pub(super) fn lacks_control_plane<'a>(&self, machines: impl Iterator<Item = &'a Machine>) -> bool {
-        let links = machines.filter(|it| it.is_control_plane()).filter_map(|it| it.status.node_ref.as_ref());
-        let present: Vec<_> = links.map(|link| self.saved.has_node(&link.name)).collect();
-        !present.is_empty() && !present.contains(&true)
+    /// A cluster that answered had most of its control plane, and seldom loses most of its Nodes. Without them, only chosen
+    /// Nodes were gathered.
+    pub(super) fn lacks_most_nodes<'a>(&self, machines: impl Iterator<Item = &'a Machine> + Clone) -> bool {
+        let count = |control_plane_only: bool| {
+            let meant = machines.clone().filter(|it| !control_plane_only || it.is_control_plane());
+            let links = meant.filter_map(|it| it.status.node_ref.as_ref());
+            links.fold((0, 0), |(absent, all), link| (absent + usize::from(!self.saved.has_node(&link.name)), all + 1))
+        };
+        let ((absent_masters, masters), (absent, all)) = (count(true), count(false));
+        absent_masters * 2 > masters || (absent > 1 && absent * 2 > all)
     }
 
     /// Nodes and Machines are copied minutes apart, and a new Machine may join in between.
@@ -55,7 +62,8 @@ impl Guests {
 
     /// An error where "no Node" would be a guess.
     pub(crate) fn evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
-        let (evidence, linked) = (self.saved.evidence(query), query.known_node());
+        let (mut evidence, linked) = (self.saved.evidence(query), query.known_node());
+        evidence.requests_forbidden |= self.lacks_a_request && evidence.requests.is_empty();
         let name = short_name(linked.as_deref().unwrap_or(query.machine.name()));
         if evidence.nodes.iter().any(|node| short_name(&node.name) == name) {
             return Ok(evidence);

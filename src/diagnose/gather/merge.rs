@@ -44,8 +44,9 @@ pub(super) fn merge(mut found: Collector<'_>, cut: Option<io::Error>, namespace:
         (!gather.guests.saved.has_nodes(), Doubt::NoNodes),
         (cut.is_some(), Doubt::ArchiveCut),
         (all.incomplete.contains(&Kind::Node), Doubt::NodeSkipped),
-        (gather.guests.lacks_control_plane(machines), Doubt::SomeNodes),
+        (gather.guests.lacks_most_nodes(machines), Doubt::SomeNodes),
     ];
+    gather.guests.lacks_a_request |= cut.is_some() || all.incomplete.contains(&Kind::Request);
     gather.guests.began = choice.stamps.map(|stamps| stamps.start);
     gather.guests.doubt = doubts.into_iter().find_map(|(applies, doubt)| applies.then_some(doubt));
 
@@ -99,6 +100,7 @@ impl Gather {
             (_, Object::Node(node)) => self.guests.saved.add_node(name, node),
             (Kind::Node, Object::Lost(_)) => drop(self.guests.skipped.insert(short_name(&name))),
             (_, Object::Request(request)) => self.guests.saved.add_request(name, request),
+            (Kind::Request, Object::Lost(_)) => self.guests.lacks_a_request = true,
             (_, Object::HealthCheck(check)) => self.health_checks.push(*check),
             (Kind::Autoscaler, Object::Plain(autoscaler)) if name == "default" => self.autoscaler = Some(autoscaler),
             (Kind::Lease, Object::Plain(lease)) if name == LEASE => self.lease = Some(lease),

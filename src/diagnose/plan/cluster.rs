@@ -36,7 +36,8 @@ pub(super) async fn plan(source: &ClusterSource, settings: Settings) -> anyhow::
         let key = machine.known().key();
         match machine.unreadable() {
             None if other_platform::owns(machine.known()) => {
-                let finding = other_platform::Finding::of(&inspector, machine.known()).await;
+                let guest = other_platform::guest(&inspector, machine.known()).await;
+                let finding = other_platform::Finding::judge(&inspector, machine.known(), &guest);
                 report.add(Step::of_other_platform(key, &finding));
             }
             None => drop(machines.insert(key, machine.known().clone())),

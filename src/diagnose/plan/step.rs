@@ -73,7 +73,7 @@ impl Step {
         let action = match finding {
             Finding::Joined(_) => return None,
             Finding::Unseen(_) => Verb::Unknown,
-            Finding::Deleting | Finding::Waiting(_) => Verb::Wait,
+            Finding::Deleting | Finding::NoInstance(_) | Finding::Waiting(_) => Verb::Wait,
             _ => Verb::Keep,
         };
         let (verdict, health) = (finding.verdict().filter(|it| *it != Verdict::Joined), finding.health());

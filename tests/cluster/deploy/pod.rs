@@ -74,7 +74,8 @@ impl Pod {
             })
         } else {
             // Past the harness, which hides what a passing test prints.
-            writeln!(std::io::stderr(), "unshare does not work here, so in-cluster configuration is not tested")
+            std::io::stderr()
+                .write_all(b"unshare does not work here, so in-cluster configuration is not tested\n")
                 .unwrap();
             world.start_program(vsictl, |command| {
                 command.args(arguments).arg("--kubeconfig=kubeconfig").current_dir(&files)

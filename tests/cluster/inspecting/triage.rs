@@ -94,6 +94,33 @@ async fn without_a_key_or_secrets_the_machines_nodes_and_requests_still_give_ver
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_vsi_that_is_gone_before_the_go_provider_has_noticed_is_down() {
+    let world = World::new().await;
+    joined_under_go(&world, "lost").await;
+    let user = User::new(&world, "reader");
+    let mut watch = user.start("watch --poll-interval 1s");
+    watch.until(|| world.cloud.count(Route::ListInstances) + world.cloud.count(Route::GetInstance) > 0);
+    world.cloud.change("lost", Change::Vanish).unwrap();
+
+    assert_eq!(groups(&user), json!([["InstanceMissing", ["lost"]]]));
+    assert_eq!(columns(&user.run("status"), "lost"), "Joined InstanceMissing -");
+    user.run("explain lost").prints("lost: InstanceMissing").prints("The Go provider marks the Machine as Failed");
+    watch.until_says(1, "InstanceMissing");
+    println!("{}", watch.stop().stdout);
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_guest_that_has_booted_and_not_joined_is_worth_a_listen() {
+    let world = World::new().await;
+    provisioned_by_go(&world, "a", Guest::NeverJoins, 11).await;
+    let explained = User::new(&world, "reader").report("explain a");
+    assert_eq!(explained["verdict"], "IgnitedButNotJoined");
+    assert!(explained["advice"][0].as_str().unwrap().ends_with("--console`"), "{explained:#}");
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
 async fn one_listen_names_the_cause_which_is_then_remembered_and_frees_the_console() {
     let world = World::new().await;
     world.cloud.configure(|settings| settings.console = Console::Replay);
@@ -176,9 +203,22 @@ async fn another_platforms_machines_are_judged_by_their_nodes_and_requests() {
     }
     world.link("fine", &world.add_node("ip-1.ec2.internal", json!({})).await).await;
     world.request_certificate("ip-2.ec2.internal").await;
+    let aws = |id: Value| json!({"providerID": id, "providerSpec": {"value": {"kind": "AWSMachineProviderConfig"}}});
+    world.api.create(MACHINE, json!({"metadata": {"name": "unlinked"}, "spec": aws(json!("aws:///a/i-U"))})).await;
+    world.add_node("ip-4.ec2.internal", json!({"spec": {"providerID": "aws:///a/i-U"}})).await;
+    world.api.create(MACHINE, json!({"metadata": {"name": "refused"}, "spec": aws(Value::Null)})).await;
+    let refusal = json!({"type": "MachineCreation", "status": "False", "message": "InsufficientInstanceCapacity"});
+    world.api.patch_status(MACHINE, "refused", json!({"providerStatus": {"conditions": [refusal]}})).await;
     let user = User::new(&world, "reader");
 
-    assert_eq!(groups(&user), json!([["NoSignOfBoot", ["stuck"]], ["AwaitingCertificateApproval", ["waiting"]]]));
+    let expected = json!([
+        ["CreateFailing", ["refused"]],
+        ["NoSignOfBoot", ["stuck"]],
+        ["AwaitingCertificateApproval", ["waiting"]],
+        ["NodeNotLinked", ["unlinked"]],
+    ]);
+    assert_eq!(groups(&user), expected);
+    user.run("explain").prints("InsufficientInstanceCapacity");
     assert_eq!(columns(&user.run("status"), "fine"), "Joined OK -");
     assert_eq!(user.report("explain stuck")["managedBy"], "other-provider");
     for line in ["explain", "explain stuck", "explain waiting", "plan"] {

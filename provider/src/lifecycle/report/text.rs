@@ -90,17 +90,21 @@ pub(super) fn message(reason: &Reason, mood: Mood) -> String {
 
         Joined(how) => joined(how),
         Booting { vsi, deadline, state, notes: seen } => {
-            format!("Waiting until {} for VSI {vsi} to boot. {} {}", stamp(*deadline), it_is(state), notes(seen))
+            format!("Waiting until {} for VSI {vsi} to boot. {} {}", stamp(*deadline), it_is(state), notes(seen, mood))
         }
         Booted { sign, expected, notes: seen, .. } => {
-            format!("{} {}", booted(sign, expected.as_deref(), kept), notes(seen))
+            format!("{} {}", booted(sign, expected.as_deref(), kept), notes(seen, mood))
         }
         Kept { finding, why } => {
-            format!("{} {}", finding.as_ref().map(overdue).unwrap_or_default(), keep(why, kept, mood))
+            format!(
+                "{} {}",
+                finding.as_ref().map(|finding| overdue(finding, mood)).unwrap_or_default(),
+                keep(why, kept, mood)
+            )
         }
-        Replacing { finding: Some(finding), .. } if mood == Mood::Would => overdue(finding),
+        Replacing { finding: Some(finding), .. } if mood == Mood::Would => overdue(finding, mood),
         Replacing { finding: Some(finding), .. } => {
-            format!("{} It {replaced}, which happens only once.", overdue(finding))
+            format!("{} It {replaced}, which happens only once.", overdue(finding, mood))
         }
         Replacing { vsi, finding: None } => format!("VSI {vsi} {replaced}, which happens only once."),
         ReplacingUnread { vsi, error } => format!("VSI {vsi} {replaced}, and cannot be read: {}", with_advice(error)),
@@ -111,7 +115,7 @@ pub(super) fn message(reason: &Reason, mood: Mood) -> String {
             why.as_ref().map_or("it has shown a sign of boot".into(), |why| keep(why, kept, mood))
         ),
         Cancelled { vsi, why } => format!("The replacement of VSI {vsi} {be} called off. {}", keep(why, kept, mood)),
-        FailedToJoin(finding) => format!("Neither the first VSI nor its successor joined. {}", overdue(finding)),
+        FailedToJoin(finding) => format!("Neither the first VSI nor its successor joined. {}", overdue(finding, mood)),
 
         NoHistory => "The Machine came without a status or a record, so a VSI that it already has is adopted.".into(),
         Adopted => "The VSI was adopted, so it is never replaced.".into(),
@@ -266,12 +270,14 @@ fn booted(sign: &BootSign, expected: Option<&str>, kept: &str) -> String {
     }
 }
 
-fn notes(notes: &[Note]) -> String {
+fn notes(notes: &[Note], mood: Mood) -> String {
     let sentence = |note: &Note| match note {
         Note::StaleNode(name, provider_id) => format!(
             "Node {name} has this VSI's name or address but belongs to {}: delete it if it is stale.",
             owner(provider_id.as_deref())
         ),
+        // A preview may be of saved objects, and its caller says why.
+        Note::CsrsForbidden if mood == Mood::Would => "Certificate requests could not be seen.".into(),
         Note::CsrsForbidden => "Certificate requests could not be seen: listing them is forbidden.".into(),
         Note::BootCheckFails(how) => format!("The boot check fails: {}.", how.trim_end_matches('.')),
         Note::Probe(answers) => probed(answers),
@@ -282,10 +288,12 @@ fn notes(notes: &[Note]) -> String {
     notes.iter().map(sentence).collect::<Vec<_>>().join(" ")
 }
 
-fn overdue(Finding { vsi, state, failed, deadline, notes: seen }: &Finding) -> String {
+fn overdue(Finding { vsi, state, failed, deadline, notes: seen }: &Finding, mood: Mood) -> String {
     match failed {
-        true => format!("VSI {vsi} has {state}. {}", notes(seen)),
-        false => format!("VSI {vsi} is {state} and showed no sign of boot by {}. {}", stamp(*deadline), notes(seen)),
+        true => format!("VSI {vsi} has {state}. {}", notes(seen, mood)),
+        false => {
+            format!("VSI {vsi} is {state} and showed no sign of boot by {}. {}", stamp(*deadline), notes(seen, mood))
+        }
     }
 }
 
@@ -309,6 +317,9 @@ fn keep(why: &KeepReason, kept: &str, mood: Mood) -> String {
         NoEvidence(cause) => format!("The VSI {kept} until it can be judged: {}. This is tried again.", no_evidence(cause)),
         Unreadable(error) => format!("The VSI {kept}, as it cannot be read: {}", with_advice(error)),
         Changing => format!("It {kept} until it reaches a status by which it can be judged."),
+        // A preview may be of the Go provider's Machine, for which there is no retry.
+        Exhausted if mood == Mood::Would => "It is already the replacement, and there is no second one.".into(),
+        LastingCause(_) if mood == Mood::Would => "A new VSI would meet the same, so its one replacement would be saved.".into(),
         Exhausted => "It is already the replacement, and there is no second one, so a person must act. \
                       Find the cause with `vsictl explain`, put it right, and then run `vsictl retry` or delete the Machine."
             .into(),
