@@ -10,7 +10,7 @@ use chrono::Utc;
 use clap::ValueEnum;
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::names::label;
-use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Verdict};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase};
 use serde::Serialize;
 
 use super::args::{Cluster, Namespace, SampleDir, SettingFlags, StateDir, Target};
@@ -233,9 +233,8 @@ impl Printer {
         let outdated =
             fleet.is_outdated(machine).then_some("Its set's template has changed since it was made: outdated.");
         let (verdict, trouble, is_well, vsi_status, message) = match reading.opinions.get(&machine.key()) {
-            Some(Report { verdict, health, message, vsi_status, .. }) => {
-                let is_well =
-                    *verdict == Some(Verdict::Joined.to_string()) && health.is_none() && !machine.is_deleting();
+            Some(report @ Report { verdict, health, message, vsi_status, .. }) => {
+                let is_well = report.is_well();
                 let message = if is_well { machine.waiting_for() } else { Some(message.as_str()) };
                 (verdict.clone(), *health, is_well, vsi_status, message)
             }

@@ -4,9 +4,10 @@ use std::fmt;
 
 use chrono::TimeDelta;
 use ibmcloud_provider::cloud::{Instance, InstanceStatus};
+use ibmcloud_provider::lifecycle::Decision;
 use ibmcloud_provider::machine::names::provider_condition::CREATED;
 use ibmcloud_provider::machine::names::{annotation, label};
-use ibmcloud_provider::machine::{Machine, Phase, ProviderSpec, ReplaceStage};
+use ibmcloud_provider::machine::{Machine, Phase, ProviderSpec, ReplaceStage, Unhealthy};
 use ibmcloud_provider::{Time, stamp};
 use secrecy::ExposeSecret as _;
 use serde_json::Value;
@@ -63,6 +64,14 @@ impl Forecast {
             Some(Err(_)) => forecast,
             _ => Self::Other("will not replace the VSI: its user data does not merge exactly one https config"),
         }
+    }
+
+    /// The same, by what a preview of `machine` has found.
+    pub(crate) async fn after(host: &ReadOnlyHost, machine: &Machine, preview: &Decision) -> Self {
+        if preview.machine.unhealthy() == Some(Unhealthy::InstanceMissing) && !machine.has_failed() {
+            return Self::Other("marks the Machine as Failed when it next looks");
+        }
+        Self::of(host, machine, preview.instance.as_ref()).await
     }
 
     fn from_status(machine: &Machine, vsi: Option<&Instance>) -> Self {

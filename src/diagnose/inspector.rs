@@ -114,7 +114,8 @@ impl Inspector {
         }
     }
 
-    /// A pass looks twice, some seconds apart, before a VSI counts as gone. A command that runs once looks again at once.
+    /// A pass looks twice, some seconds apart, before a VSI counts as gone. The Go provider's status keeps no first look,
+    /// so here the second follows at once.
     pub(crate) async fn confirm_loss(&self, first: Assessment) -> Assessment {
         let Some(Reason::Unchecked(Doubt::NotFound { until, .. })) = first.reasons.get(condition::INSTANCE_EXISTS)
         else {

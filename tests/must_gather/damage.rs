@@ -67,7 +67,7 @@ fn a_stuck_machine_is_not_given_up_while_its_request_may_be_among_those_not_read
     for files in [whole.clone().without(CSRS), whole.with(&format!("{CSRS}/csr-x.yaml"), BROKEN)] {
         for line in ["explain old", "explain"] {
             let run = files.run(line);
-            run.says(&["It may only wait for approval", "CSRs: the must-gather has none, or not all"]);
+            run.says(&["It may only wait for approval"]).says(&["CSRs: the must-gather has none, or not all"]);
             run.never_says("No bootstrap CSR").never_says("forbidden");
         }
     }
@@ -79,7 +79,7 @@ fn a_node_that_is_not_ready_is_not_called_healthy() {
     silent["status"]["conditions"][0]["status"] = json!("Unknown");
     let files = Files::root().object(NODES, &silent);
     assert_eq!(files.run("status").verdicts()[1], "healthy Joined NodeNotReady");
-    files.run("explain -o json").says(&[r#""severity": "down""#, "describe node healthy"]);
+    files.run("explain -o json").says(&[r#""severity": "down""#]).says(&["describe node healthy"]);
     files.run("explain healthy").says(&["healthy: NodeNotReady"]);
 }
 

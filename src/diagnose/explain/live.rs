@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ibmcloud_provider::cloud::{CloudError, Instance};
 use ibmcloud_provider::lifecycle::GuestEvidence;
-use ibmcloud_provider::machine::{Machine, Settings, Unhealthy, Verdict};
+use ibmcloud_provider::machine::{Machine, Settings, Verdict};
 use tokio::time::timeout;
 
 use super::advice::ends_at;
@@ -104,12 +104,9 @@ impl Live {
     }
 
     pub(super) async fn foresee_go(&mut self, inspector: &Inspector, machine: &Machine) {
-        let assessed = self.assessment.as_ref();
-        let is_lost = assessed.is_some_and(|it| it.machine.unhealthy() == Some(Unhealthy::InstanceMissing));
-        let vsi = self.vsi.as_ref().map_or(assessed.and_then(|it| it.instance.as_ref()), Option::as_ref);
-        self.go = Some(match is_lost && !machine.has_failed() {
-            true => Forecast::Other("marks the Machine as Failed when it next looks"),
-            false => Forecast::of(&inspector.host, machine, vsi).await,
+        self.go = Some(match &self.assessment {
+            Some(assessment) => Forecast::after(&inspector.host, machine, assessment).await,
+            None => Forecast::of(&inspector.host, machine, self.vsi.as_ref().and_then(Option::as_ref)).await,
         });
     }
 

@@ -183,11 +183,14 @@ impl Report {
             }
             _ => situation.headline(),
         };
+        // A preview that finds no VSI ends before it has said so.
+        let joined_under_go =
+            (computed.is_some() && machine.has_joined() && !machine.is_deleting()).then_some(Verdict::Joined);
         let report = Self {
             exists: stored.machine.is_some(),
             managed_by: stored.manager,
             phase: if machine.is_deleting() { Some(Phase::Deleting) } else { machine.status.phase },
-            verdict: judged.verdict().map(|verdict| verdict.to_string()),
+            verdict: judged.verdict().or(joined_under_go).map(|verdict| verdict.to_string()),
             health: Trouble::of(judged),
             pool_members: pools::places(&machine),
             instance_id: vsi_id(&machine),
@@ -223,6 +226,11 @@ impl Report {
                 .with_hints(&live, stored.has_listened, commands),
             (None, None) => report.with_hints(&live, stored.has_listened, commands),
         }
+    }
+
+    /// Whether it has joined, and nothing is wrong or in doubt.
+    pub(crate) fn is_well(&self) -> bool {
+        self.situation == Situation::Judged(Verdict::Joined) && self.health.is_none()
     }
 
     /// What is stored still shows, but no pass follows from it.

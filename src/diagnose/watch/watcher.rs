@@ -113,6 +113,7 @@ impl<'w> Watcher<'w> {
         let assessment = if go_in_charge {
             host.resume(&stored);
             let assessment = Assessment::of(&self.sampling, host, &host.recall(stored.clone())).await;
+            let assessment = self.inspector.confirm_loss(assessment).await;
             host.remember(&assessment.machine);
             self.samples
                 .annotate(&assessment.machine)
@@ -125,8 +126,7 @@ impl<'w> Watcher<'w> {
         };
         self.metrics.observe(engine, host, &stored, &assessment.machine).await;
         self.readiness.note(&stored, &assessment);
-        let forecast =
-            if go_in_charge { Some(Forecast::of(host, &stored, assessment.instance.as_ref()).await) } else { None };
+        let forecast = if go_in_charge { Some(Forecast::after(host, &stored, &assessment).await) } else { None };
         // With events this is a pod, whose log is as public as they are.
         let may_quote = match &self.events {
             Some(events) => events.may_quote(host, &assessment).await,

@@ -106,7 +106,7 @@ async fn a_vsi_that_is_gone_before_the_go_provider_has_noticed_is_down() {
     assert_eq!(columns(&user.run("status"), "lost"), "Joined InstanceMissing -");
     user.run("explain lost").prints("lost: InstanceMissing").prints("The Go provider marks the Machine as Failed");
     watch.until_says(1, "InstanceMissing");
-    println!("{}", watch.stop().stdout);
+    watch.stop().exits(0).prints("The Go provider marks the Machine as Failed");
 }
 
 #[tokio::test]
