@@ -53,7 +53,17 @@ impl Cluster {
     /// The events that the cluster still has of every Machine, or of every one that has had this name, oldest first.
     pub async fn machine_events(&self, namespace: &str, name: Option<&str>) -> Result<Vec<RecordedEvent>, HostError> {
         let named = name.map(|name| format!(",involvedObject.name={name}")).unwrap_or_default();
-        let own = events_in(namespace).with_fields(&format!("involvedObject.kind=Machine{named}"));
+        self.machine_events_where(namespace, &named).await
+    }
+
+    /// The same for those that `source` has recorded.
+    pub(crate) async fn events_from(&self, namespace: &str, source: &str) -> Result<Vec<RecordedEvent>, HostError> {
+        self.machine_events_where(namespace, &format!(",source={source}")).await
+    }
+
+    /// `more` continues the field selector.
+    async fn machine_events_where(&self, namespace: &str, more: &str) -> Result<Vec<RecordedEvent>, HostError> {
+        let own = events_in(namespace).with_fields(&format!("involvedObject.kind=Machine{more}"));
         let read = |json: &str| Ok(RecordedEvent::read(&serde_json::from_str(json)?));
         let mut events = self.list_with(&own, read).await.map_err(|error| error.cannot("list events"))?;
         events.sort_by_key(|event| event.at);

@@ -8,7 +8,7 @@ use ibmcloud_provider::machine::Metadata;
 use ibmcloud_provider::machine::names::{API_VERSION, annotation};
 use ibmcloud_provider::text::printable;
 use ibmcloud_provider::{Clock, stamp};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
@@ -27,8 +27,6 @@ enum Job {
 struct Pending {
     kind: &'static str,
     namespace: String,
-    name: String,
-    uid: Option<String>,
     /// Ends the event's name. Listings are by name, so it keeps the events of one second in order.
     serial: i64,
     event: RecordedEvent,
@@ -36,7 +34,8 @@ struct Pending {
 
 impl Pending {
     async fn send(&self, cluster: &Cluster) -> Result<(), ApiError> {
-        let Self { kind, namespace, name, uid, serial, event } = self;
+        let Self { kind, namespace, serial, event } = self;
+        let (name, uid) = (&event.subject, &event.uid);
         let prefix: String = name.chars().take(230).collect();
         let at = stamp(event.at);
         let mut object = json!({
@@ -59,7 +58,7 @@ impl Pending {
 
     async fn send_or_log(&self, cluster: &Cluster) {
         if let Err(error) = self.send(cluster).await {
-            tracing::warn!(name = self.name, reason = self.event.reason, %error, "cannot record an event");
+            tracing::warn!(name = self.event.subject, reason = self.event.reason, %error, "cannot record an event");
         }
     }
 }
@@ -67,19 +66,9 @@ impl Pending {
 impl Cluster {
     /// Records `event` on its Machine in `namespace`, for a caller that tries again if this fails.
     pub(crate) async fn record_event(&self, namespace: &str, event: RecordedEvent) -> Result<(), HostError> {
-        let (name, uid) = (event.subject.clone(), event.uid.clone());
         let serial = event.at.timestamp_nanos_opt().unwrap_or_default();
-        let pending = Pending { kind: "Machine", namespace: namespace.into(), name, uid, serial, event };
+        let pending = Pending { kind: "Machine", namespace: namespace.into(), serial, event };
         pending.send(self).await.map_err(|error| error.cannot("record an event"))
-    }
-
-    /// The events that `source` has recorded on Machines and the cluster still has, oldest first.
-    pub(crate) async fn events_from(&self, namespace: &str, source: &str) -> Result<Vec<RecordedEvent>, HostError> {
-        let own = events_in(namespace).with_fields(&format!("involvedObject.kind=Machine,source={source}"));
-        let read = |json: &str| serde_json::from_str::<Value>(json).map(|event| RecordedEvent::read(&event));
-        let mut events = self.list_with(&own, read).await.map_err(|error| error.cannot("list events"))?;
-        events.sort_by_key(|event| event.at);
-        Ok(events)
     }
 }
 
@@ -125,12 +114,19 @@ impl Recorder {
             *last = last.saturating_add(1).max(at.timestamp_nanos_opt().unwrap_or_default());
             *last
         };
-        let message = printable(message, 1024);
-        let (source, reason) = (source.into(), reason.into());
-        let event = RecordedEvent { at, source, warning, reason, message, ..RecordedEvent::default() };
-        let (namespace, name, uid) = (object.namespace.clone(), object.name.clone(), object.uid.clone());
-        if self.queue.try_send(Job::Send(Box::new(Pending { kind, namespace, name, uid, serial, event }))).is_err() {
-            tracing::warn!(name = object.name, "dropping an event: too many are waiting to be sent");
+        let event = RecordedEvent {
+            subject: object.name.clone(),
+            uid: object.uid.clone(),
+            at,
+            source: source.into(),
+            warning,
+            reason: reason.into(),
+            message: printable(message, 1024),
+            record: None,
+        };
+        let pending = Pending { kind, namespace: object.namespace.clone(), serial, event };
+        if self.queue.try_send(Job::Send(Box::new(pending))).is_err() {
+            tracing::warn!(name = object.name, reason, "dropping an event: too many are waiting to be sent");
         }
     }
 
