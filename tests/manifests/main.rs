@@ -6,6 +6,8 @@ mod forms;
 mod mock_cloud;
 mod online;
 mod refusals;
+#[path = "../common/run.rs"]
+mod run;
 mod secrets;
 mod sources;
 mod support;

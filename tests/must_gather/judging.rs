@@ -12,7 +12,7 @@ fn it_is_judged_as_of_the_time_of_gathering() {
     let files = Files::root().gathered();
     files.run("status").is_as_gathered().says(&["fresh", " 4m "]);
     files.run("explain fresh").exits(0).says(&["Go provider", "2024-08-17T10:13:00Z", "in 11m"]);
-    assert_eq!(files.run("explain -o json").json()["time"], at("10:02"));
+    assert_eq!(files.run("explain -o json").exits(0).json()["time"], at("10:02"));
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn without_a_timestamp_the_newest_time_serves() {
 #[test]
 fn an_overdue_machine_is_in_the_triage_and_the_plan() {
     let files = Files::root().object(MACHINES, &machine("stuck", "09:40"));
-    let triage = files.run("explain -o json").json();
+    let triage = files.run("explain -o json").exits(0).json();
     let groups = triage["groups"].as_array().unwrap().iter();
     let names: Vec<_> = groups.map(|group| group["machines"][0]["name"].as_str().unwrap()).collect();
     assert_eq!(names, ["stuck", "waiting", "fresh"], "{triage:#}");
@@ -67,7 +67,7 @@ fn the_timeline_has_the_events_and_what_the_log_adds() {
     let files =
         files.with(&format!("{LOGS}/previous.log"), previous).with(&format!("{LOGS}/current.log"), current.concat());
 
-    let report = files.run("explain waiting -o json").json();
+    let report = files.run("explain waiting -o json").exits(0).json();
     let messages = report["timeline"].as_array().unwrap().iter().map(|entry| entry["message"].as_str().unwrap());
     let told: Vec<_> = messages.filter(|message| message.contains(": ")).collect();
     let folded = "Log: failed to create machine: quota, a1b2c3 (2 times, the last at 2024-08-17T09:51:00Z)";
@@ -97,7 +97,7 @@ fn the_lease_says_which_provider_is_in_charge() {
         "metadata": {"name": "machine-api-provider-ibmcloud-leader", "managedFields": [renewer]},
         "spec": {"renewTime": at("10:01"), "leaseDurationSeconds": 137},
     });
-    let manager = |files: Files| files.run("explain fresh -o json").json()["managedBy"].clone();
+    let manager = |files: Files| files.run("explain fresh -o json").exits(0).json()["managedBy"].clone();
     assert_eq!(manager(Files::root()), "go-provider");
     assert_eq!(
         manager(Files::root().object("namespaces/openshift-machine-api/coordination.k8s.io/leases", &lease)),

@@ -4,4 +4,6 @@
 mod damage;
 mod judging;
 mod packing;
+#[path = "../common/run.rs"]
+mod run;
 mod support;

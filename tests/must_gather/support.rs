@@ -12,6 +12,8 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use crate::run::Run;
+
 pub const RUN: &str = "must-gather.local.5421";
 pub const ROOT: &str = "must-gather.local.5421/quay-io-openshift-release-dev-ocp-v4-0-art-dev-sha256-0f1e2d3c4b5a";
 pub const MACHINES: &str = "namespaces/openshift-machine-api/machine.openshift.io/machines";
@@ -209,24 +211,11 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-#[derive(Debug)]
-pub struct Run {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
 impl Run {
     pub fn command(path: &Path, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vsictl"));
         command.args(arguments.split(' ')).arg("--must-gather").arg(path).env_clear();
         command
-    }
-
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { code: output.status.code(), stdout, stderr }
     }
 
     pub fn on(path: &Path, arguments: &str) -> Self {
@@ -235,31 +224,6 @@ impl Run {
 
     pub fn on_archive(bytes: &[u8], arguments: &str) -> Self {
         Self::on(&Files::default().with("case.tar.gz", bytes).write().path().join("case.tar.gz"), arguments)
-    }
-
-    #[track_caller]
-    pub fn exits(&self, code: i32) -> &Self {
-        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
-        self
-    }
-
-    /// One line of the output has all of `parts`.
-    #[track_caller]
-    pub fn says(&self, parts: &[&str]) -> &Self {
-        let said = self.stdout.lines().chain(self.stderr.lines()).any(|line| parts.iter().all(|p| line.contains(p)));
-        assert!(said, "no line with {parts:?} in:\n{}{}", self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn never_says(&self, text: &str) -> &Self {
-        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "{}{}", self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.exits(0).stdout).unwrap()
     }
 
     /// The columns NAME, BOOT and HEALTH of `status`.
