@@ -17,7 +17,7 @@ use super::args::{Cluster, Namespace, SampleDir, SettingFlags, StateDir, Target}
 use super::must_gather::MustGather;
 use crate::cluster::Unreadable;
 use crate::diagnose::explain::{Report, Survey};
-use crate::diagnose::{Manager, unreadable_message};
+use crate::diagnose::{ClusterSource, Manager, unreadable_message};
 use crate::health::Trouble;
 use crate::output::{self, Table, age};
 use crate::standalone::{Fleet, State, is_settled};
@@ -67,7 +67,9 @@ enum Format {
 
 enum Source<'a> {
     State(State),
-    Cluster(Box<Survey<'a>>),
+    /// For the formats that give the objects as they are stored.
+    Cluster(ClusterSource),
+    Survey(Box<Survey<'a>>),
 }
 
 /// The Machines at one moment.
@@ -96,8 +98,14 @@ impl Args {
         let (state, cluster, namespace) = (self.state.clone(), self.cluster.clone(), self.namespace.clone());
         let target =
             self.must_gather.clone().onto(Target { paths: Vec::new(), state, cluster, namespace }.with(None))?;
-        let source = match Survey::of_cluster(&target, self.samples.samples(), self.settings.given())? {
-            Some(survey) => Source::Cluster(Box::new(survey)),
+        let source = match target.cluster_source()? {
+            Some(cluster) if matches!(self.format, Format::Json | Format::Yaml) => Source::Cluster(cluster),
+            Some(cluster) => Source::Survey(Box::new(Survey::of_cluster(
+                cluster,
+                &target,
+                self.samples.samples(),
+                self.settings.given(),
+            ))),
             None => Source::State(State::read_only(&self.state.dir)?),
         };
         let mut reading = self.read(&source, &Fleet::default()).await?;
@@ -125,7 +133,7 @@ impl Args {
                     printer.print(&later, Some(&reading))?;
                     reading = later;
                 }
-                Err(error) if matches!(source, Source::Cluster(_)) => output::warning(format_args!("{error:#}")),
+                Err(error) if !matches!(source, Source::State(_)) => output::warning(format_args!("{error:#}")),
                 Err(error) => return Err(error),
             }
         }
@@ -137,30 +145,38 @@ impl Args {
             self.namespace.includes(&machine.metadata.namespace)
                 && (self.names.is_empty() || self.names.iter().any(|name| is_called(machine, name)))
         };
-        let survey = match source {
-            Source::Cluster(survey) => survey,
+        let mut reading = Reading { time: Utc::now(), ..Reading::default() };
+        match source {
             Source::State(state) => {
-                let mut fleet = state.fleet_after(earlier)?;
-                fleet.machines.retain(|_, machine| wanted(machine));
-                return Ok(Reading { fleet, time: Utc::now(), ..Reading::default() });
+                reading.fleet = state.fleet_after(earlier)?;
+                reading.fleet.machines.retain(|_, machine| wanted(machine));
             }
-        };
-        // The other formats give the objects as they are stored.
-        let is_table = matches!(self.format, Format::Table | Format::Wide);
-        let look = survey.look(wanted, is_table).await?;
-        let mut reading = Reading { gaps: look.gaps, time: survey.now(), ..Reading::default() };
-        for report in look.reports {
-            let key = report.machine.key();
-            reading.fleet.machines.insert(key.clone(), report.machine.clone());
-            if let Some(unreadable) = report.unreadable {
-                reading.unreadable.insert(key, unreadable);
-            } else if is_table
-                && (report.managed_by != Manager::Controller || report.health == Some(Trouble::NodeNotReady))
-            {
-                reading.opinions.insert(key, report);
+            Source::Cluster(cluster) => {
+                for parsed in cluster.machines().await?.iter().filter(|parsed| wanted(parsed.known())) {
+                    reading.add(parsed.known(), parsed.unreadable());
+                }
+            }
+            Source::Survey(survey) => {
+                let look = survey.look(wanted).await?;
+                (reading.gaps, reading.time) = (look.gaps, survey.now());
+                for report in look.reports {
+                    reading.add(&report.machine, report.unreadable.as_ref());
+                    let is_news =
+                        report.managed_by != Manager::Controller || report.health == Some(Trouble::NodeNotReady);
+                    if is_news && report.unreadable.is_none() {
+                        reading.opinions.insert(report.machine.key(), report);
+                    }
+                }
             }
         }
         Ok(reading)
+    }
+}
+
+impl Reading {
+    fn add(&mut self, machine: &Arc<Machine>, unreadable: Option<&Unreadable>) {
+        self.fleet.machines.insert(machine.key(), machine.clone());
+        self.unreadable.extend(unreadable.map(|unreadable| (machine.key(), unreadable.clone())));
     }
 }
 

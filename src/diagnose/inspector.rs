@@ -98,8 +98,7 @@ impl Inspector {
 
     /// An engine that decides as it would `lead` from now, if nothing changed meanwhile.
     pub(crate) fn future_engine(&self, lead: Duration) -> Engine {
-        let (clock, options) = (Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone());
-        probing_engine(self.connector.clone(), clock, options)
+        probing_engine(self.connector.clone(), Arc::new(Ahead(self.clock.clone(), lead)), self.engine.options().clone())
     }
 
     pub(crate) async fn assess(&self, machine: &Machine) -> Assessment {

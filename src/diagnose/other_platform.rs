@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use ibmcloud_provider::lifecycle::GuestQuery;
-use ibmcloud_provider::lifecycle::{GuestEvidence, Host as _, HostError};
+use ibmcloud_provider::lifecycle::{GuestEvidence, GuestQuery, Host as _, HostError};
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, Unhealthy, Verdict};
 use ibmcloud_provider::{Time, later, stamp};

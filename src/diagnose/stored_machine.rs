@@ -95,10 +95,11 @@ impl StoredMachine {
 
 /// The record of the present VSI that tells most, of those that a `watch` left here or in events.
 pub(super) fn watched_record(machine: &Machine, samples: &[Sample], events: &[RecordedEvent]) -> Option<String> {
-    let (present, mut trial) = (vsi_id(machine)?, machine.clone());
+    let present = vsi_id(machine)?;
     let sampled = samples.iter().filter(|it| it.evidence.instance_id == present).filter_map(|it| it.record.as_ref());
     let texts = sampled.chain(events.iter().filter_map(|event| event.record.as_ref()));
     let weighed = texts.filter_map(|text| {
+        let mut trial = machine.clone();
         trial.metadata.annotations.insert(annotation::RECORD.into(), text.clone());
         let record = trial.record().ok().filter(|record| record.vsi.as_ref().is_some_and(|vsi| vsi.id == present))?;
         let heard_at = record.console.filter(|note| note.diagnosis.is_some()).map(|note| note.at);

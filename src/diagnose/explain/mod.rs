@@ -24,7 +24,7 @@ pub(crate) use self::timeline::Milestone;
 pub(crate) use self::triage::{Case, Group, Triage};
 use super::commands::Commands;
 use super::samples::Samples;
-use super::source::Target;
+use super::source::{Neighbours, Target};
 use crate::output;
 
 /// If it `listens`, the console is opened for a few seconds first.
@@ -40,7 +40,9 @@ pub(crate) async fn explain(
     if listens {
         listen::briefly(target, &*source, &mut stored).await;
     }
-    let (live, neighbours) = tokio::join!(Live::gather(target, &*source, &stored, flags), source.neighbours());
+    let has_clocks = stored.machine.as_ref().is_some_and(|machine| !machine.has_joined());
+    let neighbours = async { if has_clocks { source.neighbours().await } else { Neighbours::default() } };
+    let (live, neighbours) = tokio::join!(Live::gather(target, &*source, &stored, flags), neighbours);
     if let Some((samples, assessment)) = samples.zip(live.assessment.as_ref())
         && let Err(error) = listen::keep(&samples, &stored, &assessment.machine)
     {

@@ -14,7 +14,7 @@ use super::report::Report;
 use crate::diagnose::commands::Commands;
 use crate::diagnose::inspector::{Inspector, VpcLocation, vsi_id};
 use crate::diagnose::samples::Samples;
-use crate::diagnose::source::{Neighbours, Source, Target};
+use crate::diagnose::source::{ClusterSource, Neighbours, Source, Target};
 use crate::diagnose::stored_machine::{Manager, StoredMachine};
 
 /// A listing this old will do, and the previews then share it.
@@ -46,13 +46,14 @@ impl<'a> Survey<'a> {
         Ok(Self::over(target.source()?, target, samples, flags))
     }
 
-    /// None if `target` is a standalone state.
+    /// The same for the source that `target` has given already.
     pub(crate) fn of_cluster(
+        source: ClusterSource,
         target: &Target,
         samples: Option<Samples>,
         flags: BTreeMap<String, String>,
-    ) -> anyhow::Result<Option<Self>> {
-        Ok(target.cluster_source()?.map(|source| Self::over(Box::new(source), target, samples, flags)))
+    ) -> Self {
+        Self::over(Box::new(source), target, samples, flags)
     }
 
     fn over(
@@ -68,29 +69,24 @@ impl<'a> Survey<'a> {
         self.source.now()
     }
 
-    /// Reports on the `wanted` Machines, without their clocks. Unless it `judges`, it goes only by what is stored.
-    pub(crate) async fn look(&self, wanted: impl Fn(&Machine) -> bool, judges: bool) -> anyhow::Result<Look> {
-        self.look_among(wanted, judges, &Neighbours::default()).await
+    /// Reports on the `wanted` Machines, without their clocks.
+    pub(crate) async fn look(&self, wanted: impl Fn(&Machine) -> bool) -> anyhow::Result<Look> {
+        self.look_among(wanted, &Neighbours::default()).await
     }
 
     /// Reports on every Machine.
     pub(super) async fn look_closely(&self) -> anyhow::Result<Look> {
-        self.look_among(|_| true, true, &self.source.neighbours().await).await
+        self.look_among(|_| true, &self.source.neighbours().await).await
     }
 
-    async fn look_among(
-        &self,
-        wanted: impl Fn(&Machine) -> bool,
-        judges: bool,
-        neighbours: &Neighbours,
-    ) -> anyhow::Result<Look> {
+    async fn look_among(&self, wanted: impl Fn(&Machine) -> bool, neighbours: &Neighbours) -> anyhow::Result<Look> {
         let mut fleet = self.source.stored_fleet(self.samples.clone()).await?;
         fleet.retain(|stored| stored.machine.as_deref().is_some_and(&wanted));
-        let mut gaps = fleet.first().filter(|_| judges).map(|stored| stored.gaps.clone()).unwrap_or_default();
+        let mut gaps = fleet.first().map(|stored| stored.gaps.clone()).unwrap_or_default();
         let mut lives = HashMap::new();
         let is_in_cluster = |it: &&StoredMachine| it.manager != Manager::Standalone && it.unreadable.is_none();
         let in_cluster: Vec<&StoredMachine> = fleet.iter().filter(is_in_cluster).collect();
-        if judges && !in_cluster.is_empty() {
+        if !in_cluster.is_empty() {
             let inspector = self.inspector.get_or_try_init(|| self.source.judge(&self.flags)).await?;
             lives = judge(inspector, &in_cluster, &mut gaps).await;
         }

@@ -79,7 +79,7 @@ impl Target {
     }
 
     /// The cluster whose Machines are meant. With manifests, a cluster only holds the Nodes of a standalone fleet.
-    pub(super) fn cluster_source(&self) -> anyhow::Result<Option<ClusterSource>> {
+    pub(crate) fn cluster_source(&self) -> anyhow::Result<Option<ClusterSource>> {
         let namespace = self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
         if let Some(path) = &self.must_gather {
             return gathered::open(path, namespace).map(Some);

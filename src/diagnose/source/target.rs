@@ -28,13 +28,12 @@ impl Target {
         self.namespace.as_deref().is_none_or(|wanted| wanted == namespace)
     }
 
-    /// None with a must-gather. With manifests, it only holds the Nodes of a standalone fleet.
+    /// With manifests, it only holds the Nodes of a standalone fleet.
     pub(super) fn cluster(&self) -> anyhow::Result<Option<Cluster>> {
         let (kubeconfig, context) = (self.kubeconfig.as_deref(), self.context.as_deref());
-        match self.must_gather {
-            Some(_) => Ok(None),
-            None if self.paths.is_empty() => Cluster::connect_if_meant(kubeconfig, context),
-            None => Cluster::connect_if_named(kubeconfig, context),
+        match self.paths.is_empty() {
+            true => Cluster::connect_if_meant(kubeconfig, context),
+            false => Cluster::connect_if_named(kubeconfig, context),
         }
     }
 
