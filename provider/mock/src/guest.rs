@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Scene, clock::seconds};
+use crate::{Scene, clock::seconds, instance::Build};
 
 /// Why a VSI has its status, in IBM's words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +66,7 @@ pub struct GuestRule {
     guest: Guest,
     name: Option<String>,
     zone: Option<String>,
+    image: Option<String>,
     times: Option<u32>,
     times_per_name: Option<u32>,
     #[serde(default, with = "seconds")]
@@ -75,7 +76,7 @@ pub struct GuestRule {
 impl GuestRule {
     /// Gives `guest` to every new VSI until the rules are cleared.
     pub fn new(guest: Guest) -> Self {
-        Self { guest, name: None, zone: None, times: None, times_per_name: None, age: Duration::ZERO }
+        Self { guest, name: None, zone: None, image: None, times: None, times_per_name: None, age: Duration::ZERO }
     }
 
     setters! {
@@ -83,6 +84,8 @@ impl GuestRule {
         named => name: &str;
         /// Fits only this zone.
         in_zone => zone: &str;
+        /// Fits only VSIs of the image with this name.
+        of_image => image: &str;
         /// Decides for this many VSIs in all.
         times => times: u32;
         /// Decides for this many VSIs of each name.
@@ -113,10 +116,11 @@ impl GuestRules {
     }
 
     /// The guest of a new VSI, and its age at birth.
-    pub(crate) fn choose(&mut self, name: &str, zone: &str) -> (Guest, Duration) {
+    pub(crate) fn choose(&mut self, name: &str, build: &Build) -> (Guest, Duration) {
         let due = self.0.iter_mut().find(|(rule, uses)| {
             rule.name.as_ref().is_none_or(|pattern| matches(pattern, name))
-                && rule.zone.as_ref().is_none_or(|wanted| wanted == zone)
+                && rule.zone.as_ref().is_none_or(|wanted| *wanted == build.zone)
+                && rule.image.as_ref().is_none_or(|wanted| build.image.as_ref().is_some_and(|it| it.name == *wanted))
                 && rule.times.is_none_or(|times| uses.values().sum::<u32>() < times)
                 && rule.times_per_name.is_none_or(|times| uses.get(name).copied().unwrap_or(0) < times)
         });

@@ -27,7 +27,7 @@ pub(super) fn create(state: &mut State, request: &Request) -> Answer {
     check_volume_names(state, &prototype)?;
     let build = resolve(state, &prototype, Arc::new(json))?;
 
-    let (mut guest, age) = state.guest_rules.choose(&name, &build.zone);
+    let (mut guest, age) = state.guest_rules.choose(&name, &build);
     if build.placement.as_ref().is_some_and(|target| is_full(state, target)) {
         guest = Guest::Fails(Reason::new("cannot_start_placement_group", "The placement group is full."));
     }

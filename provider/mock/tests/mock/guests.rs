@@ -14,6 +14,16 @@ use parking_lot::Mutex;
 use crate::fixture::{Reply, World, eventually, secs};
 
 #[tokio::test]
+async fn a_rule_for_an_image_fits_only_its_vsis() {
+    let world = World::new().await;
+    world.cloud.add_guest_rule(GuestRule::new(Guest::StaysPending).of_image("another"));
+    world.cloud.add_guest_rule(GuestRule::new(Guest::NoCapacity).of_image("rhcos"));
+    world.create("a").await;
+    world.cloud.advance(secs(60));
+    assert_eq!(world.cloud.instance("a").unwrap().status, "failed");
+}
+
+#[tokio::test]
 async fn rules_choose_guests_by_name_zone_and_count() {
     let world = World::new().await;
     world.cloud.add_guest_rule(GuestRule::new(Guest::StaysPending).in_zone("us-south-2"));
