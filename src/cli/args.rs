@@ -184,8 +184,9 @@ pub(super) struct SettingFlags {
     /// Whether a booting guest's serial console is listened to [default: on]
     #[arg(long, value_name = "on|off", value_parser = setting("console"))]
     console: Option<Setting>,
-    /// Whether a VSI that the cloud has failed or stopped is only reported, or also restarted [default: report]
-    #[arg(long, value_name = "report|restart", value_parser = setting("recovery"))]
+    /// Whether a VSI that the cloud has failed or stopped is only reported, also restarted, or in a standalone set also
+    /// replaced once it is lost [default: report]
+    #[arg(long, value_name = "report|restart|replace", value_parser = setting("recovery"))]
     recovery: Option<Setting>,
 }
 

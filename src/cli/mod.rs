@@ -3,6 +3,7 @@
 //! Only arguments and printing belong here. An error ends with exit code 1.
 
 mod args;
+mod backup;
 mod completions;
 mod console;
 mod delete;
@@ -18,7 +19,9 @@ mod orphans;
 mod plan;
 mod plugin;
 mod reconcile;
+mod restore;
 mod retry;
+mod rollout;
 mod status;
 mod typed;
 mod validate;
@@ -69,15 +72,23 @@ enum Command {
     Plan(Box<plan::Args>),
     Watch(Box<watch::Args>),
     Orphans(orphans::Args),
+    Rollout(rollout::Args),
     Delete(delete::Args),
     Hold(hold::Args),
     Retry(retry::Args),
-    Validate(validate::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Validate(Box<validate::Args>),
     MockCloud(mock_cloud::Args),
     Completions(completions::Args),
 }
 
 impl Command {
+    /// The rules of the command line that clap cannot express.
+    fn check(&self) -> Result<(), clap::Error> {
+        if let Self::Status(args) = self { args.check() } else { Ok(()) }
+    }
+
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Demo(args) => args.run().await,
@@ -91,9 +102,12 @@ impl Command {
             Self::Plan(args) => args.run().await,
             Self::Watch(args) => args.run().await,
             Self::Orphans(args) => args.run().await,
+            Self::Rollout(args) => args.run().await,
             Self::Delete(args) => args.run(),
             Self::Hold(args) => args.run().await,
             Self::Retry(args) => args.run().await,
+            Self::Backup(args) => args.run(),
+            Self::Restore(args) => args.run().await,
             Self::Completions(args) => args.run(),
         }
     }
@@ -117,6 +131,7 @@ pub fn main() -> ExitCode {
     }
     let words = typed::subcommand_first(words.collect());
     let (cli, has_cluster_form) = parse(&words).unwrap_or_else(|error| error.exit());
+    cli.command.check().unwrap_or_else(|error| error.exit());
     // The loop's own lines already say what the engine warns of.
     let usual = if matches!(cli.command, Command::Reconcile(_)) { Level::ERROR } else { Level::WARN };
     let level = [usual, Level::INFO, Level::DEBUG].get(usize::from(cli.verbose)).copied();

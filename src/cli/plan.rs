@@ -111,7 +111,8 @@ fn summary(report: &Report) -> String {
         Verb::Wait => format!("{count} waiting, "),
         _ => format!("{count} to {verb}, "),
     });
-    format!("Machines: {}{} unchanged.", counts.collect::<String>(), report.unchanged)
+    let outdated = (!report.outdated.is_empty()).then(|| format!("{} outdated, ", report.outdated.len()));
+    format!("Machines: {}{} unchanged.", counts.chain(outdated).collect::<String>(), report.unchanged)
 }
 
 fn list<'a>(title: &str, items: impl IntoIterator<Item = &'a String>) -> Option<String> {

@@ -13,7 +13,7 @@ use super::journal;
 use crate::manifests::api_key_from_environment;
 use crate::metrics::Metrics;
 use crate::output::spooled;
-use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits, State};
+use crate::standalone::{BootCheck, BootWatch, Cause, Ending, Goal, Loop, Permits, State, time_to_settle};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -97,8 +97,7 @@ impl Args {
         (fleet.boot_check, fleet.cluster, fleet.metrics) = (watch.check, cluster, metrics);
         fleet.api_key = api_key_from_environment();
 
-        // Long enough for a VSI and its successor to use up their deadlines.
-        let enough = fleet.options.settings.boot_deadline.saturating_mul(2).saturating_add(Duration::from_secs(900));
+        let enough = time_to_settle(fleet.options.settings.boot_deadline);
         let goal = if self.until_settled { Goal::Settled(self.timeout.unwrap_or(enough)) } else { Goal::Forever };
         conclude(goal, &fleet.run(goal, spooled::interruption()?).await?)
     }

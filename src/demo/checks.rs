@@ -7,9 +7,9 @@ use mock_ibmcloud::Instance;
 use serde::Serialize;
 
 use super::facts::Facts;
-use super::incident::Event;
 use super::outcome;
 use super::tracker::TrackedMachine;
+use crate::output::first_few;
 
 /// With `-o json` this is public: a field may only be added.
 #[derive(Debug, Serialize)]
@@ -38,6 +38,18 @@ pub(super) fn check(facts: &Facts) -> Vec<Promise> {
         ),
         promise("no-leak", "No VSI was left without a Machine", facts.leaks()),
     ];
+    if let Some(rollout) = &facts.rollout {
+        let toll = rollout.target.toll(&facts.history);
+        let (reached, most, size) = (toll.given_image.len(), toll.most_vsis, rollout.target.size);
+        let spread = (reached > 1).then(|| format!("{reached} Machines got it: {}", first_few(&toll.given_image)));
+        let lost = toll.old_deleted.iter().map(|vsi| format!("VSI {} of {} was deleted", vsi.id, vsi.name));
+        let excess = (most > size + 1).then(|| format!("there were {most} VSIs at once for {size} replicas"));
+        promises.extend([
+            promise("one-newcomer", "No more than one Machine got the bad image", spread.into_iter().collect()),
+            promise("old-kept", "No old VSI was deleted", lost.collect()),
+            promise("surge", "There were never more VSIs than replicas plus one", excess.into_iter().collect()),
+        ]);
+    }
     // Without a Machine there was no incident.
     if !facts.machines.is_empty() {
         promises.push(promise("outcome", facts.incident.right_outcome(), outcome::faults(facts)));
@@ -66,7 +78,7 @@ impl Facts {
     /// Each delete that the administrator had not asked for.
     fn replacements(&self) -> impl Iterator<Item = (&TrackedMachine, &Instance, Time)> {
         self.machines.iter().flat_map(move |tracked| {
-            let asked = self.time_of(Event::DeleteMachines).filter(|_| tracked.behaviour.is_deleted());
+            let asked = tracked.behaviour.deleted_by().and_then(|event| self.time_of(event));
             let deletes = self
                 .vsis(tracked.name())
                 .into_iter()

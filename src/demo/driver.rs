@@ -6,18 +6,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context as _;
 use ibmcloud_provider::cloud::IbmCloud;
-use ibmcloud_provider::machine::{Machine, Settings};
+use ibmcloud_provider::machine::{Machine, MachineKey, Settings, Verdict};
 use ibmcloud_provider::testkit::ManualClock;
 use ibmcloud_provider::{Clock as _, Time, between, later};
 use mock_ibmcloud::{Kind, MockCloud};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::incident::{DOMAIN, Event, Incident};
+use super::incident::{BAD_IMAGE, DOMAIN, Event, Incident};
 use super::inputs::Inputs;
+use super::rollout::{Target, TrackedRollout};
 use super::screen::Screen;
 use super::tracker::{TrackedMachine, Tracker};
+use crate::standalone::rollout::{Request, Rollout};
 use crate::standalone::{Activity, Fleet, State, Subject, set_of};
 
 /// While the loop works, the clock gains this much each time that this much real time has passed, or more.
@@ -26,6 +29,8 @@ const TICK: Duration = Duration::from_millis(1);
 const DEADLINE_ON_SCREEN: Duration = Duration::from_secs(8);
 /// How long the loop runs on after the end, in which it must create and delete nothing more.
 const RUN_ON: Duration = Duration::from_mins(1);
+/// How many rounds the loop gets for a step of a rollout, which takes it three at most.
+const MOST_ROUNDS: u64 = 25;
 
 pub(super) struct Driver<'a> {
     pub incident: Incident,
@@ -66,7 +71,10 @@ impl Driver<'_> {
             screen.update(&mut self.tracker.lock(), start, self.clock.now());
 
             let elapsed = between(start, self.clock.now());
-            if let Some((_, event)) = ahead.pop_front_if(|(due, _)| *due <= elapsed) {
+            let is_due = |&mut (delay, event): &mut _| {
+                self.cue(event, start, &given).is_some_and(|cue| later(cue, delay) <= self.clock.now())
+            };
+            if let Some((_, event)) = ahead.pop_front_if(is_due) {
                 given.push((event, self.clock.now()));
                 self.apply(event, |text| screen.announce(elapsed, text)).await?;
                 continue;
@@ -82,6 +90,21 @@ impl Driver<'_> {
                 self.wait_until(|| true).await;
             }
             self.jump(step).await;
+        }
+    }
+
+    /// The time from which the delay of `event` counts, once that is known.
+    fn cue(&self, event: Event, start: Time, given: &[(Event, Time)]) -> Option<Time> {
+        use Verdict::{Joined, ReplacementDisabled, ReplacementExhausted, ReplacementHeld};
+        let tracker = self.tracker.lock();
+        match event {
+            Event::EditImage if !tracker.machines.iter().all(TrackedMachine::has_reached_outcome) => None,
+            Event::EditImage => tracker.machines.iter().filter_map(|tracked| tracked.first(Joined)).max(),
+            Event::AwaitHalt => [ReplacementHeld, ReplacementExhausted, ReplacementDisabled]
+                .into_iter()
+                .find_map(|verdict| tracker.newcomer()?.first(verdict)),
+            Event::StartRollout | Event::RestoreImage => given.last().map(|(_, at)| *at),
+            _ => Some(start),
         }
     }
 
@@ -117,6 +140,12 @@ impl Driver<'_> {
     async fn wait_for_sync(&self) {
         let rounds = self.activity.rounds();
         self.wait_until(|| self.activity.rounds() >= rounds + 2).await;
+    }
+
+    /// A rollout moves in real time too, so the clock waits for it. If `done` never holds, the checks will say so.
+    async fn wait_for_rollout(&self, done: impl Fn(&Tracker) -> bool) {
+        let last = self.activity.rounds() + MOST_ROUNDS;
+        self.wait_until(|| done(&self.tracker.lock()) || self.activity.rounds() >= last).await;
     }
 
     async fn apply(&self, event: Event, announce: impl Fn(&str)) -> anyhow::Result<()> {
@@ -157,8 +186,50 @@ impl Driver<'_> {
                 announce("The cloud is repaired, and deletes work again.");
                 self.cloud.clear_faults();
             }
+            Event::EditImage => {
+                let set = &self.target()?.set;
+                announce(&format!("The administrator sets the image in the template of {} to {BAD_IMAGE}.", set.name));
+                self.tracker.lock().rollout.iter_mut().for_each(|rollout| rollout.is_shown = true);
+                self.inputs.edit_image(set)?;
+                self.wait_for_sync().await;
+            }
+            Event::StartRollout => {
+                let set = &self.target()?.set;
+                announce(&format!(
+                    "The administrator runs `vsictl rollout {}`. It adds one Machine, and deletes an old one only once that has joined.",
+                    set.name
+                ));
+                self.ask_for_rollout(set)?;
+                self.wait_for_rollout(|tracker| tracker.newcomer().is_some()).await;
+            }
+            Event::AwaitHalt => {
+                self.wait_for_rollout(|tracker| tracker.rollout.as_ref().is_some_and(|it| it.halted.is_some())).await;
+            }
+            Event::RestoreImage => {
+                let (ready, size) =
+                    (self.cloud.instances().iter().filter(|vsi| vsi.ready).count(), self.target()?.size);
+                announce(&format!(
+                    "{ready} of {size} old VSIs still run. The administrator puts the old template back."
+                ));
+                self.inputs.restore_image()?;
+                self.wait_for_rollout(|tracker| tracker.rollout.as_ref().is_some_and(TrackedRollout::has_ended)).await;
+            }
         }
         Ok(())
+    }
+
+    fn target(&self) -> anyhow::Result<&Target> {
+        self.inputs.target.as_ref().context("the incident has no set to roll")
+    }
+
+    /// As `vsictl rollout` does without flags.
+    fn ask_for_rollout(&self, key: &MachineKey) -> anyhow::Result<()> {
+        let (mut state, at) = (State::open(&self.state)?, self.clock.now());
+        let fleet = state.fleet()?;
+        let set = fleet.sets.get(key).with_context(|| format!("the state has no machineset/{}", key.name))?;
+        let request = Request { at, max_surge: None, max_unavailable: None, all: false };
+        let rollout = Rollout::default().with_request(request, set)?;
+        Ok(state.edit(at, |edit| edit.put_rollout(key, &rollout))?)
     }
 
     fn set_images(&self, status: &str) -> mock_ibmcloud::Result<()> {
@@ -179,8 +250,9 @@ impl Driver<'_> {
 
     fn to_delete(&self) -> Vec<Machine> {
         let tracker = self.tracker.lock();
-        let to_delete =
-            tracker.machines.iter().filter(|tracked| tracked.behaviour.is_deleted() && tracked.removed_at.is_none());
+        let to_delete = tracker.machines.iter().filter(|tracked| {
+            tracked.behaviour.deleted_by() == Some(Event::DeleteMachines) && tracked.removed_at.is_none()
+        });
         to_delete.map(|tracked| tracked.machine.clone()).collect()
     }
 

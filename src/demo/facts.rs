@@ -6,6 +6,7 @@ use ibmcloud_provider::Time;
 use mock_ibmcloud::{Counts, Instance};
 
 use super::incident::{Event, Incident};
+use super::rollout::TrackedRollout;
 use super::tracker::TrackedMachine;
 use crate::standalone::BootCheck;
 
@@ -19,6 +20,7 @@ pub(crate) struct Facts {
     pub end: Time,
     pub events: Vec<(Event, Time)>,
     pub machines: Vec<TrackedMachine>,
+    pub rollout: Option<TrackedRollout>,
     /// Every VSI that there ever was, oldest first.
     pub history: Vec<Instance>,
     pub counts: Counts,

@@ -9,6 +9,8 @@ use serde::Serialize;
 
 /// The domain that a misnamed guest gets from DHCP.
 pub(super) const DOMAIN: &str = "dhcp.example.com";
+/// The image that does not boot.
+pub(super) const BAD_IMAGE: &str = "vsictl-demo-new-image";
 /// The mock's messages for a delete that it refuses, and for one that it accepts and gives up on.
 pub(super) const REFUSAL: &str = "A snapshot of the boot volume is in progress";
 pub(super) const FAILURE: &str = "The hypervisor did not release the instance";
@@ -30,6 +32,8 @@ pub(crate) enum Incident {
     StuckDeleting,
     /// The user data has a wrong CA; the replacements wait until it is mended
     WrongCa,
+    /// A rollout to an image that does not boot stops after one Machine
+    BadImage,
 }
 
 /// How the mock treats one Machine.
@@ -47,6 +51,8 @@ pub(crate) enum Behaviour {
     DeleteFails,
     /// Every VSI that is created before the user data is mended is stuck.
     WrongCa,
+    /// Its image does not boot.
+    BadImage,
 }
 
 /// A scheduled change to the cloud or the manifests.
@@ -59,6 +65,10 @@ pub(crate) enum Event {
     FinishImage,
     DeleteMachines,
     RepairCloud,
+    EditImage,
+    StartRollout,
+    AwaitHalt,
+    RestoreImage,
 }
 
 impl Incident {
@@ -97,6 +107,11 @@ impl Incident {
                 "The user data trusts another cluster's certificate authority (CA), so no guest can fetch its Ignition \
                  config. A new VSI would get the same user data, and be stuck in the same way."
             }
+            Self::BadImage => {
+                "A healthy MachineSet is rolled to a new image, whose kernel cannot find its root disk. The cloud calls \
+                 such a virtual server instance (VSI) running, so a rollout that went by that would replace every \
+                 good VSI with a dead one."
+            }
         }
     }
 
@@ -109,6 +124,7 @@ impl Incident {
             Self::DayTwoInputs => "The status names what is missing, and creation follows within 30s of its arrival",
             Self::StuckDeleting => "The cloud's reason is shown, and each Machine holds on until its VSI is gone",
             Self::WrongCa => "The cause is named, and each VSI is held until the Secret is mended and then replaced",
+            Self::BadImage => "The rollout halts at its first new Machine, and undoing the edit removes only that one",
         }
     }
 
@@ -132,7 +148,7 @@ impl Incident {
         }
     }
 
-    /// The events in order, each with its time since the start, for a fleet with these boot deadlines.
+    /// The events in order, each with its time since the start or its cue, for a fleet with these boot deadlines.
     pub(super) fn schedule(self, shortest: Duration, longest: Duration) -> Vec<(Duration, Event)> {
         let overdue = |deadline: Duration| deadline + deadline / 3;
         let minutes = Duration::from_mins;
@@ -145,6 +161,12 @@ impl Incident {
             Self::StuckDeleting => {
                 vec![(shortest / 3, Event::DeleteMachines), (longest + longest / 15 + minutes(12), Event::RepairCloud)]
             }
+            Self::BadImage => vec![
+                (minutes(1), Event::EditImage),
+                (minutes(1), Event::StartRollout),
+                (Duration::ZERO, Event::AwaitHalt),
+                (minutes(3), Event::RestoreImage),
+            ],
         }
     }
 }
@@ -154,8 +176,11 @@ impl Behaviour {
     pub(super) fn inject(self, cloud: &MockCloud, name: &str) -> mock_ibmcloud::Result<()> {
         if let Some((scene, _)) = self.boot_failure() {
             let stuck = GuestRule::new(Guest::Plays(scene)).named(name);
-            let is_once = matches!(self, Self::StuckOnce | Self::DeleteHangs);
-            cloud.add_guest_rule(if is_once { stuck.first_of_each_name() } else { stuck });
+            cloud.add_guest_rule(match self {
+                Self::StuckOnce | Self::DeleteHangs => stuck.first_of_each_name(),
+                Self::BadImage => GuestRule::new(Guest::Plays(scene)).of_image(BAD_IMAGE),
+                _ => stuck,
+            });
         }
         let fault = match self {
             Self::DeleteHangs => Fault::stay_deleting(),
@@ -173,12 +198,17 @@ impl Behaviour {
             // A refusal would be a lasting cause, for which no trial is made.
             Self::CutOff => Some((Scene::Timeout, Cause::Timeout)),
             Self::WrongCa => Some((Scene::TlsUnknownAuthority, Cause::TlsUnknownAuthority)),
+            Self::BadImage => Some((Scene::KernelPanic, Cause::KernelPanic)),
             Self::Healthy | Self::Misnamed | Self::DeleteRefused | Self::DeleteFails => None,
         }
     }
 
-    /// Whether the administrator deletes the Machine.
-    pub(super) fn is_deleted(self) -> bool {
-        matches!(self, Self::DeleteRefused | Self::DeleteFails)
+    /// The event by which the administrator has the Machine deleted.
+    pub(super) fn deleted_by(self) -> Option<Event> {
+        match self {
+            Self::DeleteRefused | Self::DeleteFails => Some(Event::DeleteMachines),
+            Self::BadImage => Some(Event::RestoreImage),
+            _ => None,
+        }
     }
 }

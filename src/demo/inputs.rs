@@ -11,12 +11,13 @@ use std::time::Duration;
 use anyhow::{Context as _, ensure};
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::names::secret_key::USER_DATA;
-use ibmcloud_provider::machine::{Machine, MachineSpec, Metadata, Settings};
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineSpec, Metadata, Settings};
 use mock_ibmcloud::MockCloud;
 use secrecy::ExposeSecret as _;
 use serde_json::{Value, json};
 
-use super::incident::{DOMAIN, Incident};
+use super::incident::{BAD_IMAGE, DOMAIN, Incident};
+use super::rollout::Target;
 use super::{ca, mock_setup};
 use crate::manifests::{Manifests, Sources};
 
@@ -37,6 +38,8 @@ pub(super) struct Inputs {
     pub stand_ins: BTreeSet<String>,
     /// The shortest and the longest boot deadline.
     pub deadlines: (Duration, Duration),
+    /// What `bad-image` rolls.
+    pub target: Option<Target>,
     /// The part of `sources` that an event can edit. It never holds a Secret of the user's.
     file: PathBuf,
     /// The user-data Secrets that are held back until their event.
@@ -87,11 +90,14 @@ impl Inputs {
 
         let file = dir.join("fleet.json");
         let sources = Sources::new(std::slice::from_ref(&file), None).with_text("<demo>", &list(fixed));
-        let mut inputs = Self { sources, manifests: given, built_in, stand_ins, deadlines, file, late };
+        let mut inputs = Self { sources, manifests: given, built_in, stand_ins, deadlines, target: None, file, late };
         inputs.add_user_data()?;
         inputs.manifests = inputs.sources.load()?;
         inputs.write(&inputs.manifests, &early)?;
         mock_setup::stock(cloud, &inputs.manifests)?;
+        if incident == Incident::BadImage {
+            inputs.target = Some(Target::choose(&inputs.manifests, size, cloud)?);
+        }
         Ok(inputs)
     }
 
@@ -113,6 +119,19 @@ impl Inputs {
             metadata.annotations.insert(NODE_DOMAIN.into(), DOMAIN.into());
         }
         self.write(&edited, &[])
+    }
+
+    /// Gives the template of the set `key` the bad image.
+    pub(super) fn edit_image(&self, key: &MachineKey) -> anyhow::Result<()> {
+        let mut edited = self.manifests.clone();
+        let set = edited.sets.iter_mut().find(|set| set.metadata.key() == *key);
+        let spec = set.and_then(|set| set.spec.template.spec.provider_spec.value.as_object_mut());
+        spec.context("the set has no providerSpec")?.insert("image".into(), BAD_IMAGE.into());
+        self.write(&edited, &[])
+    }
+
+    pub(super) fn restore_image(&self) -> anyhow::Result<()> {
+        self.write(&self.manifests, &[])
     }
 
     fn write(&self, manifests: &Manifests, secrets: &[Value]) -> anyhow::Result<()> {

@@ -12,6 +12,7 @@ mod inputs;
 mod kubelet;
 pub mod mock_setup;
 mod outcome;
+mod rollout;
 mod screen;
 mod summary;
 mod system;
@@ -104,6 +105,7 @@ pub(crate) async fn run_incident(
     cloud.guest_port().context("a mock guest could not listen for the probe; try a higher `ulimit -n`")?;
 
     let machines = tracker.lock().machines.clone();
+    let rollout = tracker.lock().rollout.clone();
     let (history, counts, end) = (cloud.history(), cloud.counts(), clock.now());
     Ok(Facts {
         incident,
@@ -114,6 +116,7 @@ pub(crate) async fn run_incident(
         end,
         events,
         machines,
+        rollout,
         history,
         counts,
     })

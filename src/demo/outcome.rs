@@ -9,6 +9,7 @@ use mock_ibmcloud::Instance;
 use super::ca;
 use super::facts::Facts;
 use super::incident::{Behaviour, DOMAIN, Event, FAILURE, Incident, REFUSAL};
+use super::rollout::TrackedRollout;
 use super::tracker::TrackedMachine;
 use crate::standalone::status_line;
 
@@ -36,6 +37,7 @@ pub(super) fn faults(facts: &Facts) -> Vec<String> {
     if facts.incident == Incident::IgnitionOutage && facts.built_in {
         faults.extend(outage(facts));
     }
+    faults.extend(facts.rollout.iter().flat_map(|rollout| halted(facts, rollout)));
     faults
 }
 
@@ -71,6 +73,7 @@ fn expectations(facts: &Facts, tracked: &TrackedMachine) -> Expectations {
         Behaviour::DeleteRefused => vec![kept, (tracked.has_shown(REFUSAL), "did not show why the cloud refused")],
         Behaviour::DeleteFails => vec![kept, (tracked.has_shown(FAILURE), "did not show why the deletion failed")],
         Behaviour::WrongCa => [vec![replaced, booted], mended(facts, tracked, &vsis)].concat(),
+        Behaviour::BadImage => newcomer(facts, &vsis),
     };
     // Other manifests may turn the console off, or leave it no time.
     if let Some((_, cause)) = tracked.behaviour.boot_failure().filter(|_| facts.built_in) {
@@ -95,6 +98,32 @@ fn mended(facts: &Facts, tracked: &TrackedMachine, vsis: &[&Instance]) -> Expect
         (is_prompt, "was not replaced within 30s of the mend"),
         (given.eq([ca::WRONG, ca::RIGHT].map(ca::user_data)), "was not given the wrong CA and then the right one"),
     ]
+}
+
+fn newcomer(facts: &Facts, vsis: &[&Instance]) -> Expectations {
+    let is_soon_after =
+        |event, at| facts.time_of(event).is_some_and(|it| (it..=later(it, PROMPTLY + facts.step * 2)).contains(&at));
+    let created = vsis.first().is_some_and(|vsi| is_soon_after(Event::StartRollout, vsi.appeared_at));
+    let deleted =
+        vsis.last().and_then(|vsi| vsi.delete_accepted_at).is_some_and(|at| is_soon_after(Event::RestoreImage, at));
+    vec![
+        (created, "did not get its VSI when the rollout was asked for"),
+        // Without the console, nothing tells that a second VSI would be no better.
+        (vsis.len() == 1 || !facts.built_in, "was replaced by another VSI of the bad image"),
+        (deleted, "did not lose its VSI when the old template was put back"),
+    ]
+}
+
+fn halted(facts: &Facts, rollout: &TrackedRollout) -> Vec<String> {
+    let is_newcomer = |name: &str| rollout.target.toll(&facts.history).given_image.contains(name);
+    let all = [
+        (
+            rollout.halted.as_ref().is_some_and(|(name, _)| is_newcomer(name)),
+            "the rollout did not halt at a Machine with the bad image",
+        ),
+        (rollout.has_ended(), "the old template did not end the rollout"),
+    ];
+    all.into_iter().filter(|(holds, _)| !holds).map(|(_, words)| words.into()).collect()
 }
 
 fn late_inputs(facts: &Facts, tracked: &TrackedMachine, first: Option<&Instance>) -> Expectations {

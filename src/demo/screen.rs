@@ -118,7 +118,11 @@ impl Screen {
     }
 
     fn print_change(&self, who: &str, change: &StatusChange, start: Time) {
-        let (who, message) = (output::clean(who), output::clean(shorten(&change.message, start)));
+        let mut lines = change
+            .message
+            .split(|c| c == '\n' && change.state == Label::Halted)
+            .map(|line| output::clean(shorten(line, start)));
+        let (who, message) = (output::clean(who), lines.next().unwrap_or_default());
         let lead = format!("{:>6}  {who}  ", minutes(between(start, change.at)));
         let state = coloured(change.state);
         let is_short = lead.len() + change.state.to_string().len() + 2 + message.chars().count() <= width();
@@ -126,6 +130,7 @@ impl Screen {
             true => format!("{lead}{state}: {message}"),
             false => format!("{lead}{state}\n{:1$}{2}", "", MARGIN + 2, self.fit(&message, MARGIN + 2)),
         });
+        lines.for_each(|line| self.print(&format!("{:1$}{2}", "", MARGIN + 2, self.fit(&line, MARGIN + 2))));
     }
 
     /// A pipe gets one line for each thing, to suit `grep`.
@@ -186,8 +191,8 @@ fn draw_board(machines: &[TrackedMachine], elapsed: Duration, now: Time) -> Stri
 fn coloured(state: Label) -> String {
     let colour = match state {
         Label::Verdict(Verdict::Joined) | Label::Gone => AnsiColor::Green,
-        Label::Verdict(Verdict::Booting) => AnsiColor::Cyan,
-        Label::Verdict(Verdict::ReplacementExhausted) => AnsiColor::Red,
+        Label::Verdict(Verdict::Booting) | Label::Change(_) => AnsiColor::Cyan,
+        Label::Verdict(Verdict::ReplacementExhausted) | Label::Halted => AnsiColor::Red,
         _ => AnsiColor::Yellow,
     };
     paint(colour.on_default(), &state.to_string())

@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::checks::{Promise, check};
 use super::facts::Facts;
 use super::incident::Incident;
+use super::rollout::TrackedRollout;
 use super::tracker::TrackedMachine;
 use super::wording::minutes;
 use crate::output::{self, Table};
@@ -28,6 +29,7 @@ pub(crate) struct Summary {
     simulated_kubelets: bool,
     machines: Vec<Row>,
     cloud: Tally,
+    rollout: Option<Rolled>,
     promises: Vec<Promise>,
 }
 
@@ -59,6 +61,34 @@ struct Tally {
     created: usize,
     deleted: usize,
     remaining: usize,
+}
+
+/// The counts are the mock's own.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Rolled {
+    namespace: String,
+    set: String,
+    halted_by: Option<String>,
+    halted_at_seconds: Option<u64>,
+    machines_with_bad_image: usize,
+    old_vsis_deleted: usize,
+    most_vsis: usize,
+}
+
+impl Rolled {
+    fn of(rollout: &TrackedRollout, facts: &Facts) -> Self {
+        let (toll, (halted_by, at)) = (rollout.target.toll(&facts.history), rollout.halted.clone().unzip());
+        Self {
+            namespace: rollout.target.set.namespace.clone(),
+            set: rollout.target.set.name.clone(),
+            halted_by,
+            halted_at_seconds: at.map(|at| between(facts.start, at).as_secs()),
+            machines_with_bad_image: toll.given_image.len(),
+            old_vsis_deleted: toll.old_deleted.len(),
+            most_vsis: toll.most_vsis,
+        }
+    }
 }
 
 impl Row {
@@ -112,6 +142,7 @@ impl Summary {
                 deleted,
                 remaining: created - deleted,
             },
+            rollout: facts.rollout.as_ref().map(|rollout| Rolled::of(rollout, facts)),
             promises,
         }
     }
@@ -131,7 +162,16 @@ impl Summary {
         }));
 
         let Tally { calls, created, deleted, remaining, .. } = self.cloud;
-        lines.push(format!("\nThe mock's own log: VSIs created {created}, deleted {deleted}, remaining {remaining}; API calls {calls}.\n"));
+        lines.push(format!(
+            "\nThe mock's own log: VSIs created {created}, deleted {deleted}, remaining {remaining}; API calls {calls}."
+        ));
+        if let Some(Rolled { machines_with_bad_image: bad, old_vsis_deleted: lost, most_vsis: most, .. }) = self.rollout
+        {
+            lines.push(format!(
+                "Machines given the bad image {bad}; old VSIs deleted {lost}; most VSIs at a time {most}."
+            ));
+        }
+        lines.push(String::new());
         for promise in &self.promises {
             let (word, hue) = if promise.kept { ("ok", AnsiColor::Green) } else { ("BROKEN", AnsiColor::Red) };
             let style = hue.on_default().bold();

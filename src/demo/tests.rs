@@ -81,3 +81,22 @@ async fn a_replacement_that_is_spent_on_the_wrong_ca_or_comes_late_fails_the_dem
     assert_breaks(&facts, "outcome", |facts| facts.events[0].1 -= TimeDelta::minutes(1));
     assert_breaks(&facts, "outcome", |facts| facts.history[5].request = facts.history[0].request.clone());
 }
+
+#[tokio::test]
+async fn a_rollout_that_spreads_or_costs_an_old_vsi_or_does_not_halt_fails_the_demo() {
+    let facts = without_probes(Incident::BadImage).await;
+    assert_eq!(broken(&facts), [""; 0]);
+
+    let breaches: [(&str, Breach); 7] = [
+        ("one-newcomer", |facts| facts.history[0].request = facts.history[3].request.clone()),
+        ("old-kept", |facts| facts.history[0].delete_accepted_at = Some(facts.end)),
+        ("surge", |facts| facts.history.push(facts.history[3].clone())),
+        ("outcome", |facts| facts.rollout.as_mut().unwrap().halted = None),
+        ("outcome", |facts| facts.rollout.as_mut().unwrap().stored.run = None),
+        ("outcome", |facts| facts.history[3].appeared_at -= TimeDelta::seconds(30)),
+        ("outcome", |facts| replaced(facts).delete_accepted_at = Some(facts.end)),
+    ];
+    for (promise, violate) in breaches {
+        assert_breaks(&facts, promise, violate);
+    }
+}

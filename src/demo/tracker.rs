@@ -10,11 +10,12 @@ use ibmcloud_provider::{Time, later};
 use mock_ibmcloud::MockCloud;
 use secrecy::ExposeSecret as _;
 
-use super::incident::{Behaviour, Incident};
+use super::incident::{BAD_IMAGE, Behaviour, Incident};
 use super::inputs::{self, Inputs};
+use super::rollout::TrackedRollout;
 use super::wording::{self, Label};
-use crate::manifests::Manifests;
-use crate::standalone::{Report, is_settled};
+use crate::manifests::{Kind, Manifests};
+use crate::standalone::{Action, Change, Fleet, Report, is_settled};
 
 #[derive(Debug, Clone)]
 pub(crate) struct TrackedMachine {
@@ -54,7 +55,8 @@ pub(super) struct Tracker {
     has_workers: bool,
     affected: usize,
     pub machines: Vec<TrackedMachine>,
-    /// The changes, by Machine name, and the warnings that have not been shown yet.
+    pub rollout: Option<TrackedRollout>,
+    /// The changes, by the name of a Machine or set, and the warnings that have not been shown yet.
     pub updates: Vec<(String, StatusChange)>,
     pub warnings: Vec<String>,
 }
@@ -71,6 +73,7 @@ impl Tracker {
             has_workers,
             affected: 0,
             machines: Vec::new(),
+            rollout: inputs.target.clone().map(TrackedRollout::new),
             updates: Vec::new(),
             warnings: Vec::new(),
         }
@@ -80,6 +83,9 @@ impl Tracker {
         match report {
             Report::Stored { after, .. } => self.update(after, false),
             Report::Removed(machine) => self.update(machine, true),
+            Report::Change(change) if self.rollout.as_ref().is_some_and(|it| it.is_shown) => self.follow(change),
+            // It has been shown among the changes.
+            Report::Warning(text) if self.halt().is_some_and(|halt| halt == text) => {}
             Report::Warning(text) => self.warnings.push(text.into()),
             // These speak of the copy of the manifests. What was found in the user's files has been shown.
             Report::Change(_) | Report::Note(_) | Report::Diagnostic(_) => {}
@@ -88,6 +94,38 @@ impl Tracker {
 
     pub(super) fn get(&self, machine: &Machine) -> Option<&TrackedMachine> {
         self.machines.iter().find(|tracked| tracked.is(machine))
+    }
+
+    /// Records a change that the loop has made for the rollout.
+    fn follow(&mut self, change: &Change) {
+        let at = self.cloud.now();
+        let mut halt = None;
+        if let (Action::Rollout(stored), Some(rollout)) = (&change.action, &mut self.rollout) {
+            rollout.update(stored, at);
+            halt = self.halt();
+        }
+        let (state, message) = match halt {
+            Some(halt) => (Label::Halted, halt),
+            None => (Label::Change(change.action.verb()), change.why.to_string()),
+        };
+        let name = match change.subject.kind {
+            Kind::Machine => change.subject.key.name.clone(),
+            Kind::MachineSet => change.subject.to_string(),
+        };
+        self.updates.push((name, StatusChange { at, verdict: None, state, message }));
+    }
+
+    /// What the loop and `vsictl rollout --wait` say of the rollout, if it is halted.
+    fn halt(&self) -> Option<String> {
+        let rollout = self.rollout.as_ref().filter(|it| it.stored.halt.is_some())?;
+        let present = self.machines.iter().filter(|tracked| tracked.removed_at.is_none());
+        let machines = present.map(|tracked| (tracked.machine.key(), tracked.machine.clone().into())).collect();
+        Some(rollout.stored.explain(&rollout.target.set, &Fleet { machines, ..Fleet::default() }))
+    }
+
+    /// The first Machine that got the bad image.
+    pub(super) fn newcomer(&self) -> Option<&TrackedMachine> {
+        self.machines.iter().find(|tracked| tracked.behaviour == Behaviour::BadImage)
     }
 
     fn update(&mut self, machine: &Machine, removed: bool) {
@@ -118,7 +156,9 @@ impl Tracker {
         let is_exempt = self.has_workers && machine.is_control_plane() && machine.set_name().is_none();
         // One that replaces a deleted Machine stays healthy.
         let is_late = self.machines.iter().any(|tracked| tracked.machine.is_deleting());
-        if !is_exempt && !is_late {
+        if self.rollout.is_some() && machine.spec.provider().spec.image == BAD_IMAGE {
+            behaviour = Behaviour::BadImage;
+        } else if !is_exempt && !is_late {
             behaviour = self.incident.behaviour(self.affected);
             self.affected += 1;
         }
@@ -200,13 +240,13 @@ impl TrackedMachine {
     /// Whether it is stuck, and kept because its manifests ask for that.
     pub(super) fn is_spared(&self) -> bool {
         let kept = matches!(self.machine.verdict(), Some(Verdict::ReplacementDisabled | Verdict::ReplacementHeld));
-        self.is_protected && kept
+        self.is_protected && kept && self.removed_at.is_none()
     }
 
     /// Whether it is in the state in which its behaviour should end.
     pub(super) fn has_reached_outcome(&self) -> bool {
         match self.behaviour {
-            Behaviour::DeleteRefused | Behaviour::DeleteFails => self.removed_at.is_some(),
+            Behaviour::DeleteRefused | Behaviour::DeleteFails | Behaviour::BadImage => self.removed_at.is_some(),
             Behaviour::Healthy | Behaviour::Misnamed => is_settled(&self.machine),
             Behaviour::StuckTwice => self.is_spared() || self.machine.verdict() == Some(Verdict::ReplacementExhausted),
             Behaviour::StuckOnce | Behaviour::CutOff | Behaviour::DeleteHangs | Behaviour::WrongCa => {

@@ -21,12 +21,17 @@ pub(crate) enum Label {
     Verdict(Verdict),
     Deleting,
     Gone,
+    /// A rollout's, while it does not go on.
+    Halted,
+    /// No state, but the verb of a change to the fleet.
+    Change(&'static str),
 }
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Verdict(verdict) => write!(f, "{verdict}"),
+            Self::Change(verb) => f.write_str(verb),
             other => write!(f, "{other:?}"),
         }
     }

@@ -15,7 +15,7 @@ use super::inspector::vsi_id;
 use super::other_platform;
 use super::samples::Sample;
 use crate::cluster::{RecordedEvent, Unreadable};
-use crate::standalone::PastEvent;
+use crate::standalone::{PastEvent, Prospect};
 
 /// Which program manages a Machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -46,6 +46,8 @@ pub(crate) struct StoredMachine {
     pub manager: Manager,
     /// Why nothing is being done for any Machine.
     pub not_running: Option<String>,
+    /// What a standalone set has in store for it.
+    pub prospect: Option<Prospect>,
     pub events: Vec<PastEvent>,
     /// Oldest first.
     pub evidence: Vec<Evidence>,

@@ -8,8 +8,9 @@ mod server;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::Router;
@@ -19,7 +20,8 @@ use ibmcloud_provider::cloud::IbmCloud;
 use ibmcloud_provider::lifecycle::{Engine, Event, Host, Outcome, Reasons};
 use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Record, Verdict};
 use ibmcloud_provider::{Clock, Time};
-use prometheus_client::encoding::prometheus_text;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -40,10 +42,21 @@ pub(crate) struct Metrics {
     clock: Arc<dyn Clock>,
     registry: Registry,
     fleet: Arc<Fleet>,
+    hosts_own: Arc<HostsOwn>,
     phase_transitions: Family<Labels<1>, Histogram>,
     cloud_calls: Family<Labels<2>, Counter>,
     replacements: Family<Labels<1>, Counter>,
     time_to_join: Histogram,
+}
+
+/// A host starts after the metrics are served, so its series come later.
+#[derive(Debug, Default)]
+struct HostsOwn(OnceLock<Box<dyn Collector>>);
+
+impl Collector for HostsOwn {
+    fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
+        self.0.get().map_or(Ok(()), |series| series.encode(encoder))
+    }
 }
 
 /// How much `vsictl watch` can see.
@@ -76,6 +89,7 @@ impl Metrics {
         let mut metrics = Self {
             clock,
             registry: Registry::default(),
+            hosts_own: Arc::default(),
             fleet: Arc::new(fleet),
             phase_transitions: Family::new_with_constructor(|| Histogram::new(PHASE_BUCKETS)),
             cloud_calls: Family::default(),
@@ -84,6 +98,7 @@ impl Metrics {
         };
         let registry = &mut metrics.registry;
         registry.register_collector(Box::new(metrics.fleet.clone()));
+        registry.register_collector(Box::new(metrics.hosts_own.clone()));
         let help = "Time from a Machine's creation to each phase but Deleting";
         registry.register("mapi_machine_phase_transition_seconds", help, metrics.phase_transitions.clone());
         let ours = registry.sub_registry_with_prefix("ibmcloud_provider");
@@ -95,6 +110,16 @@ impl Metrics {
             metrics.replacements_at(stage);
         }
         metrics
+    }
+
+    /// Adds the series that only this host has.
+    pub(crate) fn add_hosts_own(&self, series: impl Collector) {
+        self.hosts_own.0.get_or_init(|| Box::new(series));
+    }
+
+    /// Empty in a cluster.
+    pub(crate) fn state_dir(&self) -> &str {
+        self.fleet.state_dir.as_deref().unwrap_or_default()
     }
 
     /// Serves `/metrics` until the server is dropped.

@@ -8,8 +8,11 @@ use ibmcloud_provider::cloud::Endpoints;
 use ibmcloud_provider::machine::names::annotation;
 use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Metadata};
 use ibmcloud_provider::{Time, stamp};
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use super::outdated::Fingerprints;
+use super::rollout::Rollout;
 use crate::manifests::Kind;
 
 /// All that the state says of what should exist. The default is the fleet of a state that has not been made yet.
@@ -27,6 +30,12 @@ pub(crate) struct Fleet {
     pub cluster: Option<String>,
     /// The last boot check that a run named, and the flags that were last used with it.
     pub boot_watch: Option<StoredWatch>,
+    /// The present or the last rollout of each set.
+    pub rollouts: BTreeMap<MachineKey, Arc<Rollout>>,
+    /// The user data as a loop last saw it.
+    pub user_data: Fingerprints,
+    /// It is empty until a loop has run, and is never printed.
+    pub fingerprint_key: SecretString,
 }
 
 /// A boot check and its flags, as the state keeps them. It is stored as JSON, so a field may only be added.
@@ -108,6 +117,11 @@ impl Fleet {
         self.by_set(Machine::was_preempted)
     }
 
+    /// The Machines of each set that are not [members](Self::members).
+    pub(crate) fn leaving(&self) -> BTreeMap<MachineKey, Vec<&Machine>> {
+        self.by_set(|machine| machine.is_deleting() || machine.was_preempted())
+    }
+
     fn by_set(&self, which: impl Fn(&Machine) -> bool) -> BTreeMap<MachineKey, Vec<&Machine>> {
         let mut members = BTreeMap::<_, Vec<_>>::new();
         for machine in self.machines.values().filter(|machine| which(machine)) {
@@ -117,14 +131,9 @@ impl Fleet {
         }
         members
     }
-
-    /// Whether a set would now build `machine` from another providerSpec.
-    pub(crate) fn is_outdated(&self, machine: &Machine) -> bool {
-        set_of(machine).and_then(|set| self.sets.get(&set)).is_some_and(|set| differs_from_template(machine, set))
-    }
 }
 
-/// Compares meanings, so that quoting a number or adding an empty field outdates nothing.
+/// Compares meanings, so that quoting a number or adding an empty field changes nothing.
 pub(super) fn differs_from_template(machine: &Machine, set: &MachineSet) -> bool {
     let template = &set.spec.template.spec;
     machine.spec.provider_spec != template.provider_spec && machine.spec.provider().spec != template.provider().spec

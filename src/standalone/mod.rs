@@ -7,11 +7,18 @@ mod boot;
 mod fleet;
 mod guard;
 mod host;
+mod local_user_data;
 mod manifest_sync;
+mod outdated;
 mod plan;
 mod preflight;
 mod progress;
+mod restore;
+pub(crate) mod rollout;
 mod run;
+mod series;
+#[cfg(test)]
+mod simulation;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -20,10 +27,12 @@ pub(crate) use boot::{BootCheck, BootWatch, Guests, NodeSource, peers, settings_
 pub(crate) use fleet::{Fleet, Subject, set_of};
 pub(crate) use guard::{Guard, Scope};
 pub(crate) use host::{Activity, Report, Reporter};
+pub(crate) use local_user_data::LocalUserData;
 pub(crate) use manifest_sync::permitted;
-pub(crate) use plan::{Action, Change, ProjectedFleet, Why, plan, plan_displacing};
+pub(crate) use plan::{Action, Change, ProjectedFleet, Prospect, Terms, Why, plan, plan_displacing};
 pub(crate) use preflight::{Permits, preflight};
-pub(crate) use progress::{is_settled, status_line};
+pub(crate) use progress::{is_settled, status_line, time_to_settle};
+pub(crate) use restore::{Restore, Restored};
 pub(crate) use run::{Cause, Ending, Goal, Loop};
-pub(crate) use state::{Deletion, FollowUp, Target};
+pub(crate) use state::{Deletion, FollowUp, Target, back_up};
 pub use state::{Fault, PastEvent, State, StateError};

@@ -10,8 +10,13 @@ use ibmcloud_provider::{Time, between};
 
 use crate::health::{self, Trouble};
 
-/// How long a change to a pool may fail in a way that can pass, such as while someone else changes the load balancer.
-const POOL_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a create or a change to a pool may fail in a way that can pass, such as while the load balancer is busy.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Long enough for a VSI and its successor to use up their deadlines.
+pub(crate) fn time_to_settle(boot_deadline: Duration) -> Duration {
+    boot_deadline.saturating_mul(2).saturating_add(Duration::from_secs(900))
+}
 
 /// Whether the Machine has joined, and nothing casts doubt on that or on its VSI's existence.
 pub(super) fn is_surely_joined(machine: &Machine) -> bool {
@@ -64,7 +69,7 @@ fn pools_stay_failed(machine: &Machine, reasons: &Reasons, now: Time) -> bool {
         }
         _ => false,
     };
-    will_last || failure.last_transition_time.is_some_and(|since| between(since, now) >= POOL_PATIENCE)
+    will_last || failure.last_transition_time.is_some_and(|since| between(since, now) >= PATIENCE)
 }
 
 /// One line with the Machine's phase, its verdict, its health and what it waits for.

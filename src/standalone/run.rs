@@ -11,16 +11,17 @@ use ibmcloud_provider::lifecycle::{Engine, Joining, Options, Priority, WorkQueue
 use ibmcloud_provider::machine::Machine;
 use ibmcloud_provider::probe::NetworkProbe;
 use parking_lot::Mutex;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret as _, SecretString};
 use tokio::time::{Instant, sleep};
 
 use super::boot::{BootCheck, Guests, NodeSource};
-use super::fleet::{Fleet, StoredWatch, Subject};
+use super::fleet::{Fleet, StoredWatch, Subject, set_of};
 use super::host::{Activity, Passes, Report, Reporter, StandaloneHost};
 use super::manifest_sync::delete_delay::DEFAULT_DELETE_DELAY;
 use super::manifest_sync::{ManifestSync, SyncConfig};
 use super::preflight::Permits;
 use super::progress::{is_settled, status_line};
+use super::series::Series;
 use super::state::{State, Store};
 use crate::cluster::{Cluster, Nodes};
 use crate::manifests::{Kind, Sources};
@@ -118,8 +119,16 @@ impl Loop {
     pub(crate) async fn run(self, goal: Goal, stop: impl Future<Output = ()>) -> anyhow::Result<Ending> {
         let Self { clock, connector, sources, reporter, mut options, boot_check, permits, endpoints, .. } = self;
         options.joining = boot_check.joining();
-        let (store, mut events) = Store::start(self.state, clock.clone())?;
+        let mut state = self.state;
+        if state.fleet()?.fingerprint_key.expose_secret().is_empty() {
+            state.edit(clock.now(), |edit| edit.make_fingerprint_key())?;
+        }
+        let (store, mut events) = Store::start(state, clock.clone())?;
         let (store, queue) = (Arc::new(store), Arc::new(WorkQueue::new(clock.clone())));
+        options.fingerprint_key = store.fleet().fingerprint_key.clone();
+        if let Some(metrics) = &self.metrics {
+            metrics.add_hosts_own(Series { store: Arc::downgrade(&store), state_dir: metrics.state_dir().into() });
+        }
         let nodes = self.cluster.map(|cluster| watch_nodes(&cluster, clock.clone(), &store, queue.clone()));
         let mut guests = Guests::new(&boot_check, nodes, queue.clone())?;
         guests.node_source = self.node_source.or(guests.node_source);
@@ -137,7 +146,9 @@ impl Loop {
             obstacles: Mutex::default(),
         };
 
-        let config = SyncConfig { sources, endpoints, permits, delete_delay: self.delete_delay, settings, connector };
+        let delete_delay = self.delete_delay;
+        let config =
+            SyncConfig { sources, endpoints, permits, delete_delay, settings, connector, clock: clock.clone() };
         let listen = async {
             while let Some(event) = events.recv().await {
                 passes.on_event(event);
@@ -250,12 +261,20 @@ impl Rounds<'_> {
             return Some(Cause::NeedsPerson);
         }
         let fleet = self.host.store.fleet();
-        let is_given_up = |machine: &Machine| self.passes.has_given_up_on(machine, self.clock.now());
+        let halt_of = |machine: &Machine| fleet.rollouts.get(&set_of(machine)?)?.halt.as_ref();
+        let is_given_up = |machine: &Machine| {
+            self.passes.has_given_up_on(machine, self.clock.now())
+                || (halt_of(machine).is_some() && !machine.is_deleting())
+        };
         let at_rest = failed_checks.is_empty()
             && self.passes.are_up_to_date()
             && fleet.machines.values().all(|machine| is_settled(machine) || is_given_up(machine))
+            && fleet.rollouts.values().all(|rollout| !rollout.is_open() || rollout.halt.is_some())
             && sync.is_in_sync_with(&fleet);
-        let are_settled = || fleet.machines.values().all(|machine| is_settled(machine));
+        let are_settled = || {
+            fleet.machines.values().all(|machine| is_settled(machine))
+                && !fleet.rollouts.values().any(|it| it.is_open())
+        };
         at_rest.then(|| if are_settled() { Cause::Settled } else { Cause::NeedsPerson })
     }
 }

@@ -17,6 +17,14 @@ use super::plan::{Plan, import, replicas};
 use super::*;
 use crate::manifests::{Kind, Manifests};
 
+pub(super) fn terms(prune: bool) -> Terms {
+    Terms { prune, ..Terms::new(Settings::default(), Time::UNIX_EPOCH) }
+}
+
+fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
+    super::plan(manifests, fleet, &terms(prune))
+}
+
 fn manifests(sets: &[&MachineSet], machines: &[&Machine]) -> Manifests {
     let mut manifests = Manifests::default();
     manifests.sets = sets.iter().copied().cloned().collect();
@@ -109,6 +117,19 @@ fn outdated_machines_go_before_current_ones_that_have_joined_unless_a_policy_is_
 
         assert_eq!(summary(&plan), ["booting", goes].map(|name| format!("delete {name}")));
     }
+}
+
+#[test]
+fn a_scale_down_takes_a_held_machine_last_among_its_equals() {
+    let [old, mut young] = [("old", 1), ("young", 2)].map(|(name, at)| member(name, at, verdict("Joined")));
+    set_hold(&mut young.metadata, Time::from_timestamp(3600, 0));
+    let planned = |replicas| {
+        let pool = set(Some(replicas));
+        summary(&plan(&manifests(&[&pool], &[]), &fleet(Some(pool.clone()), [old.clone(), young.clone()]), false))
+    };
+
+    assert_eq!(planned(1), ["delete old"]);
+    assert_eq!(planned(0), ["delete old", "delete young"]);
 }
 
 #[test]

@@ -186,7 +186,7 @@ async fn kubectl_completes_commands_flags_values_and_names() {
         ("-n x ex", "explain :4"),
         ("hold --re", "--release :4"),
         ("status --st", ":4"),
-        ("status -o ''", "table wide json yaml :4"),
+        ("status -o ''", "table wide json yaml ansible prometheus-sd :4"),
         ("status --output=j", "json :4"),
         ("plan --probe-ports ''", "none :4"),
         ("--context ''", "local :4"),
@@ -224,4 +224,30 @@ async fn completion_is_silent_when_the_cluster_cannot_be_read() {
 
         assert_eq!([answer.stdout, answer.stderr], [":4\n", ""]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn selectors_choose_what_kubectl_does_and_inventories_call_no_cloud() {
+    let world = World::new().await;
+    let shell = Shell::new(&world).await;
+    shell.write(".kube/config", &shell.good);
+    for (name, labels) in [("worker-b", json!({"tier": "web", "n": "7"})), ("worker-c", json!({"tier": ""}))] {
+        world.add_machine_with(name, json!({"metadata": {"labels": labels}})).await;
+    }
+    let status = json!({"addresses": [{"type": "InternalIP", "address": "127.10.0.4"}]});
+    world.api.patch_status(MACHINE, "worker-b", status).await;
+
+    let selectors = "|tier|!tier|tier=web|tier == web|tier!=web|tier=|tier!=|tier in (web, db)|tier notin(web)|tier in ()|\
+        tier in (db,)|tier,!n|n>6|n<7|n>x|in|tier,|,|!tier=web|tier in web|tier in (a b)|tier=a b|a/b/c|tier=-";
+    for selector in selectors.split('|') {
+        let ours = shell.run(&format!("kubectl vsi status -o json -l '{selector}'"));
+        let theirs = shell.run(&format!("kubectl get machines -n openshift-machine-api -o name -l '{selector}'"));
+        let chosen = |run: &Finished| ["worker-a", "worker-b", "worker-c"].map(|name| run.stdout.contains(name));
+        assert_eq!((chosen(&ours), ours.code), (chosen(&theirs), theirs.code.map(|code| code * 2)), "{selector}");
+    }
+    shell.run("kubectl vsi status -l tier -o ansible").exits(0).prints("127.10.0.4");
+    shell.run("kubectl vsi status -l tier -o prometheus-sd").exits(0).prints("127.10.0.4:9100");
+    shell.run("kubectl vsi validate -f absent --state dir").exits(2).explains("for a standalone fleet");
+    assert_eq!(world.cloud.calls().len(), 0);
 }

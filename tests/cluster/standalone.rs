@@ -4,7 +4,7 @@ use std::process::Output;
 
 use ibmcloud_provider::machine::Phase;
 use ibmcloud_provider::machine::names::annotation;
-use mock_ibmcloud::{Change, Guest, GuestRule};
+use mock_ibmcloud::{Change, Fault, Guest, GuestRule, Network};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -167,6 +167,56 @@ async fn a_standalone_set_keeps_a_vsi_for_its_csr_across_a_restart_and_scales_do
     world.stop_once_evicted("app").await;
     world.gone(NODE, &joins).await;
     assert!(world.cloud.instances().is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_rollout_waits_for_the_newcomers_node_and_then_drains_the_old_one() {
+    let world = World::new().await;
+    world.cloud.stock(Network::new("test-rg", "test-vpc").image("rhcos-next")).unwrap();
+    let operator = Operator::new(&world).await;
+    let booted = async |index: usize| {
+        eventually(async || world.cloud.history().get(index).filter(|vsi| vsi.ready).cloned().ok_or("no VSI".into()))
+            .await
+            .name
+    };
+    let count = |reason: &str| format!(r#"ibmcloud_provider_machines{{reason="{reason}"}} 1"#);
+    operator.scale(1).await;
+    let running = operator.keep();
+    let old = booted(0).await;
+    world.add_node(&old, json!({})).await;
+    world.add_pod("app", &old, json!({})).await;
+    running.shows(&count("Joined")).await;
+
+    let template = json!({"spec": {"providerSpec": {"value": {"image": "rhcos-next"}}}});
+    let set = objects::merged(objects::machine_set("workers"), json!({"spec": {"replicas": 1, "template": template}}));
+    operator.declare(MACHINE_SET, set).await;
+    operator.prints(None, "rollout workers").await;
+    let new = booted(1).await;
+    world.request_certificate(&new).await;
+    running.shows(&count("AwaitingCertificateApproval")).await;
+
+    // The guest has booted, which would be enough for any other check.
+    let waited = operator.run(None, "rollout workers --wait --timeout 2s").await;
+    assert!(String::from_utf8_lossy(&waited.stderr).contains("is under way, with 0 of 1 replaced"), "{waited:?}");
+    assert!(!operator.prints(None, "status").await.contains("Deleting"));
+    assert!(!world.is_cordoned(&old).await && !world.is_evicted("app").await);
+
+    world.add_node(&new, json!({})).await;
+    until("the pod is evicted", async || world.is_evicted("app").await).await;
+    assert!(world.is_cordoned(&old).await);
+    assert_eq!(world.vsi_states(), ["running", "running"], "the VSI outlasts its pods");
+
+    let hang = world.cloud.inject(Fault::stay_deleting()).unwrap();
+    world.stop_once_evicted("app").await;
+    until("the old VSI is being deleted", async || world.vsi_states() == ["deleting", "running"]).await;
+    assert!(world.api.get(NODE, &old).await.is_some(), "the Node outlasts its VSI");
+    world.cloud.clear_fault(hang);
+
+    running.logs("is done, with 1 of 1 replaced").await;
+    assert_eq!(world.vsi_states(), ["gone", "running"]);
+    assert_eq!(world.api.get(NODE, &old).await, None);
+    assert!(!world.is_cordoned(&new).await);
 }
 
 #[tokio::test]

@@ -78,8 +78,28 @@ fn a_wrong_ca_is_named_early_and_costs_no_replacement_until_it_is_mended() {
 }
 
 #[test]
+fn a_rollout_to_a_bad_image_stops_after_one_machine() {
+    let demo = play("bad-image");
+    let story = [
+        "its template has changed, which by itself rebuilds no Machine",
+        "runs `vsictl rollout demo-worker`",
+        "Unable to mount root fs",
+        "is halted with 0 of 3 replaced",
+        "Unable to mount root fs",
+        "3 of 3 old VSIs still run. The administrator puts the old template back",
+        "was given up with 0 of 3 replaced",
+        "VSIs created 4, deleted 1, remaining 3",
+        "Machines given the bad image 1; old VSIs deleted 0; most VSIs at a time 4",
+    ];
+    story.iter().fold(&*demo.stdout, |rest, step| {
+        rest.split_once(step).unwrap_or_else(|| panic!("{step:?} is not in its place in:\n{}", demo.stdout)).1
+    });
+    assert_eq!(demo.stderr, "");
+}
+
+#[test]
 fn the_help_lists_the_incidents() {
     let names = ["stuck-once", "stuck-twice", "name-mismatch", "ignition-outage", "day-two-inputs", "stuck-deleting"];
-    Demo::run(&["--help"]).succeeded().says(&[&names[..], &["wrong-ca"]].concat());
+    Demo::run(&["--help"]).succeeded().says(&[&names[..], &["wrong-ca", "bad-image"]].concat());
     assert_eq!(Demo::run(&["--incident", "meteor"]).code, Some(2));
 }

@@ -64,6 +64,36 @@ fn a_mended_ca_is_tried_on_a_few_and_then_releases_the_rest() {
 }
 
 #[test]
+fn the_first_set_with_replicas_is_rolled_and_halts_without_the_console_too() {
+    let set = |name, replicas| {
+        let annotations = "annotations: {ibmcloud-provider/boot-deadline: 2m, ibmcloud-provider/console: 'off'}";
+        let set = fleet_with(annotations).split("---").next().unwrap().replace("replicas: 3", replicas);
+        set.replace("demo-worker\n", &format!("{name}\n"))
+    };
+    let result =
+        Demo::rehearse("bad-image", &[set("a", "replicas: 0"), set("b", "replicas: 2"), quick_fleet()].join("---\n"));
+
+    assert_eq!(column(&result, "vsis"), json!([1, 1, 1, 1, 1, 2]));
+    assert_eq!(column(&result, "gone"), json!([false, false, false, false, false, true]));
+    let rollout = &result["rollout"];
+    assert_eq!((&rollout["set"], &rollout["haltedBy"]), (&json!("b"), &result["machines"][5]["name"]));
+    assert_eq!(["machinesWithBadImage", "oldVsisDeleted", "mostVsis"].map(|count| &rollout[count]), [1, 0, 6]);
+}
+
+#[test]
+fn a_bad_image_needs_a_set_that_can_be_rolled() {
+    for (manifests, cause) in [
+        (FLEET.replace("replicas: 3", "replicas: 0"), "hold none with replicas above 0"),
+        (fleet_with("annotations: {ibmcloud-provider/hold-until: '2999-01-01T00:00:00Z'}"), "has a hold-until"),
+        (FLEET.replace("demo-rhcos", "vsictl-demo-new-image"), "which bad-image needs for itself"),
+    ] {
+        let demo = Demo::run_with(&["--incident", "bad-image"], Some(&manifests), &[]);
+        assert_eq!((demo.code, &*demo.stdout), (Some(1), ""));
+        assert!(demo.stderr.contains(cause), "{}", demo.stderr);
+    }
+}
+
+#[test]
 fn a_set_exported_from_a_cluster_is_rehearsed_with_its_own_settings() {
     let annotations = "{ibmcloud-provider/boot-deadline: 2m, ibmcloud-provider/replacement: disabled}";
     let exported = fleet_with(&format!("uid: 6d1c0a52-7c1e-4b0a-9d55-0f6c3e1b2a90\n  annotations: {annotations}"));

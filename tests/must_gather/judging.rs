@@ -114,3 +114,15 @@ fn machines_of_another_platform_are_judged_by_their_nodes_and_csrs() {
     let run = aws.run("status");
     run.exits(0).says(&["healthy", "Joined", "OK"]).says(&["waiting", "AwaitingCertificateApproval"]);
 }
+
+#[test]
+fn a_selector_and_the_inventories_work_on_it() {
+    let mut chosen = with_address(joined("healthy"), "127.10.0.4");
+    chosen["metadata"]["labels"]["tier"] = json!("web");
+    let files = Files::root().object(MACHINES, &chosen);
+    assert_eq!(files.run("status -l tier=web").verdicts(), ["healthy Joined OK"]);
+    files.run("status healthy -l !tier").exits(0).says(&["no Machine is selected"]);
+    let inventory = files.run("status -l tier -o ansible").exits(0).json();
+    assert_eq!(inventory["all"]["hosts"]["healthy"]["ansible_host"], "127.10.0.4");
+    assert_eq!(files.run("status -l !tier -o prometheus-sd").exits(0).json(), json!([]));
+}

@@ -1,12 +1,115 @@
-//! A state that is restored from an old copy.
+//! `vsictl backup`, and a state that is put back by hand from an old copy.
 
 use std::fs;
+use std::os::unix::fs::{PermissionsExt as _, symlink};
 
 use mock_ibmcloud::{Guest, GuestRule, Network};
+use rusqlite::Connection;
 
-use crate::support::{OVERDUE, Site, machine, set, with};
+use crate::state::set_writable;
+use crate::support::{OVERDUE, Running, Site, machine, set, with};
 
-fn copy(site: &Site, from: &str, to: &str) {
+/// The number of rows in each of the tables that hold a Machine's life.
+pub fn rows(site: &Site, database: &str) -> [i64; 3] {
+    let database = Connection::open(site.path(database)).unwrap();
+    let count = |table| database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap();
+    ["machines", "events", "evidence"].map(count)
+}
+
+pub fn names_in(site: &Site, dir: &str) -> Vec<String> {
+    let files = fs::read_dir(site.path(dir)).unwrap();
+    let mut names: Vec<_> = files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn a_backup_beside_a_loop_is_one_private_file_with_the_events_and_the_evidence() {
+    let site = Site::new([machine("bastion")]);
+    site.stick_once("bastion");
+    let mut running = site.start(&site.tcp_check());
+    running.until_says(1, "Running, Joined");
+    fs::create_dir(site.path("safe")).unwrap();
+    // A backup that needed the write lock would fail here, and one that took it would hold the loop up.
+    let writer = Connection::open(site.path(".vsictl/state.db")).unwrap();
+    writer.execute_batch("BEGIN IMMEDIATE; DELETE FROM machines").unwrap();
+
+    site.run("backup safe/fleet").exits(0).prints("1 Machine and");
+
+    drop(writer);
+    assert_eq!(names_in(&site, "safe"), ["fleet"]);
+    assert_eq!(fs::metadata(site.path("safe/fleet")).unwrap().permissions().mode() & 0o777, 0o600);
+    let [machines, events, evidence] = rows(&site, "safe/fleet");
+    assert!((machines, evidence) == (1, 1) && events > 1);
+    site.declare([machine("bastion"), machine("other")]);
+    running.until_says(2, "Running, Joined");
+    site.run("backup safe/fleet").exits(0).prints("2 Machines");
+}
+
+#[test]
+fn a_read_only_state_is_backed_up_whole_however_its_loop_ended() {
+    for (crashes, keeps_index) in [(false, false), (true, true), (true, false)] {
+        let site = Site::new([machine("bastion")]);
+        let mut running = site.start("");
+        running.until_says(1, "Running");
+        if crashes {
+            running.crash()
+        } else {
+            drop(running.stop())
+        }
+        if crashes && !keeps_index {
+            fs::remove_file(site.path(".vsictl/state.db-shm")).unwrap();
+        }
+        set_writable(&site, false);
+
+        Running::spawn(&mut site.unprivileged("backup fleet")).finish().exits(0);
+
+        set_writable(&site, true);
+        assert_eq!(rows(&site, "fleet"), rows(&site, ".vsictl/state.db"));
+    }
+}
+
+#[test]
+fn a_backup_overwrites_nothing_but_an_earlier_one() {
+    let site = Site::new([machine("bastion")]);
+    site.settle("");
+    copy(&site, ".vsictl", "other");
+    symlink(".vsictl/state.db", site.path("link")).unwrap();
+    let contents =
+        || ["files/fleet.yaml", "other/state.db", ".vsictl/state.db"].map(|it| fs::read(site.path(it)).unwrap());
+    let before = contents();
+
+    for own in [".vsictl/state.db", "files/../.vsictl/state.db-wal", ".vsictl/loop.lock", ".vsictl/draft.db", "link"] {
+        site.run(&format!("backup {own}")).exits(1).explains("the state's own file");
+    }
+    for other in ["files/fleet.yaml", "other/state.db", "files"] {
+        site.run(&format!("backup {other}")).exits(1).explains("is not an earlier backup");
+    }
+    site.run("backup nowhere/fleet").exits(1).explains("its directory");
+    site.run("backup -").exits(1).explains("standard output");
+
+    assert!(contents() == before);
+}
+
+#[test]
+fn a_backup_of_a_damaged_lost_or_blank_state_leaves_the_earlier_one() {
+    let site = Site::new([machine("bastion")]);
+    site.settle("");
+    site.run("backup fleet").exits(0);
+    let earlier = fs::read(site.path("fleet")).unwrap();
+
+    Connection::open(site.path(".vsictl/state.db")).unwrap().execute("UPDATE machines SET object = '{}'", []).unwrap();
+    site.run("backup fleet").exits(1).explains("is damaged");
+    site.lose_state();
+    site.run("backup fleet").exits(1).explains("does not exist");
+    site.try_settle("").exits(1).explains("vsictl restore");
+    site.run("backup fleet").exits(1).explains("the earlier backup is kept");
+
+    assert!(fs::read(site.path("fleet")).unwrap() == earlier);
+    assert_eq!(names_in(&site, ""), [".vsictl", "files", "fleet"]);
+}
+
+pub fn copy(site: &Site, from: &str, to: &str) {
     fs::create_dir(site.path(to)).unwrap();
     for file in fs::read_dir(site.path(from)).unwrap().map(Result::unwrap) {
         fs::copy(file.path(), site.path(to).join(file.file_name())).unwrap();

@@ -3,6 +3,7 @@
 
 mod backups;
 mod boots;
+mod cloud_init;
 mod command_line;
 #[path = "../common/mod.rs"]
 mod common;
@@ -13,9 +14,14 @@ mod edits;
 mod fleet;
 mod health;
 mod inspecting;
+mod inventory;
 mod lost_state;
+mod outdated;
 mod pools;
+mod recovery;
+mod restores;
 mod retry;
+mod rollouts;
 mod secrets;
 mod shortages;
 mod slips;

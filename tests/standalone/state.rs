@@ -89,7 +89,7 @@ fn a_loop_whose_state_is_removed_creates_nothing_that_it_could_not_remember() {
     assert_eq!(site.vsis().len(), 1);
 }
 
-fn set_writable(site: &Site, writable: bool) {
+pub fn set_writable(site: &Site, writable: bool) {
     let write = if writable { 0o200 } else { 0 };
     for file in fs::read_dir(site.path(".vsictl")).unwrap() {
         fs::set_permissions(file.unwrap().path(), Permissions::from_mode(0o400 | write)).unwrap();

@@ -19,7 +19,7 @@ const BOUND_TO: &str = "http://127.0.0.1:43559";
 const DECLARED: [&str; 4] = ["booting", "held", "replaced", "deleted"];
 
 /// A site with that state and its manifests, as if the loop had just stopped. The cloud has none of its VSIs.
-fn stored_site() -> (Site, Shift) {
+pub fn stored_site() -> (Site, Shift) {
     let site = Site::new(DECLARED.map(machine).into_iter().chain([set("workers", 2)]));
     let shift = Shift::since(WRITTEN);
     let (dump, seconds) = (shift.apply(DUMP).replace(BOUND_TO, &site.cloud.endpoints().iam), shift.0.num_seconds());

@@ -86,10 +86,14 @@ pub(crate) fn remember(
         deadline: None,
         held_until: None,
         built_from: Default::default(),
+        image: None,
     });
     recorded.location = location;
     recorded.created_at = vsi.created_at;
     recorded.ran |= vsi.shows_that_it_ran();
+    if recorded.adopted && vsi.image.is_some() {
+        recorded.image.clone_from(&vsi.image);
+    }
     if recorded.built_from.is_empty() && reading.problems.is_empty() {
         recorded.built_from = reading.spec.fixed_fields();
     }

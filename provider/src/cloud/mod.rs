@@ -12,6 +12,6 @@ pub use api::{Access, Cloud, Connector, Console, NewInstance};
 pub use endpoints::Endpoints;
 pub use error::{CloudError, ErrorKind};
 pub use ibm::IbmCloud;
-pub use model::{Instance, InstanceStatus, Profile, StatusReason};
+pub use model::{Image, Instance, InstanceStatus, Profile, StatusReason};
 pub use pool::{Member, MemberStatus, Pool, PoolState};
 pub use proxy::proxy_from_environment;

@@ -25,6 +25,8 @@ pub struct Instance {
     pub zone: String,
     /// Its profile's name.
     pub profile: String,
+    /// What it was built from, unless that was a volume or a snapshot.
+    pub image: Option<Image>,
     /// When it was created, by the cloud's clock.
     pub created_at: Time,
     /// Its status, which says nothing of whether the guest booted.
@@ -94,6 +96,23 @@ impl Instance {
     pub(crate) fn state(&self) -> String {
         let reasons: Vec<String> = self.reasons.iter().take(3).map(StatusReason::to_string).collect();
         if reasons.is_empty() { self.status.to_string() } else { format!("{} ({})", self.status, reasons.join("; ")) }
+    }
+}
+
+/// An image, as a VSI names it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Image {
+    /// Its id.
+    pub id: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl Image {
+    /// Whether a spec's name, id or CRN means this image.
+    pub(crate) fn is(&self, reference: &str) -> bool {
+        reference == self.name || reference.rsplit(':').next() == Some(&self.id)
     }
 }
 

@@ -114,6 +114,8 @@ pub(super) struct Facts {
     /// The VSIs that any read has shown to have run. A later read takes the place of that one.
     pub ran: BTreeSet<String>,
     pub user_data: Option<Result<UserData, HostError>>,
+    /// That of the user data, once it has been read. It is empty if the spec names none.
+    pub fingerprint: String,
     pub obstacles: Option<(Duration, Vec<CloudError>)>,
     /// With whether they are fresh.
     pub guest: Option<(bool, Result<GuestEvidence, HostError>)>,

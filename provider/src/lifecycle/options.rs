@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use secrecy::SecretString;
+
 use crate::machine::Settings;
 
 /// What tells a host that a guest has joined.
@@ -41,6 +43,8 @@ pub struct Options {
     pub sample_consoles: bool,
     /// Whether the feature gate `MachineAPIMigration` is on, so that `authoritativeAPI` can pause a Machine.
     pub migration_gate: bool,
+    /// The key of the user data's [fingerprints](crate::boot::UserData::fingerprint). It must never change.
+    pub fingerprint_key: SecretString,
 }
 
 impl Options {
@@ -52,6 +56,7 @@ impl Options {
             poll_interval: Duration::from_secs(30),
             sample_consoles: true,
             migration_gate: false,
+            fingerprint_key: SecretString::default(),
         }
     }
 }

@@ -6,14 +6,17 @@ mod duration;
 mod finding;
 mod health;
 mod lenient;
+mod loss;
 mod member;
 pub mod names;
 mod object;
+mod outdated;
 mod protections;
 mod provider_id;
 mod record;
 mod recovery;
 mod restart;
+mod restored;
 mod settings;
 mod spec;
 mod state;
@@ -26,6 +29,7 @@ pub use duration::{DurationError, format_duration, parse_duration};
 pub use finding::{Finding, Note};
 pub use health::Unhealthy;
 pub use lenient::Problem;
+pub use loss::Loss;
 pub use member::{PoolId, PoolMember};
 pub use object::{
     Hook, LifecycleHooks, Machine, MachineKey, MachineSet, MachineSetSpec, MachineSpec, MachineTemplate, Metadata,

@@ -180,6 +180,11 @@ impl Metadata {
         MachineKey { namespace: self.namespace.clone(), name: self.name.clone() }
     }
 
+    /// Whether either role label names the control plane.
+    pub fn is_control_plane(&self) -> bool {
+        [label::ROLE, label::TYPE].iter().any(|key| matches!(self.label(key), Some("master" | "control-plane")))
+    }
+
     /// A label's value, unless it is absent or empty.
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str).filter(|value| !value.is_empty())
@@ -260,9 +265,7 @@ impl Machine {
 
     /// Whether either role label names the control plane.
     pub fn is_control_plane(&self) -> bool {
-        [label::ROLE, label::TYPE]
-            .iter()
-            .any(|key| matches!(self.metadata.label(key), Some("master" | "control-plane")))
+        self.metadata.is_control_plane()
     }
 
     /// The name of the MachineSet that owns the Machine.

@@ -11,6 +11,7 @@ use super::names::annotation;
 use super::{Finding, Machine, PoolMember, ProviderSpec, Restart};
 use crate::Time;
 use crate::boot::{Answers, Diagnosis, Stage};
+use crate::cloud::Image;
 use crate::text::printable;
 
 const VERSION: u32 = 1;
@@ -41,8 +42,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub probe: Answers,
     /// The fingerprint of the user data that the last VSI was given.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) user_data: Option<String>,
+    #[serde(rename = "userDataHmac", skip_serializing_if = "is_default")]
+    pub user_data: Option<String>,
     /// The Machine's one replacement.
     #[serde(skip_serializing_if = "is_default")]
     pub replacement: Option<Replacement>,
@@ -180,6 +181,9 @@ pub struct RecordedVsi {
     /// The spec's fixed fields when it was created or adopted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) built_from: BTreeMap<String, String>,
+    /// The image of one that was adopted, which need not be the spec's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) image: Option<Image>,
 }
 
 impl RecordedVsi {

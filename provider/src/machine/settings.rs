@@ -43,6 +43,8 @@ pub enum Recovery {
     Report,
     /// It is also stopped and started, a few times at most.
     Restart,
+    /// The same, and a standalone set follows a Machine whose VSI is [lost](super::Loss) with a new one.
+    Replace,
 }
 
 /// Which overdue VSIs are replaced.
@@ -129,7 +131,8 @@ impl Settings {
                 self.recovery = match value {
                     "report" => Recovery::Report,
                     "restart" => Recovery::Restart,
-                    _ => return Err(wrong("report or restart")),
+                    "replace" => Recovery::Replace,
+                    _ => return Err(wrong("report, restart or replace")),
                 }
             }
             "trial-slots" => {

@@ -92,7 +92,7 @@ impl World {
             options.settings.on_exhausted = OnExhausted::Fail;
         }
         if self.plan.upkeep.restarts {
-            options.settings.recovery = Recovery::Restart;
+            options.settings.recovery = if self.plan.upkeep.replaces { Recovery::Replace } else { Recovery::Restart };
         }
         if !self.plan.probes {
             options.settings.probe_ports.clear();

@@ -11,6 +11,7 @@ mod health;
 mod host;
 mod incidents;
 mod leader;
+mod losses;
 mod members;
 mod mishaps;
 mod network;
@@ -34,7 +35,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::plan::Plan;
+use crate::plan::{Plan, Upkeep};
 use crate::reach::{Reach, Seen};
 use crate::run::{check, run};
 
@@ -98,6 +99,19 @@ fn storms_break_no_promise() {
     println!("{seeds} seeds from {first}, {} machine lives\n{reach}", reach.of(Seen::Life));
     assert!(failures.is_empty(), "{}", failures.values().map(report_kind).collect::<String>());
     assert_eq!(reach.missed(), [], "these situations were never reached, so nothing is known of them");
+}
+
+#[test]
+fn the_engine_treats_replace_as_restart() {
+    let plans = (0..).map(Plan::from_seed).filter(|plan| plan.upkeep.restarts && plan.upkeep.replaces && plan.busy);
+    let mut tries = 0;
+    for plan in plans.take(6) {
+        let restarting = Plan { upkeep: Upkeep { replaces: false, ..plan.upkeep.clone() }, ..plan.clone() };
+        let (first, second) = (run(&plan, true), run(&restarting, true));
+        assert_eq!(first.trace, second.trace, "seed {}", plan.seed);
+        tries += first.reach.of(Seen::RecoveryTried);
+    }
+    assert!(tries > 0);
 }
 
 #[test]

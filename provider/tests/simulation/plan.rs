@@ -55,6 +55,8 @@ pub struct Upkeep {
     pub unfit_profile: Option<&'static str>,
     /// `recovery` is `restart`.
     pub restarts: bool,
+    /// It is `replace` instead, which is the same to the engine.
+    pub replaces: bool,
     pub spot: bool,
     pub pools: bool,
     /// A stopped VSI still shows why its last start failed.
@@ -72,6 +74,7 @@ impl Upkeep {
             fallbacks: rng.bool(),
             unfit_profile: (rng.u8(..3) == 0).then(|| FALLBACKS[rng.usize(..2)]),
             restarts: rng.u8(..5) < 2,
+            replaces: false,
             spot: rng.u8(..4) == 0,
             pools: rng.bool(),
             keeps_reasons,
@@ -178,7 +181,7 @@ impl Plan {
             busy: rng.u8(..40) != 0,
             storm: deadline + secs(rng.u64(..500)),
             trouble,
-            upkeep: Upkeep::choose(rng),
+            upkeep: Upkeep { replaces: seed % 2 == 1, ..Upkeep::choose(rng) },
             script: None,
         }
     }

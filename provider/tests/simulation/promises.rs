@@ -252,6 +252,7 @@ impl World {
 
     /// What the sender had read is checked here, as its write may land during another pass.
     pub fn machine_sent(&mut self, m: usize, before: &Machine, after: &Machine) {
+        self.loss_sent(m, before, after);
         let gave_up = |machine: &Machine| machine.status.error_reason.as_deref() == Some(NEVER_JOINED);
         if gave_up(after) && !gave_up(before) {
             let looked = self.lives[m].pass.looked_afresh || self.plan.joining == Joining::Unwatched;
@@ -323,6 +324,7 @@ impl World {
             }
         }
         self.restart_stored(m, before, after);
+        self.loss_stored(m, before, after);
         let deleted = after.status.condition(condition::INSTANCE_DELETED);
         self.count_if(
             deleted.is_some_and(|deleted| deleted.reason == "WaitingForVolumeDetach"),
@@ -450,6 +452,7 @@ impl World {
         (self.lives[m].status_is_behind, self.lives[m].is_interrupted) = (false, false);
         self.restarts_noted(m, &machine);
         self.check_health_shown(m, &machine);
+        self.check_loss_shown(m, &machine);
         self.expect_console_freed(m, &machine);
         let spoken: Vec<_> = self.lives[m].pass.spoken.iter().copied().filter(|v| self.has_spoken(*v)).collect();
         for v in std::mem::take(&mut self.lives[m].pass.booted).into_iter().chain(spoken) {

@@ -40,6 +40,7 @@ situations! {
 
     NoRoom TurnTaken LongestPause ReleasedBySuccess FallbackTried Resized ResizeRefused StoppedInShortage
     HostFailed RecoveryTried Restarted GaveUpRestarting ReplacedAfterTries VsiStarted SettingInvalid
+    LostAsGone LostAfterTries LossEndedByRead LossInDoubt
     JoinedAndNotRunning NodeMissing FailedForPreemption StatusLost
     MemberAddedByAddress MemberAddedById MemberFollowedReplacement MemberRefused MemberFailed StalePool
     MemberRemovedForEdit MemberRemovedForReplacement MemberRemovedForDeletion MemberRemovedForFailure

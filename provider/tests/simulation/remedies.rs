@@ -5,7 +5,7 @@ use ibmcloud_provider::machine::Machine;
 use ibmcloud_provider::machine::names::annotation;
 
 use crate::reach::Seen;
-use crate::world::{ORIGIN, World};
+use crate::world::World;
 
 /// The user data after so many edits. Its source stays, and with it the cohort.
 pub fn user_data(edits: u32) -> String {
@@ -14,7 +14,7 @@ pub fn user_data(edits: u32) -> String {
 }
 
 pub fn fingerprint(user_data: &str) -> String {
-    UserData::read(user_data, ORIGIN).fingerprint
+    UserData::fingerprint(&user_data.into(), &Default::default())
 }
 
 pub fn retry_names(machine: &Machine, id: &str) -> bool {

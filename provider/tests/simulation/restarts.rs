@@ -13,7 +13,7 @@ use crate::upsets::has_invalid_setting;
 use crate::watching::is_held;
 use crate::world::{Moment, World, moment, secs};
 
-const MOST_TRIES: u32 = 5;
+pub const MOST_TRIES: u32 = 5;
 const RELAPSE: Duration = secs(3600);
 const LONGEST_TURN: Duration = secs(5 * 60);
 /// How long a try may go without a request before it is given up.
@@ -43,6 +43,8 @@ pub struct Sighting {
 pub struct Tries {
     /// Those of the setting `recovery`, since it last ran for an hour or someone else started it.
     pub recoveries: u32,
+    /// All that it has ever had. A person's start in mid-try can pass for the provider's, which then counts on.
+    pub all_recoveries: u32,
     /// The turns that it has had in a shortage, since anyone found room.
     rounds: u32,
     /// When the present try began, if it took a turn and a leader in office stored it.
@@ -143,6 +145,7 @@ impl World {
         match kind {
             Try::Recovery => {
                 (tries.recoveries, tries.rounds) = (tries.recoveries + 1, 0);
+                tries.all_recoveries += 1;
                 self.count(Seen::RecoveryTried);
             }
             Try::AtOnce(why) => {
@@ -297,7 +300,8 @@ impl World {
     /// Neither the record nor the status knows any more what was tried.
     pub fn forget_tries(&mut self, v: usize) {
         let tries = &mut self.vsis[v].tries;
-        *tries = Tries { may_be_ours: tries.may_be_ours, down_since: tries.down_since, ..Tries::default() };
+        let Tries { may_be_ours, down_since, all_recoveries, .. } = *tries;
+        *tries = Tries { may_be_ours, down_since, all_recoveries, ..Tries::default() };
     }
 
     /// The last pass may have stored a stop and never sent it, or have lost the refusal.

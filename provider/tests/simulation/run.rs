@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 use ibmcloud_provider::machine::Verdict;
 use tokio::time::sleep;
 
+use crate::outside::Outage;
 use crate::plan::Plan;
 use crate::promises::GOES_ON_WITHIN;
 use crate::reach::Seen;
@@ -64,6 +65,9 @@ async fn story(plan: &Plan) {
     .await;
 
     world(|w| (0..w.lives.len()).for_each(|m| w.count_ending(m)));
+    if plan.upkeep.restarts {
+        lose_vsis().await;
+    }
     world(|w| (0..w.lives.len()).for_each(|m| w.delete_machine(m)));
     settle().await;
 }
@@ -133,6 +137,19 @@ async fn remedy() {
         !kept.is_empty()
     });
     if mends || retries {
+        settle().await;
+    }
+}
+
+/// A storm seldom lasts until a VSI that has joined is lost. Some now are, are then out of sight, and are then stopped.
+async fn lose_vsis() {
+    let failed = world(World::lose_joined_vsis);
+    settle().await;
+    if !failed.is_empty() {
+        world(|w| w.outage(Outage::Cloud, secs(200)));
+        sleep(secs(200)).await;
+        settle().await;
+        world(|w| failed.into_iter().for_each(|v| w.switch_power(v)));
         settle().await;
     }
 }

@@ -20,6 +20,7 @@ const STATUS: &str = "\
 Examples:
   vsictl status
   vsictl status --watch -o wide --context prod
+  vsictl status -l machine.openshift.io/zone=us-south-1 -o ansible
   vsictl status -o json | jq -r '.items[].status.phase'";
 
 const EXPLAIN: &str = "\

@@ -25,11 +25,12 @@ const STANDALONE_FLAGS: [&str; 6] = ["filename", "state", "boot-check", "prune",
 fn command(name: &'static str) -> Command {
     let root = Cli::command().name("kubectl-vsi").bin_name(name);
     help::of_root(root, name).mut_subcommands(|command| {
+        let without_state = |arg: Arg| if is_standalone(&arg) { arg.hide(true).env(None) } else { arg };
         if ON_A_CLUSTER.contains(&command.get_name()) {
-            let without_state = |arg: Arg| if is_standalone(&arg) { arg.hide(true).env(None) } else { arg };
             help::on_a_cluster(with_optional_cluster(command), name).mut_args(without_state)
         } else if ON_FILES.contains(&command.get_name()) {
-            help::renamed(command, name)
+            let keep_files = |arg: Arg| if arg.get_long() == Some("filename") { arg } else { without_state(arg) };
+            help::renamed(command, name).mut_args(keep_files)
         } else {
             let pointer = format!("Only vsictl has this command; see `vsictl {} --help`.", command.get_name());
             command.hide(true).override_help(pointer)

@@ -164,7 +164,7 @@ impl Situation {
                 "It is tried again within 30 seconds. Nothing is deleted meanwhile."
             }
             Self::NoVsi => "The VSI is created within 30 seconds of nothing being in the way.",
-            Self::Judged(Joined) => "Nothing. A Machine that has joined is never replaced.",
+            Self::Judged(Joined) => "Nothing. The boot watch never replaces a Machine that has joined.",
             Self::Judged(Booting) => "Without a sign of boot by then, the VSI is overdue, and may be replaced once.",
             Self::Judged(Replacing) => "Once the old VSI is gone, its successor is created and has a new deadline.",
             Self::Judged(ReplacementHeld) => {

@@ -26,6 +26,7 @@ use crate::diagnose::pools::{self, Place};
 use crate::diagnose::source::Neighbours;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unreadable_message};
 use crate::health::Trouble;
+use crate::standalone::Prospect;
 
 /// With `-o json` this is public: a field may only be added.
 #[derive(Serialize)]
@@ -159,8 +160,10 @@ impl Report {
                         .map(|assessment| Next::untimed(format!("This provider would {}.", assessment.would()))),
                 );
             }
+            None if stored.prospect.as_ref().is_some_and(Prospect::is_deletion) => {}
             None => next.extend(our_next((situation, detail), &machine, stored.manager, &live, now)),
         }
+        next.extend(stored.prospect.as_ref().map(|prospect| Next::untimed(prospect.to_string())));
         next.extend(live.at_deadline.as_ref().filter(|then| then.inconclusive.is_none()).and_then(|then| {
             let (verdict, would) = (then.machine.verdict()?, then.would());
             let message = format!("As things stand, at its deadline this provider would {would} ({verdict}).");

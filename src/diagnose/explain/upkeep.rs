@@ -76,7 +76,9 @@ impl Upkeep {
                 "The same VSI is stopped and started until there is room, with pauses of up to 5 minutes. Its \
                  replacement stays unspent, and its deadline counts from the start that succeeds."
             }
-            Self::Down(_) if restarts => "The VSI is stopped and started, a few times at most. Nothing is deleted.",
+            Self::Down(_) if restarts => {
+                "The VSI is stopped and started, a few times at most. A restart deletes nothing."
+            }
             Self::Shortage { .. } | Self::Down(_) => "Nothing: the VSI is kept as it is.",
             Self::NodeMissing => "Nothing: the VSI is kept, and the Machine is healthy again once its Node is back.",
             Self::Preempted => after_preemption(machine, manager),

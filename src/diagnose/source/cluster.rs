@@ -132,6 +132,7 @@ impl ClusterSource {
             events: events.iter().cloned().map(past).collect(),
             evidence: history.evidence.iter().filter(|kept| kept.machine == key.name).cloned().collect(),
             watched_record: machine.as_ref().and_then(|machine| watched_record(machine, &history.samples, events)),
+            prospect: None,
             has_listened: false,
             heard: None,
             gaps: history.gaps.clone(),

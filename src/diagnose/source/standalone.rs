@@ -19,7 +19,7 @@ use crate::diagnose::inspector::Inspector;
 use crate::diagnose::samples::Samples;
 use crate::diagnose::stored_machine::{Manager, StoredMachine, unknown};
 use crate::manifests::{ApiKey, Manifests};
-use crate::standalone::{BootCheck, BootWatch, Fleet, Guests, Permits, State, peers};
+use crate::standalone::{BootCheck, BootWatch, Fleet, Guests, Permits, Prospect, State, Terms, peers, settings_from};
 
 pub(super) struct StandaloneSource<'a> {
     /// Opened read-only.
@@ -54,7 +54,11 @@ impl Source for StandaloneSource<'_> {
             [] => return Err(unknown("the state", name, fleet.machines.keys().map(|key| key.name.as_str()))),
             _ => bail!("there is a Machine called {name} in each of {}; choose one with -n", namespaces.join(", ")),
         };
+        let (watch, now) = (fleet.boot_watch.as_ref(), self.now());
+        let settings = watch.and_then(|watch| settings_from(&watch.flags).ok()).unwrap_or_default();
+        let terms = Terms::new(settings, now);
         Ok(StoredMachine {
+            prospect: fleet.machines.get(&key).and_then(|machine| Prospect::of(machine, &fleet, &terms)),
             events: self.state.events(&key)?,
             evidence: self.state.evidence(&key, self.now())?,
             ..bare(fleet.machines.remove(&key), key, self.state.has_loop())
@@ -97,6 +101,7 @@ fn bare(machine: Option<Arc<Machine>>, key: MachineKey, has_loop: bool) -> Store
         unreadable,
         manager,
         not_running,
+        prospect: None,
         events,
         evidence,
         watched_record,
@@ -111,7 +116,7 @@ impl StandaloneSource<'_> {
         let target = self.target;
         let objects = FleetObjects { fleet: self.state.fleet()?, manifests: target.manifests()?, guests };
         let mut options = Options::new(check.joining());
-        options.settings = settings;
+        (options.settings, options.fingerprint_key) = (settings, objects.fleet.fingerprint_key.clone());
         let connector = IbmCloud::new(target.clock.clone())?;
         Ok(Inspector::new(ReadOnlyHost::new(objects), connector, options, target.clock.clone()))
     }

@@ -33,7 +33,7 @@ impl NodeSource for Nodes {
 
 /// The boot check and the Nodes.
 pub(crate) struct Guests {
-    boot_check: BootCheck,
+    pub boot_check: BootCheck,
     pub prober: Option<Prober>,
     pub nodes: Option<Arc<Nodes>>,
     /// `nodes`, unless something stands in for the cluster.

@@ -138,7 +138,8 @@ impl Findings {
             self.conflicts.push(format!(
                 "VPC {vpc} has VSIs that are named for these manifests and that this state does not know: {}. \
                  Either the state was lost or is an old copy, or another vsictl or a cluster manages them. \
-                 Name the right directory with --state or, if nothing else manages them, take them over with --adopt.",
+                 Name the right directory with --state or, if nothing else manages them, take them over: \
+                 with `vsictl restore` from a backup or an old copy, or else with --adopt.",
                 first_few(&refused)
             ));
         }

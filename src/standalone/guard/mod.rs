@@ -16,6 +16,8 @@ use crate::manifests::Manifests;
 use crate::standalone::fleet::{Fleet, Subject};
 use crate::standalone::plan::{Change, credentials};
 
+pub(super) use untracked_instances::{ByOwner, Owners};
+
 /// Read access to the cloud under the manifests' credentials.
 #[derive(Clone, Copy)]
 pub(crate) struct Guard<'a> {
@@ -73,6 +75,11 @@ impl Guard<'_> {
         let mut access = Access::new(key.value, region, self.manifests.endpoints.clone());
         access.namespace.clone_from(namespace);
         self.connector.connect(&access)
+    }
+
+    /// The cloud as a Machine of `spec` in `namespace` reaches it.
+    pub(super) fn cloud_of(&self, namespace: &str, spec: &ProviderSpec) -> Result<Arc<dyn Cloud>, CloudError> {
+        self.cloud(&credential(namespace, spec))
     }
 
     /// Checks that each key works, and belongs to the account that the fleet's VSIs are in.

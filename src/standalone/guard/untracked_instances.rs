@@ -11,10 +11,10 @@ use crate::standalone::plan::replicas::generated_for;
 use crate::standalone::plan::{Action, Change};
 
 /// The names of VSIs, by the kind and name of what they are named for.
-pub(super) type ByOwner<'a> = BTreeMap<(Kind, &'a str), Vec<String>>;
+pub(crate) type ByOwner<'a> = BTreeMap<(Kind, &'a str), Vec<String>>;
 
 /// Finds the owner of a VSI by its name or id.
-pub(super) struct Owners<'a> {
+pub(crate) struct Owners<'a> {
     /// A Machine is stored before its create is sent, and until its VSI is gone, so its name covers both.
     stored: HashSet<&'a str>,
     /// These cover a VSI that has been renamed.
@@ -24,7 +24,7 @@ pub(super) struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    pub(super) fn new(manifests: &'a Manifests, fleet: &'a Fleet, changes: &[Change]) -> Self {
+    pub(crate) fn new(manifests: &'a Manifests, fleet: &'a Fleet, changes: &[Change]) -> Self {
         let sets: BTreeSet<MachineKey> = manifests.sets.iter().map(|set| set.metadata.key()).collect();
         let written = manifests.machines.iter().map(|machine| {
             (machine.name(), set_of(machine).filter(|set| sets.contains(set)).and_then(|_| machine.set_name()))
@@ -36,7 +36,7 @@ impl<'a> Owners<'a> {
         Self { stored: stored.collect(), ids: ids.collect(), written: written.collect() }
     }
 
-    pub(super) fn unknown(&self, instances: &'a [Instance]) -> ByOwner<'a> {
+    pub(crate) fn unknown(&self, instances: &'a [Instance]) -> ByOwner<'a> {
         let mut found = ByOwner::new();
         for Instance { id, name, status, .. } in instances {
             if *status == InstanceStatus::Deleting || self.stored.contains(&**name) || self.ids.contains(&**id) {

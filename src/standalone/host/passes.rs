@@ -128,6 +128,7 @@ impl<'a> Passes<'a> {
                 self.host.guests.prober.iter().for_each(|prober| prober.forget(&key));
             }
             StoreEvent::SetSettings(set) => self.wake_all(|machine| set_of(machine).as_ref() == Some(&set)),
+            StoreEvent::Rollout => {}
             StoreEvent::Health(Ok(())) => report(Report::Note("the state can be written again")),
             StoreEvent::Health(Err(error)) => {
                 report(Report::Warning(&format!("{error}; no VSI is created or deleted until that ends")));

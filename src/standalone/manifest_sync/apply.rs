@@ -73,7 +73,8 @@ impl Applier<'_> {
                 Ok(())
             }
             Action::Prune if subject.kind == Kind::MachineSet => edit.remove_set(key),
-            Action::Retire | Action::Recycle | Action::Prune => {
+            Action::Rollout(rollout) => edit.put_rollout(key, rollout),
+            Action::Retire | Action::Roll | Action::Recover(_) | Action::Recycle | Action::Prune => {
                 self.fleet.machines.get(key).map_or(Ok(()), |machine| edit.delete_machine((**machine).clone(), why))
             }
             Action::Displace => edit.note(key, "Forgotten", why).and_then(|()| edit.remove_machine(key)),

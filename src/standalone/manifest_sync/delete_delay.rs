@@ -7,10 +7,10 @@ use std::time::Duration;
 use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Settings, Verdict};
 use tokio::time::Instant;
 
-use crate::manifests::Kind;
+use crate::manifests::{Kind, Manifests};
 use crate::output::first_few;
 use crate::standalone::fleet::{Fleet, set_of};
-use crate::standalone::plan::{Action, Change, Plan};
+use crate::standalone::plan::{Action, Change, Plan, Terms, plan};
 
 /// Long enough to see the warning and undo the edit, and for a checkout or a sync to finish.
 pub(crate) const DEFAULT_DELETE_DELAY: Duration = Duration::from_secs(60);
@@ -22,8 +22,8 @@ enum When {
     Now,
 }
 
-fn deletions(plan: &Plan) -> BTreeMap<&MachineKey, When> {
-    let deletes = |change: &&Change| change.action.deletes() && change.subject.kind == Kind::Machine;
+fn deletions(plan: &Plan, counts: fn(&Action) -> bool) -> BTreeMap<&MachineKey, When> {
+    let deletes = |change: &&Change| counts(&change.action) && change.subject.kind == Kind::Machine;
     let lists = [(&plan.deferred, When::Deferred), (&plan.changes, When::Now)].into_iter();
     lists.flat_map(|(list, when)| list.iter().filter(deletes).map(move |change| (&change.subject.key, when))).collect()
 }
@@ -73,23 +73,41 @@ fn unprotected(plan: &Plan, fleet: &Fleet, base: &Settings) -> BTreeSet<MachineK
     machines.map(|(key, _)| key.clone()).collect()
 }
 
-/// The Machines that `plan` deletes, now or later.
-pub(crate) fn deleted_machines(plan: &Plan) -> BTreeSet<MachineKey> {
-    deletions(plan).into_keys().cloned().collect()
+/// What `edit` loses that the manifests `in_force` do not, and all the Machines that it deletes, now or later.
+pub(crate) fn weigh(
+    edit: &Manifests,
+    in_force: &Manifests,
+    fleet: &Fleet,
+    terms: &Terms,
+) -> (Losses, BTreeSet<MachineKey>) {
+    // A rollout's surge hides a scale-down, which its next steps would then carry out.
+    let without_rollouts =
+        fleet.rollouts.values().any(|it| it.is_open()).then(|| Fleet { rollouts: BTreeMap::new(), ..fleet.clone() });
+    let (mut losses, mut deleted) = (Losses::default(), BTreeSet::new());
+    for fleet in without_rollouts.iter().chain([fleet]) {
+        let [edit, in_force] = [edit, in_force].map(|manifests| plan(manifests, fleet, terms));
+        let mut found = Losses::of(&edit, &in_force, fleet, &terms.settings);
+        found.joined.append(&mut losses.joined);
+        found.others.append(&mut losses.others);
+        losses = found;
+        deleted.extend(deletions(&edit, Action::deletes).into_keys().cloned());
+    }
+    (losses, deleted)
 }
 
 impl Losses {
     pub(crate) fn of(edit: &Plan, in_force: &Plan, fleet: &Fleet, base: &Settings) -> Self {
-        let earlier = deletions(in_force);
-        let new = deletions(edit).into_iter().filter(|(key, when)| Some(when) > earlier.get(key));
+        let earlier = deletions(in_force, Action::deletes);
+        let new = deletions(edit, Action::deletes).into_iter().filter(|(key, when)| Some(when) > earlier.get(key));
         let (unprotected, unpooled) = (unprotected(edit, fleet, base), unpooled(edit));
         Self { unprotected, unpooled, ..Self::deleting(new.map(|(key, _)| key), fleet) }
     }
 
     /// What `plan` deletes beyond `known_deletions`. A scale-down picks again each round, and the fleet may have changed.
     pub(crate) fn beyond(known_deletions: &BTreeSet<MachineKey>, plan: &Plan, fleet: &Fleet) -> Self {
-        let new =
-            deletions(plan).into_iter().filter(|(key, when)| *when == When::Now && !known_deletions.contains(key));
+        // A rollout or a recovery goes on by itself, and not by an edit.
+        let planned = deletions(plan, |action| matches!(action, Action::Retire | Action::Prune));
+        let new = planned.into_iter().filter(|(key, when)| *when == When::Now && !known_deletions.contains(key));
         Self::deleting(new.map(|(key, _)| key), fleet)
     }
 

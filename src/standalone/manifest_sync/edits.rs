@@ -5,12 +5,12 @@ use std::time::Duration;
 use ibmcloud_provider::machine::format_duration;
 use tokio::time::Instant;
 
-use super::delete_delay::{Decision, Losses, deleted_machines};
+use super::delete_delay::{Decision, Losses, weigh};
 use super::{ManifestSync, RETRY};
 use crate::manifests::Manifests;
 use crate::standalone::fleet::Fleet;
 use crate::standalone::host::Report;
-use crate::standalone::plan::{Plan, plan};
+use crate::standalone::plan::Plan;
 
 impl ManifestSync<'_> {
     /// A line that says so, if an edit waits for the delete delay.
@@ -52,10 +52,8 @@ impl ManifestSync<'_> {
                 return Err(refusal);
             }
         };
-        let (fleet, prune) = (self.host.store.fleet().clone(), self.config.permits.prune);
-        let in_force = plan(&self.host.manifests.lock(), &fleet, prune);
-        let edited = plan(&edit, &fleet, prune);
-        let losses = Losses::of(&edited, &in_force, &fleet, &self.config.settings);
+        let (fleet, in_force) = (self.host.store.fleet().clone(), self.host.manifests.lock().clone());
+        let (losses, deletions) = weigh(&edit, &in_force, &fleet, &self.config.terms());
         let wait = match self.delay.decide(&losses, Instant::now()) {
             Decision::Apply => Duration::ZERO,
             Decision::Wait(left) => left,
@@ -75,7 +73,7 @@ impl ManifestSync<'_> {
         }
         self.put_in_force(edit, keys_work).await?;
         self.delay.end();
-        self.known_deletions = Some(deleted_machines(&edited));
+        self.known_deletions = Some(deletions);
         (self.host.reporter)(Report::Note("the edited manifests are in force"));
         Ok(true)
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use ibmcloud_provider::Clock;
 use ibmcloud_provider::cloud::{Connector, Endpoints};
 use ibmcloud_provider::machine::{Machine, MachineKey, ProviderSpec, Settings};
 use tokio::time::{Instant, sleep};
@@ -20,7 +21,8 @@ use self::delete_delay::{DeleteDelay, Losses};
 use super::fleet::Fleet;
 use super::guard::{FailedCheck, Findings, Guard, Scope};
 use super::host::{NewMessages, Passes, Report, StandaloneHost};
-use super::plan::{Change, Plan, plan, plan_displacing};
+use super::local_user_data::LocalUserData;
+use super::plan::{Change, Plan, Terms, plan, plan_displacing};
 use super::preflight::{Permits, preflight};
 use super::state::Edit;
 use crate::manifests::{Fingerprint, Manifests, Sources};
@@ -39,6 +41,7 @@ pub(super) struct SyncConfig {
     /// What the flags set.
     pub settings: Settings,
     pub connector: Arc<dyn Connector>,
+    pub clock: Arc<dyn Clock>,
 }
 
 /// What keeps the fleet from matching the manifests.
@@ -49,12 +52,14 @@ pub(super) struct Obstacles {
     /// Why something is not added unless a person decides.
     pub conflicts: Vec<String>,
     pub failed_checks: Vec<FailedCheck>,
+    /// Why a rollout or a recovery has stopped.
+    pub halts: Vec<String>,
 }
 
 impl Obstacles {
     pub(super) fn messages(&self) -> Vec<String> {
         let failed_checks = self.failed_checks.iter().map(ToString::to_string);
-        self.refusal.iter().chain(&self.conflicts).cloned().chain(failed_checks).collect()
+        self.refusal.iter().chain(&self.conflicts).chain(&self.halts).cloned().chain(failed_checks).collect()
     }
 }
 
@@ -76,9 +81,12 @@ pub(super) struct ManifestSync<'a> {
     scope: Scope,
     /// The last round found nothing to change.
     is_done: bool,
+    /// When to plan again even if nothing has changed.
+    plan_again: Option<Instant>,
     pub obstacles: Obstacles,
     diagnostics: NewMessages,
     key_notes: NewMessages,
+    local_user_data: LocalUserData,
     notes: NewMessages,
     warnings: NewMessages,
 }
@@ -90,7 +98,9 @@ impl<'a> ManifestSync<'a> {
             let fingerprint = config.sources.fingerprint();
             let manifests = config.load().map_err(|error| anyhow!(error))?;
             let fleet = host.store.fleet().clone();
-            if !fleet.machines.is_empty() && !plan(&manifests, &fleet, config.permits.prune).changes.is_empty() {
+            if !fleet.machines.is_empty()
+                && !plan(&manifests, &fleet, &Terms { may_roll: false, ..config.terms() }).changes.is_empty()
+            {
                 sleep(QUIET).await;
             }
             if config.sources.fingerprint() == fingerprint {
@@ -109,9 +119,11 @@ impl<'a> ManifestSync<'a> {
             ask_again: Instant::now(),
             scope: Scope::AllSets,
             is_done: false,
+            plan_again: None,
             obstacles: Obstacles::default(),
             diagnostics: NewMessages::default(),
             key_notes: NewMessages::default(),
+            local_user_data: LocalUserData::default(),
             notes: NewMessages::default(),
             warnings: NewMessages::default(),
         };
@@ -125,8 +137,11 @@ impl<'a> ManifestSync<'a> {
 
     /// Whether `fleet` is as the files say, with no edit under way.
     pub(super) fn is_in_sync_with(&self, fleet: &Fleet) -> bool {
-        let files_are_stable = !self.files.is_changing() && self.obstacles.refusal.is_none() && self.pending.is_none();
-        files_are_stable && plan(&self.host.manifests.lock(), fleet, self.config.permits.prune).changes.is_empty()
+        self.files_are_in_force() && plan(&self.host.manifests.lock(), fleet, &self.config.terms()).changes.is_empty()
+    }
+
+    fn files_are_in_force(&self) -> bool {
+        !self.files.is_changing() && self.obstacles.refusal.is_none() && self.pending.is_none()
     }
 
     /// Whether an edit has been seen that does not count yet.
@@ -136,7 +151,7 @@ impl<'a> ManifestSync<'a> {
 
     /// Whether the last round left nothing to do and nothing to ask again.
     pub(super) fn is_done(&self) -> bool {
-        self.is_done && self.keys_work
+        self.is_done && self.keys_work && self.plan_again.is_none_or(|again| Instant::now() < again)
     }
 
     /// Why `manifests` may not be used, or else whether their keys were seen to work.
@@ -152,9 +167,14 @@ impl<'a> ManifestSync<'a> {
 
     async fn put_in_force(&mut self, mut manifests: Manifests, keys_work: bool) -> Result<(), String> {
         let fleet = self.host.store.fleet().clone();
-        if fleet.endpoints.as_ref() != Some(&manifests.endpoints) {
-            let endpoints = manifests.endpoints.clone();
-            if let Err(error) = self.host.store.change(move |edit, _| edit.bind_endpoints(&endpoints)).await {
+        let mut after = fleet.clone();
+        after.take_user_data(&manifests);
+        if fleet.endpoints.as_ref() != Some(&manifests.endpoints) || after.user_data != fleet.user_data {
+            let new = manifests.clone();
+            let bind = move |edit: &Edit, fleet: &Fleet| {
+                edit.bind_endpoints(&new.endpoints).and_then(|()| edit.take_user_data(fleet.clone(), &new))
+            };
+            if let Err(error) = self.host.store.change(bind).await {
                 self.pending = Some((manifests, Instant::now() + RETRY));
                 return Err(error.to_string());
             }
@@ -180,6 +200,9 @@ impl<'a> ManifestSync<'a> {
             manifests.api_key(namespace, name.as_deref(), self.host.api_key.as_ref()).ok()?.notice
         });
         self.key_notes.update(&notices.collect::<Vec<_>>(), |text| report(Report::Note(text)));
+
+        let local = LocalUserData::find(manifests, fleet, &self.host.guests.boot_check, &self.config.settings);
+        self.local_user_data.update(local).iter().for_each(|text| report(Report::Note(text)));
     }
 
     fn guard<'b>(&'b self, manifests: &'b Manifests) -> Guard<'b> {
@@ -189,11 +212,21 @@ impl<'a> ManifestSync<'a> {
     /// Makes the changes that the manifests in force call for, as far as they may be made.
     pub(super) async fn converge(&mut self, passes: &Passes<'_>) {
         let (manifests, fleet) = (self.host.manifests.lock().clone(), self.host.store.fleet().clone());
-        let (prune, report) = (self.config.permits.prune, &*self.host.reporter);
-        let planned = plan(&manifests, &fleet, prune);
+        if fleet.rollouts.values().any(|rollout| rollout.request.is_some()) {
+            // A request means the files as they were when it was made, which may be since the last look at them.
+            self.files.see(self.config.sources.fingerprint(), Instant::now());
+        }
+        // Whoever edits the files in mid-rollout may be trying to stop it.
+        let may_roll = self.files_are_in_force() && passes.know_each_vsi();
+        let are_files_refused = self.obstacles.refusal.is_some() && !self.files.is_changing();
+        let (mut terms, report) = (Terms { may_roll, are_files_refused, ..self.config.terms() }, &*self.host.reporter);
+        let planned = plan(&manifests, &fleet, &terms);
         // Deletions are chosen by status, so no Machine with a VSI may have a pass pending.
         let may_delete = passes.know_each_vsi() && self.may_delete(&planned, &fleet);
-        let Plan { mut changes, notes, .. } = planned;
+        let Plan { mut changes, notes, warnings, depends_on_time, .. } = planned;
+        self.obstacles.halts = warnings;
+        let pause = if passes.know_each_vsi() { RETRY } else { Duration::ZERO };
+        self.plan_again = depends_on_time.then(|| Instant::now() + pause);
         self.notes.update(&notes, |text| report(Report::Note(text)));
         self.is_done = changes.is_empty();
         changes.retain(|change| may_delete || !change.action.deletes());
@@ -211,10 +244,13 @@ impl<'a> ManifestSync<'a> {
             return;
         }
         drop(changes);
-        let known_deletions = self.known_deletions.clone();
+        let (known_deletions, rollouts) = (self.known_deletions.clone(), fleet.rollouts);
         // Planned again within the transaction: passes and other commands have written meanwhile.
         let work = move |edit: &Edit, fleet: &Fleet| {
-            let mut plan = plan_displacing(&manifests, fleet, prune, &found.displaced);
+            if fleet.rollouts != rollouts {
+                (terms.may_roll, terms.are_files_refused) = (false, false);
+            }
+            let mut plan = plan_displacing(&manifests, fleet, &terms, &found.displaced);
             let are_known = known_deletions
                 .is_none_or(|known_deletions| Losses::beyond(&known_deletions, &plan, fleet).joined.is_empty());
             plan.changes.retain(|change| (may_delete && are_known && !has_conflicts) || !change.action.deletes());
@@ -256,6 +292,10 @@ impl<'a> ManifestSync<'a> {
 }
 
 impl SyncConfig {
+    fn terms(&self) -> Terms {
+        Terms { prune: self.permits.prune, ..Terms::new(self.settings.clone(), self.clock.now()) }
+    }
+
     fn load(&self) -> Result<Manifests, String> {
         let mut manifests = self.sources.load().map_err(|found| format!("the manifests cannot be used:\n{found}"))?;
         if let Some(endpoints) = &self.endpoints {

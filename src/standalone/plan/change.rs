@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use ibmcloud_provider::machine::{Machine, MachineSet};
+use ibmcloud_provider::machine::{Loss, Machine, MachineSet};
 
 use crate::standalone::fleet::Subject;
+use crate::standalone::rollout::Rollout;
 
 /// One change to the stored fleet. What it means for a VSI is the engine's to decide.
 #[derive(Debug, Clone)]
@@ -62,6 +63,12 @@ pub(crate) enum Action {
     Grow(usize),
     /// The Machine is deleted, as one too many in its set.
     Retire,
+    /// The set's rollout has moved on.
+    Rollout(Box<Rollout>),
+    /// The Machine is deleted by its set's rollout.
+    Roll,
+    /// The Machine is deleted under `recovery: replace`.
+    Recover(Loss),
     /// The Machine is deleted, as it was pre-empted. That is what spot asks for, so it is not guarded.
     Recycle,
     /// The Machine or the set is deleted, as the manifests no longer hold it.
@@ -78,7 +85,8 @@ impl Action {
             Self::AddMachine(_) | Self::AddSet(_) => "create",
             Self::UpdateMachine(_) | Self::MoveMachine(_) | Self::UpdateSet(_) => "update",
             Self::Grow(_) => "scale",
-            Self::Retire | Self::Recycle | Self::Prune => "delete",
+            Self::Rollout(_) => "rollout",
+            Self::Retire | Self::Roll | Self::Recover(_) | Self::Recycle | Self::Prune => "delete",
             Self::Forget | Self::Displace => "forget",
         }
     }
@@ -92,8 +100,8 @@ impl Action {
         self.adds() || self.deletes()
     }
 
-    /// Whether it is a deletion that an edit asks for, and that could so be a mistake.
+    /// Whether it is a deletion that an edit can bring about, and that could so be a mistake.
     pub(crate) fn deletes(&self) -> bool {
-        matches!(self, Self::Retire | Self::Prune)
+        matches!(self, Self::Retire | Self::Roll | Self::Recover(_) | Self::Prune)
     }
 }

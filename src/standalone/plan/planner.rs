@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, MachineStatus, Phase};
+use ibmcloud_provider::Time;
+use ibmcloud_provider::machine::{Machine, MachineKey, MachineStatus, Phase, Settings};
 
 use super::change::{Action, Change, Why};
 use super::pruning::Pruning;
-use super::{credentials, import, live_fields, replicas};
+use super::{credentials, import, replicas};
 use crate::manifests::{Kind, Manifests};
-use crate::standalone::fleet::{Fleet, Subject, differs_from_template, has_no_vsi, set_of};
+use crate::standalone::fleet::{Fleet, Subject, has_no_vsi, set_of};
 
 /// The changes that make the fleet what the manifests say, in the order in which they are made.
 #[derive(Debug, Clone, Default)]
@@ -18,25 +19,49 @@ pub(crate) struct Plan {
     pub deferred: Vec<Change>,
     /// What is left as it is, though the user may expect otherwise.
     pub notes: Vec<String>,
+    /// The rollouts and recoveries that have stopped, and why.
+    pub warnings: Vec<String>,
+    /// The same fleet can give another plan later, as when a hold ends.
+    pub depends_on_time: bool,
+}
+
+/// What a plan goes by, beside the manifests and the fleet.
+#[derive(Debug, Clone)]
+pub(crate) struct Terms {
+    pub prune: bool,
+    /// What the flags set.
+    pub settings: Settings,
+    pub now: Time,
+    /// If not, each rollout stands still: the manifests may be about to change, or a status may be out of date.
+    pub may_roll: bool,
+    /// It stands still because the files cannot be used, which lasts until a person mends them.
+    pub are_files_refused: bool,
+}
+
+impl Terms {
+    /// Those under which nothing is pruned, and nothing stands still.
+    pub(crate) fn new(settings: Settings, now: Time) -> Self {
+        Self { prune: false, settings, now, may_roll: true, are_files_refused: false }
+    }
 }
 
 /// The same as [`plan`], once the `displaced` Machines have left the fleet.
-pub(crate) fn plan_displacing(manifests: &Manifests, fleet: &Fleet, prune: bool, displaced: &[MachineKey]) -> Plan {
+pub(crate) fn plan_displacing(manifests: &Manifests, fleet: &Fleet, terms: &Terms, displaced: &[MachineKey]) -> Plan {
     let (mut rest, why) = (fleet.clone(), "it has no VSI of its own, and makes room for one that is adopted");
     let gone = displaced.iter().filter(|key| rest.machines.remove(key).is_some());
     let changes: Vec<_> = gone
         .map(|key| Change { subject: Subject::machine(key.clone()), action: Action::Displace, why: why.into() })
         .collect();
-    let plan = plan(manifests, &rest, prune);
+    let plan = plan(manifests, &rest, terms);
     Plan { changes: [changes, plan.changes].concat(), ..plan }
 }
 
 /// What `manifests` mean for `fleet`, given that they have passed the preflight.
-pub(crate) fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
+pub(crate) fn plan(manifests: &Manifests, fleet: &Fleet, terms: &Terms) -> Plan {
     let sets = manifests.sets.iter().map(|set| Subject::set(set.metadata.key()));
     let listed = sets.chain(manifests.machines.iter().map(|machine| Subject::machine(machine.key()))).collect();
-    let mut planner = Planner { fleet, listed, plan: Plan::default() };
-    let (members, preempted) = (fleet.members(), fleet.preempted());
+    let mut planner = Planner { manifests, fleet, terms, listed, plan: Plan::default() };
+    let (members, preempted, leaving) = (fleet.members(), fleet.preempted(), fleet.leaving());
     let members_of = |set: &MachineKey| members.get(set).map_or(&[][..], Vec::as_slice);
     let preempted_of = |set: &MachineKey| preempted.get(set).map_or(&[][..], Vec::as_slice);
     // Only with its owner: any other manifest would build the Machine again once it is gone.
@@ -48,13 +73,14 @@ pub(crate) fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
         for machine in preempted_of(&set.metadata.key()) {
             planner.change(Subject::machine(machine.key()), Action::Recycle, "its spot VSI was pre-empted");
         }
-        planner.set(set, members_of(&set.metadata.key()), &marked);
+        let leaving = leaving.get(&set.metadata.key()).map_or(&[][..], Vec::as_slice);
+        planner.set(set, members_of(&set.metadata.key()), leaving, &marked);
     }
     for machine in &manifests.machines {
         planner.machine(machine);
     }
     planner.rename_credentials(credentials::renamed(manifests, fleet));
-    let pruning = if prune { Pruning::of(manifests, fleet) } else { Pruning::Never };
+    let pruning = if terms.prune { Pruning::of(manifests, fleet) } else { Pruning::Never };
     for key in fleet.sets.keys() {
         planner.unless_listed(Subject::set(key.clone()), &[members_of(key), preempted_of(key)].concat(), &pruning);
     }
@@ -67,56 +93,17 @@ pub(crate) fn plan(manifests: &Manifests, fleet: &Fleet, prune: bool) -> Plan {
     planner.plan
 }
 
-struct Planner<'a> {
-    fleet: &'a Fleet,
+pub(super) struct Planner<'a> {
+    pub manifests: &'a Manifests,
+    pub fleet: &'a Fleet,
+    pub terms: &'a Terms,
     listed: BTreeSet<Subject>,
-    plan: Plan,
+    pub plan: Plan,
 }
 
 impl Planner<'_> {
-    fn change(&mut self, subject: Subject, action: Action, why: impl Into<Why>) {
+    pub(super) fn change(&mut self, subject: Subject, action: Action, why: impl Into<Why>) {
         self.plan.changes.push(Change { subject, action, why: why.into() });
-    }
-
-    fn set(&mut self, written: &MachineSet, members: &[&Machine], marked: &BTreeSet<MachineKey>) {
-        let subject = Subject::set(written.metadata.key());
-        if self.fleet.deleted.contains(&subject) {
-            return;
-        }
-        let stored = self.fleet.sets.get(&subject.key).map(|stored| &**stored);
-        let set = import::merged_set(written, stored);
-        match stored {
-            None => self.change(subject.clone(), Action::AddSet(set.clone().into()), "it is new in the manifests"),
-            Some(stored) if *stored == set => {}
-            Some(stored) => {
-                let why = match stored.spec.template == set.spec.template {
-                    true => "its manifest has changed",
-                    false => "its template has changed, which rebuilds no Machine",
-                };
-                self.change(subject.clone(), Action::UpdateSet(set.clone().into()), why);
-            }
-        }
-
-        let (has, wants) = (members.len(), set.spec.replicas.unwrap_or(1) as usize);
-        if has < wants {
-            self.change(subject.clone(), Action::Grow(wants - has), format!("it has {has} of {wants} replicas"));
-        }
-        let surplus = replicas::surplus(&set, members, marked);
-        for (machine, reason) in &surplus {
-            let why = Why::about(&subject, format!("is scaled down to {wants}, and this Machine {reason}"));
-            self.change(Subject::machine(machine.key()), Action::Retire, why);
-        }
-        let retired: BTreeSet<&str> = surplus.iter().map(|(machine, _)| machine.name()).collect();
-        for machine in members.iter().filter(|machine| !retired.contains(machine.name())) {
-            // Otherwise a mistake in the template would leave Machines that can never be built, and count as replicas.
-            if machine.waiting_for().is_some() && has_no_vsi(machine) && differs_from_template(machine, &set) {
-                let mut updated = (*machine).clone();
-                updated.spec.provider_spec = set.spec.template.spec.provider_spec.clone();
-                self.update(machine, updated, "it has no VSI yet, so it takes its set's new template");
-            } else if let Some(updated) = live_fields::followed(machine, &set).filter(|_| !machine.has_failed()) {
-                self.update(machine, updated, "it takes its set's pools and fallback profiles");
-            }
-        }
     }
 
     fn machine(&mut self, written: &Machine) {
@@ -144,7 +131,7 @@ impl Planner<'_> {
         }
     }
 
-    fn update(&mut self, stored: &Machine, mut machine: Machine, why: impl Into<Why>) {
+    pub(super) fn update(&mut self, stored: &Machine, mut machine: Machine, why: impl Into<Why>) {
         let mut why = why.into();
         if machine.status.phase == Some(Phase::Failed) && has_no_vsi(&machine) && !machine.is_deleting() {
             machine.status = MachineStatus::default();
@@ -170,6 +157,9 @@ impl Planner<'_> {
     fn unless_listed(&mut self, subject: Subject, members: &[&Machine], pruning: &Pruning) {
         if self.listed.contains(&subject) {
             return;
+        }
+        if subject.kind == Kind::MachineSet {
+            self.unlisted_set(&subject);
         }
         if *pruning == Pruning::Never {
             let note = format!("{subject} is not in the manifests and is kept; --prune or `vsictl delete` deletes it");

@@ -52,7 +52,10 @@ impl ProjectedFleet {
                     }
                 }
                 Action::Prune if subject.kind == Kind::MachineSet => drop(this.fleet.sets.remove(key)),
-                Action::Retire | Action::Recycle | Action::Prune => {
+                Action::Rollout(rollout) => {
+                    drop(this.fleet.rollouts.insert(key.clone(), Arc::new((**rollout).clone())))
+                }
+                Action::Retire | Action::Roll | Action::Recover(_) | Action::Recycle | Action::Prune => {
                     let Some(mut machine) = fleet.machines.get(key).map(|stored| (**stored).clone()) else { continue };
                     machine.metadata.deletion_timestamp.get_or_insert(now);
                     this.put(machine, why, 1, now);

@@ -6,9 +6,9 @@ use ibmcloud_provider::machine::Verdict::{
     Joined, ReplacementBlocked, ReplacementDisabled, ReplacementExhausted, ReplacementHeld, Replacing,
     WaitingForCapacity,
 };
-use ibmcloud_provider::machine::{Machine, MachineKey, MachineSet, Phase, Unhealthy};
+use ibmcloud_provider::machine::{Machine, MachineKey, Phase, Unhealthy};
 
-use crate::standalone::fleet::differs_from_template;
+use super::members::{Members, Standing};
 
 /// Kubernetes' own. It has no vowels, so that a name which a person chose rarely looks like a generated one.
 const ALPHABET: &str = "bcdfghjklmnpqrstvwxz2456789";
@@ -58,11 +58,12 @@ enum DeleteRank {
     NotRunning,
     NodeMissing,
     NotJoined,
+    OutOfService,
     Healthy,
 }
 
 impl DeleteRank {
-    fn of(machine: &Machine, marked: &BTreeSet<MachineKey>) -> Self {
+    fn of(set: &Members, machine: &Machine, marked: &BTreeSet<MachineKey>) -> Self {
         match machine.verdict() {
             _ if is_marked(machine) || marked.contains(&machine.key()) => Self::Marked,
             _ if machine.status.phase == Some(Phase::Failed) => Self::Failed,
@@ -71,39 +72,45 @@ impl DeleteRank {
                 Self::Stuck
             }
             Some(Joined) if machine.unhealthy() == Some(Unhealthy::NodeMissing) => Self::NodeMissing,
-            Some(Joined) if is_believed_running(machine) => Self::Healthy,
+            Some(Joined) if is_believed_running(machine) => match set.standing(machine) {
+                Standing::Serving => Self::Healthy,
+                _ => Self::OutOfService,
+            },
             Some(Joined | WaitingForCapacity) => Self::NotRunning,
             _ => Self::NotJoined,
         }
     }
 }
 
-/// The Machines that are too many for `set`, each with the reason why it was chosen. `marked` are the user's first choice.
-pub(crate) fn surplus<'a>(
-    set: &MachineSet,
-    members: &[&'a Machine],
+/// The `count` of `candidates` that a scale-down takes, each with the reason why. `marked` are the user's first choice.
+pub(super) fn surplus<'a>(
+    set: &Members,
+    candidates: impl Iterator<Item = &'a Machine>,
+    count: usize,
     marked: &BTreeSet<MachineKey>,
 ) -> Vec<(&'a Machine, &'static str)> {
-    let count = members.len().saturating_sub(set.spec.replicas.unwrap_or(1) as usize);
     if count == 0 {
         return Vec::new();
     }
-    let policy = set.spec.other.get("deletePolicy").and_then(|policy| policy.as_str()).unwrap_or_default();
-    let is_outdated = |machine: &Machine| policy.is_empty() && differs_from_template(machine, set);
-    let mut members = members.to_vec();
+    let policy = set.set.spec.other.get("deletePolicy").and_then(|policy| policy.as_str()).unwrap_or_default();
+    let is_outdated = |machine: &Machine| policy.is_empty() && !set.outdated(machine).is_empty();
+    let mut members: Vec<_> = candidates.collect();
     members.sort_by_key(|machine| machine.metadata.creation_timestamp);
     if policy != "Oldest" {
         members.reverse();
     }
-    members.sort_by_cached_key(|machine| (DeleteRank::of(machine, marked), !is_outdated(machine)));
-    let reason = |machine: &Machine| match DeleteRank::of(machine, marked) {
+    members.sort_by_cached_key(|it| (DeleteRank::of(set, it, marked), set.is_held(it), !is_outdated(it)));
+    let spares_held = members.iter().skip(count).any(|machine| set.is_held(machine));
+    let reason = |machine: &Machine| match DeleteRank::of(set, machine, marked) {
         DeleteRank::Marked => "has the delete-machine annotation",
         DeleteRank::Failed => "has failed",
         DeleteRank::Missing | DeleteRank::NotRunning => "has no running VSI",
         DeleteRank::NodeMissing => "has lost its Node",
         DeleteRank::Stuck => "is stuck",
         DeleteRank::NotJoined => "has not joined",
+        DeleteRank::OutOfService => "is not in service",
         DeleteRank::Healthy if is_outdated(machine) => "is outdated",
+        DeleteRank::Healthy if spares_held && !set.is_held(machine) => "is not held",
         DeleteRank::Healthy if policy == "Oldest" => "is the oldest",
         DeleteRank::Healthy => "is the newest",
     };

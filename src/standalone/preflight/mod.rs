@@ -3,5 +3,5 @@
 mod endpoints;
 mod manifests;
 
-pub(super) use endpoints::cluster_mismatch;
+pub(super) use endpoints::{cluster_mismatch, endpoint_mismatch};
 pub(crate) use manifests::{Permits, preflight};

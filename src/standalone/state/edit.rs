@@ -10,8 +10,10 @@ use rusqlite::{Connection, OptionalExtension as _, Params, params};
 
 use super::error::Fault;
 use super::read;
+use crate::manifests::Manifests;
 use crate::retry::Grant;
 use crate::standalone::fleet::{Fleet, StoredWatch, Subject, named_endpoints, set_hold};
+use crate::standalone::rollout::Rollout;
 
 /// A transaction that has the state to itself.
 pub(crate) struct Edit<'a> {
@@ -112,8 +114,16 @@ impl<'a> Edit<'a> {
         Ok(set)
     }
 
-    /// Removes a set. Its Machines are deleted separately.
+    pub(crate) fn put_rollout(&self, set: &MachineKey, rollout: &Rollout) -> Result<(), Fault> {
+        self.execute(
+            "INSERT OR REPLACE INTO facts VALUES (?1, ?2)",
+            [format!("rollout/{set}"), serde_json::to_string(rollout)?],
+        )
+    }
+
+    /// Removes a set and its rollout. Its Machines are deleted separately.
     pub(crate) fn remove_set(&self, key: &MachineKey) -> Result<(), Fault> {
+        self.execute("DELETE FROM facts WHERE name = ?1", [format!("rollout/{key}")])?;
         self.execute("DELETE FROM sets WHERE namespace = ?1 AND name = ?2", [&key.namespace, &key.name])
     }
 
@@ -142,6 +152,23 @@ impl<'a> Edit<'a> {
 
     pub(crate) fn remember_watch(&self, watch: &StoredWatch) -> Result<(), Fault> {
         self.execute("INSERT OR REPLACE INTO facts VALUES ('boot-watch', ?1)", [serde_json::to_string(watch)?])
+    }
+
+    /// SQLite's randomness is fit for a key, and that of our names and uids is not.
+    pub(crate) fn make_fingerprint_key(&self) -> Result<(), Fault> {
+        self.execute("INSERT OR IGNORE INTO facts VALUES ('fingerprint-key', hex(randomblob(32)))", [])
+    }
+
+    /// Stores what [`Fleet::take_user_data`] changes.
+    pub(crate) fn take_user_data(&self, mut fleet: Fleet, manifests: &Manifests) -> Result<(), Fault> {
+        let changed = fleet.take_user_data(manifests);
+        for machine in changed.iter().filter_map(|key| fleet.machines.get(key)) {
+            self.put_machine((**machine).clone())?;
+        }
+        self.execute(
+            "INSERT OR REPLACE INTO facts VALUES ('user-data', ?1)",
+            [serde_json::to_string(&fleet.user_data)?],
+        )
     }
 
     fn identify(&self, metadata: &mut Metadata) {

@@ -17,15 +17,17 @@ pub struct StateError {
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    #[error("does not exist; `vsictl reconcile` makes it, and --state names another directory")]
+    #[error("does not exist; `vsictl reconcile` or `vsictl restore` makes it, and --state names another directory")]
     Absent,
-    #[error("is in use by another `vsictl reconcile`{0}; only one loop may run on a state")]
+    #[error("is in use by another `vsictl reconcile`{0}, or by a restore; only one loop may run on a state")]
     InUse(String),
     #[error(
-        "is damaged ({0}). Restore it from a backup, or move its directory away and run `vsictl reconcile --adopt` \
-         to take the VSIs over again"
+        "is damaged ({0}). `vsictl restore BACKUP -f MANIFESTS` replaces it, and also takes a plain copy of a state. \
+         With neither, move its directory away and run `vsictl reconcile --adopt` to take the VSIs over again"
     )]
     Damaged(String),
+    #[error("is a backup that was copied into place. Give that file to `vsictl restore BACKUP -f MANIFESTS`")]
+    Backup,
     #[error("was written by a newer vsictl: its schema version is {0}, and this release reads {VERSION}")]
     Newer(i64),
     #[error("is locked by another program")]

@@ -1,10 +1,12 @@
 //! The state: one SQLite database that one loop and any number of other commands use at once.
 
+mod backup;
 mod deletion;
 mod edit;
 mod error;
 mod history;
 mod read;
+mod replace;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -19,18 +21,24 @@ use ibmcloud_provider::Time;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use url::Url;
 
+pub(crate) use backup::{Backup, back_up};
 pub(crate) use deletion::{Deletion, FollowUp, Target};
 pub(crate) use edit::Edit;
 pub use error::{Fault, StateError};
 pub use history::PastEvent;
+pub(super) use replace::LockedDir;
 pub(super) use store::{Store, StoreEvent};
 
 use super::fleet::Fleet;
 
 const DATABASE: &str = "state.db";
+/// A database is built under this name, so that a crash never leaves one that looks damaged.
+const DRAFT: &str = "draft.db";
 const LOCK: &str = "loop.lock";
 /// "vsic", so that another program's database is not taken for a state.
 const APPLICATION_ID: i64 = 0x7673_6963;
+/// "vsib".
+const BACKUP_ID: i64 = 0x7673_6962;
 const VERSION: i64 = 1;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -87,7 +95,12 @@ impl State {
         let connect = || {
             let inode = inode(dir)?;
             // Absolute, because SQLite takes a name that begins with `file:` for a URI.
-            let connection = open(&std::path::absolute(&path)?, access)?;
+            let absolute = std::path::absolute(&path)?;
+            // Without the log, which would be the old state's, and be written into the backup.
+            if open_alone(&absolute).is_ok_and(|file| pragma(&file, "application_id") == Ok(BACKUP_ID)) {
+                return Err(Fault::Backup);
+            }
+            let connection = open(&absolute, access)?;
             connection.busy_timeout(BUSY_TIMEOUT)?;
             verify(&connection)?;
             // The intent to create must outlast a power cut, or the VSI could be left without an owner.
@@ -158,21 +171,33 @@ fn open(path: &Path, access: Access) -> Result<Connection, Fault> {
             connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
             connection
         }
-        Access::Snapshot => {
-            let uri = Url::from_file_path(path).map_err(|()| Fault::Other("its path cannot be a URI".into()))?;
-            Connection::open_with_flags(format!("{uri}?immutable=1"), read | OpenFlags::SQLITE_OPEN_URI)?
-        }
+        Access::Snapshot => open_alone(path)?,
     })
 }
 
+/// Opens a database without locks, and without its log.
+fn open_alone(path: &Path) -> Result<Connection, Fault> {
+    let uri = Url::from_file_path(path).map_err(|()| Fault::Other("its path cannot be a URI".into()))?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    Ok(Connection::open_with_flags(format!("{uri}?immutable=1"), flags)?)
+}
+
+fn log_of(database: &Path) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push("-wal");
+    name.into()
+}
+
 fn has_log(database: &Path) -> bool {
-    fs::metadata(database.with_file_name(format!("{DATABASE}-wal"))).is_ok_and(|log| log.len() > 0)
+    fs::metadata(log_of(database)).is_ok_and(|log| log.len() > 0)
 }
 
 /// Looks at the file before SQLite does, which would take an empty one for a new database and discard its log.
 fn inode(dir: &Path) -> Result<u64, Fault> {
     match fs::metadata(dir.join(DATABASE)) {
-        Ok(file) if file.len() == 0 => Err(Fault::Damaged("the file is empty".into())),
+        Ok(file) if file.len() == 0 => {
+            Err(Fault::Damaged("the file is empty, as after a restore that was cut short".into()))
+        }
         Ok(file) => Ok(file.ino()),
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
         Err(_) if has_log(&dir.join(DATABASE)) => {
@@ -201,9 +226,8 @@ fn lock(dir: &Path) -> Result<File, Fault> {
     Err(Fault::InUse(process.map(|id| format!(" (process {id})")).unwrap_or_default()))
 }
 
-/// Builds the database under another name, so that a crash never leaves one that looks damaged.
 fn create(dir: &Path) -> Result<(), Fault> {
-    let draft = std::path::absolute(dir.join("draft.db"))?;
+    let draft = std::path::absolute(dir.join(DRAFT))?;
     File::create(&draft)?;
     let connection = Connection::open(&draft)?;
     connection.execute_batch(&format!(

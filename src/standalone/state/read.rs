@@ -41,7 +41,11 @@ pub(super) fn fleet(connection: &Connection, earlier: &Fleet) -> Result<Fleet, F
         fact("endpoints")?.map(|text| serde_json::from_str::<BTreeMap<String, String>>(&text)).transpose()?;
     let endpoints = endpoints.map(FromIterator::from_iter);
     let boot_watch = fact("boot-watch")?.map(|text| serde_json::from_str(&text)).transpose()?;
-    Ok(Fleet { machines, sets, deleted, holds, endpoints, cluster: fact("cluster")?, boot_watch })
+    let query = "SELECT namespace, sets.name, value FROM sets JOIN facts ON facts.name = concat_ws('/', 'rollout', namespace, sets.name)";
+    let rollouts = rows(connection, query, |key, row| Ok((key, serde_json::from_str(&row.get::<_, String>(2)?)?)))?;
+    let user_data = fact("user-data")?.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default();
+    let (cluster, fingerprint_key) = (fact("cluster")?, fact("fingerprint-key")?.unwrap_or_default().into());
+    Ok(Fleet { machines, sets, deleted, holds, endpoints, cluster, boot_watch, rollouts, user_data, fingerprint_key })
 }
 
 /// The rows of a query whose first two columns are a namespace and a name.

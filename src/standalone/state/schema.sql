@@ -1,7 +1,8 @@
 -- Version 1. Objects are JSON, and times are seconds since 1970.
 
 -- `revision` is the last resourceVersion handed out; `endpoints` and `cluster` are what the state was last run against;
--- `boot-watch` is the last boot check that a run named, with its flags.
+-- `boot-watch` is the last boot check that a run named, with its flags; `rollout/NAMESPACE/NAME` is a set's rollout;
+-- `user-data` has the fingerprint of each Secret, and `fingerprint-key` is their key.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value ANY NOT NULL) STRICT;
 INSERT INTO facts VALUES ('revision', 0);
 

@@ -29,6 +29,8 @@ pub(crate) enum StoreEvent {
     Machine { key: MachineKey, before: Option<Arc<Machine>>, after: Option<Arc<Machine>>, by_pass: bool },
     /// A set's annotations have changed, and with them the settings of its Machines.
     SetSettings(MachineKey),
+    /// A rollout was asked for, or has moved on.
+    Rollout,
     /// The state has begun to fail, or works again.
     Health(Result<(), StateError>),
 }
@@ -204,6 +206,9 @@ impl Writer {
             if old.sets.get(key).is_some_and(|old| old.metadata.annotations != set.metadata.annotations) {
                 self.send(StoreEvent::SetSettings(key.clone()));
             }
+        }
+        if old.rollouts != new.rollouts {
+            self.send(StoreEvent::Rollout);
         }
         Ok(())
     }

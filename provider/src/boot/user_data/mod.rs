@@ -15,7 +15,9 @@ mod schema;
 mod tests;
 mod version;
 
-use aws_lc_rs::digest::{Algorithm, SHA256, digest};
+use aws_lc_rs::digest::{Algorithm, digest};
+use aws_lc_rs::hmac;
+use secrecy::{ExposeSecret as _, SecretString};
 
 pub use self::finding::Finding;
 use self::finding::Findings;
@@ -39,11 +41,16 @@ pub struct UserData {
     pub findings: Vec<Finding>,
     /// It is meant for Ignition, whether or not Ignition could use it.
     pub is_ignition: bool,
-    /// The first 3 bytes of its SHA-256, in hex: enough to notice a change, and too little to give the data away.
-    pub fingerprint: String,
 }
 
 impl UserData {
+    /// Whether a guest can boot from it and fetches no remote Ignition config, as with cloud-init or no user data.
+    ///
+    /// Under `replacement: auto` a stuck VSI with such user data is kept, unless it never ran.
+    pub fn is_local(&self) -> bool {
+        self.source.is_none() && self.problem.is_none()
+    }
+
     /// Reads user data, judging certificates as of `now`.
     pub fn read(text: &str, now: Time) -> Self {
         let format = Format::of(text);
@@ -68,8 +75,15 @@ impl UserData {
             problem: findings.iter().find(|finding| finding.blocks).map(|finding| finding.message.clone()),
             findings,
             is_ignition: matches!(format, Format::Ignition | Format::Mistaken(_)),
-            fingerprint: hex_digest(&SHA256, text.as_bytes()).chars().take(6).collect(),
         }
+    }
+
+    /// The first 3 bytes of the HMAC-SHA-256 of `text`, in hex. That is enough to notice a change, and too little to give
+    /// the data away. Without the key, not even a guess at a weak password can be tested.
+    pub fn fingerprint(text: &SecretString, key: &SecretString) -> String {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, key.expose_secret().as_bytes());
+        let tag = hmac::sign(&key, text.expose_secret().as_bytes());
+        tag.as_ref().iter().take(3).map(|byte| format!("{byte:02x}")).collect()
     }
 }
 

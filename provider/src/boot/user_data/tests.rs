@@ -67,8 +67,9 @@ fn ca(from: i32, until: i32) -> String {
 }
 
 #[test]
-fn the_fingerprint_is_the_start_of_the_sha256() {
-    assert_eq!(read("abc").fingerprint, "ba7816");
+fn the_fingerprint_is_the_start_of_the_hmac() {
+    // RFC 4231, case 2.
+    assert_eq!(UserData::fingerprint(&"what do ya want for nothing?".into(), &"Jefe".into()), "5bdcc1");
 }
 
 #[test]
@@ -199,7 +200,7 @@ fn a_source_is_judged_by_ignitions_rules_for_urls() {
 fn a_config_inside_a_config_is_unpacked_verified_and_followed() {
     let inner = stub(MCS, &[]);
     let packed = |text: &str, hashed: &str| {
-        let hash = format!("sha256-{}", hex_digest(&SHA256, hashed.as_bytes()));
+        let hash = format!("sha256-{}", hex_digest(&aws_lc_rs::digest::SHA256, hashed.as_bytes()));
         merging(json!({"source": inline(gzip(text)), "compression": "gzip", "verification": {"hash": hash}}))
     };
     assert_clean(&packed(&inner, &inner));

@@ -35,7 +35,7 @@ impl Fleet {
     ) -> Result<Option<Instance>, CloudError> {
         let (cached, _) = self.look_up(vpc, id, freshness, |inventory| inventory.by_id(id, freshness)).await?;
         match cached {
-            Cached::Known(instance) => Ok(Some(instance)),
+            Cached::Known(instance) => Ok(Some(*instance)),
             _ => self.read(vpc, id, freshness).await,
         }
     }
@@ -49,12 +49,12 @@ impl Fleet {
         let (cached, is_listed) =
             self.look_up(vpc, name, freshness, |inventory| inventory.by_name(name, freshness)).await?;
         let cached = match cached {
-            Cached::Known(instance) => return Ok(Some(instance)),
+            Cached::Known(instance) => return Ok(Some(*instance)),
             Cached::Unknown if is_listed && !self.inventory.lock().may_be_taken(name, freshness) => return Ok(None),
             _ => self.search(vpc, name, freshness).await?,
         };
         match cached {
-            Cached::Known(instance) => Ok(Some(instance)),
+            Cached::Known(instance) => Ok(Some(*instance)),
             // We know of one that the search does not show, or shows wrongly. Only its id can settle that.
             Cached::ReadById(id) | Cached::Stale(id) => {
                 Ok(self.read(vpc, &id, freshness).await?.filter(|instance| instance.name == name))

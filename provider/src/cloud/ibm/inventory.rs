@@ -57,7 +57,7 @@ enum Presence {
 
 /// What to do about an id or a name.
 pub(super) enum Cached {
-    Known(Instance),
+    Known(Box<Instance>),
     /// Listings cannot tell.
     ReadById(String),
     /// It was there, but longer ago than the caller accepts.
@@ -84,7 +84,7 @@ impl Entry {
         if !self.exists() || self.invalidated || self.is_due_a_read(freshness.asked.time) {
             Cached::ReadById(self.instance.id.clone())
         } else if freshness.accepts(self.confirmed) {
-            Cached::Known(self.instance.clone())
+            Cached::Known(self.instance.clone().into())
         } else {
             Cached::Stale(self.instance.id.clone())
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::Time;
-use crate::cloud::{Instance, InstanceStatus, Profile, StatusReason};
+use crate::cloud::{Image, Instance, InstanceStatus, Profile, StatusReason};
 use crate::text::printable;
 
 /// Ten times what we ask for. More would let a listing outgrow its bound on memory.
@@ -198,6 +198,8 @@ struct RawInstance {
     #[serde(default)]
     profile: Lenient<Reference>,
     #[serde(default)]
+    image: Lenient<Reference>,
+    #[serde(default)]
     status_reasons: Lenient<Vec<Reason>>,
     #[serde(default)]
     lifecycle_reasons: Lenient<Vec<Reason>>,
@@ -249,6 +251,7 @@ impl TryFrom<RawInstance> for WireInstance {
             vpc_id: raw.vpc.id.0,
             zone: raw.zone.0.name.0,
             profile: raw.profile.0.name.0,
+            image: Some(Image { id: raw.image.0.id.0, name: raw.image.0.name.0 }).filter(|image| !image.id.is_empty()),
             created_at: raw.created_at,
             status: InstanceStatus::from(raw.status.as_str()),
             reasons,

@@ -262,6 +262,7 @@ impl<'a> Pass<'a> {
     async fn read_user_data(&mut self) -> Result<UserData, HostError> {
         let Some(name) = &self.reading.spec.user_data_secret else { return Ok(UserData::default()) };
         let data = self.host.secret(&self.machine.metadata.namespace, name, secret_key::USER_DATA).await?;
+        self.facts.fingerprint = UserData::fingerprint(&data, &self.engine.options.fingerprint_key);
         Ok(UserData::read(self.user_data.insert(data).expose_secret(), self.engine.clock.now()))
     }
 

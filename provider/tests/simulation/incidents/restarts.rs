@@ -324,3 +324,24 @@ fn a_vsi_that_has_failed_since_it_was_listed_is_restarted_before_it_is_replaced(
     plan.script.as_mut().unwrap().crashes.push((3, Crash::After));
     assert_eq!(play(plan).reach.of(Seen::RecoveryTried), 1);
 }
+
+#[test]
+fn a_loss_after_five_tries_lasts_only_while_the_vsi_is_read_as_failed() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(200), |w| {
+                w.fail_vsi(0);
+                w.vsis[0].power.failing_starts = u32::MAX;
+            });
+            w.after(secs(1500), |w| w.outage(Outage::Cloud, secs(200)));
+            w.after(secs(2000), |w| w.switch_power(0));
+        }
+    };
+    for keeps_reasons in [false, true] {
+        let upkeep = Upkeep { restarts: true, replaces: true, keeps_reasons, ..Upkeep::default() };
+        let world = play(Plan { upkeep, ..recovering(&[], cue) });
+        let story = [Seen::RecoveryTried, Seen::LostAfterTries, Seen::LossInDoubt, Seen::LossEndedByRead];
+        assert_eq!(story.map(|seen| world.reach.of(seen)), [5, 2, 1, 1]);
+        assert_eq!((world.vsis.len(), world.lives[0].stored().unwrap().loss()), (1, None));
+    }
+}

@@ -68,7 +68,7 @@ fn being_restarted(vsi: &Instance, remedy: Remedy) -> Reason {
 
 /// Whether the setting `recovery` acts now. Whoever holds a Machine wants to look at it as it is.
 fn may_recover(input: &Inputs, policy: &Policy) -> bool {
-    policy.settings.recovery == Recovery::Restart && policy.problem.is_none() && keep::hold(input, policy).is_none()
+    policy.settings.recovery != Recovery::Report && policy.problem.is_none() && keep::hold(input, policy).is_none()
 }
 
 /// Why the setting `recovery` leaves a VSI that is down as it is.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::timing::{FRESH, RECENT};
 use super::{Found, Inputs, Policy, Update, obstacles, probe};
 use crate::Time;
+use crate::boot::UserData;
 use crate::clock::later;
 use crate::cloud::{Instance, InstanceStatus};
 use crate::lifecycle::cohort::{Admission, Candidate};
@@ -67,8 +68,7 @@ fn lasting_cause(input: &Inputs, record: &Record) -> Result<Option<KeepReason>, 
     let Some(diagnosis) = record.diagnosis().filter(|diagnosis| !diagnosis.new_vsi_helps) else { return Ok(None) };
     let (spec, built_from) = (&input.reading.spec, record.vsi.as_ref().map(|vsi| &vsi.built_from));
     let differs = |field: &str, wanted: &String| built_from.and_then(|it| it.get(field)).is_some_and(|it| it != wanted);
-    let user_data = input.user_data()?.as_ref().ok().zip(record.user_data.as_ref());
-    let is_mended = user_data.is_some_and(|(now, given)| now.fingerprint != *given)
+    let is_mended = input.fingerprint()?.zip(record.user_data.as_ref()).is_some_and(|(now, given)| now != *given)
         || differs("image", &spec.image)
         || differs("profile", &spec.profile);
     Ok((!is_mended).then(|| KeepReason::LastingCause(diagnosis.clone())))
@@ -95,7 +95,7 @@ fn local_user_data(
         return Ok(None);
     }
     // User data that is missing or unusable blocks the successor, which is a later reason.
-    let local = input.user_data()?.as_ref().is_ok_and(|data| data.source.is_none() && data.problem.is_none());
+    let local = input.user_data()?.as_ref().is_ok_and(UserData::is_local);
     Ok(local.then_some(KeepReason::Disabled(Disabled::LocalUserData)))
 }
 

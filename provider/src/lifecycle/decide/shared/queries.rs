@@ -82,7 +82,7 @@ impl<'a> Inputs<'a> {
 
     /// That of the user data, if it can be read.
     pub(crate) fn fingerprint(&self) -> Result<Option<String>, Need> {
-        Ok(self.user_data()?.as_ref().ok().map(|data| data.fingerprint.clone()))
+        Ok(self.user_data()?.is_ok().then(|| self.facts.fingerprint.clone()))
     }
 
     /// Whether the user data is meant for Ignition. One that cannot be read may be, and a sign of boot is never withdrawn.
