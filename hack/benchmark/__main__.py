@@ -141,15 +141,18 @@ def main() -> int:
     arguments = parse_arguments()
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    binaries = {"vsictl": arguments.vsictl or build("vsictl")}
-    if "controller" in arguments.hosts:
-        binaries["controller"] = arguments.controller or build("machine-controller-manager")
     runs = [
         Run(case, host, size)
         for case in arguments.cases
         for host in arguments.hosts
+        if host in CASES[case].hosts
         for size in arguments.sizes or CASES[case].sizes
     ]
+    if not runs:
+        sys.exit("hack/bench: none of these cases runs on these hosts")
+    binaries = {"vsictl": arguments.vsictl or build("vsictl")}
+    if any(run.host == "controller" for run in runs):
+        binaries["controller"] = arguments.controller or build("machine-controller-manager")
     allow_open_files(max(run.size for run in runs))
     began = time.monotonic()
     with ExitStack() as stack:
@@ -158,7 +161,7 @@ def main() -> int:
         take_turns([stack.enter_context(closing(case)) for case in cases])
 
     print(f"`{shlex.join(['hack/bench', *sys.argv[1:]])}` took {time.monotonic() - began:.0f} s on {hardware()}.")
-    for case in arguments.cases:
+    for case in dict.fromkeys(run.case for run in runs):
         print(f"\n### {CASES[case].title}\n\n{table([run for run in runs if run.case == case])}")
     return int(any(run.failed for run in runs))
 

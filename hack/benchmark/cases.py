@@ -11,7 +11,7 @@ from threading import Event
 
 from . import objects
 from .cloud import seconds
-from .hosts import Host
+from .hosts import HOSTS, Host, Standalone
 from .system import Failure, Json
 
 WORKERS = f"{objects.CLUSTER}-worker-1"
@@ -230,11 +230,33 @@ def replaced(host: Host, size: int, window: float, figures: Figures) -> Iterator
     yield 0
 
 
+def rollout(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:
+    """Every Machine is replaced, a tenth of them at a time, with the stock API key."""
+    assert isinstance(host, Standalone)
+    host.cloud.deny_consoles()
+    host.scale(WORKERS, size)
+    wait_for_all(host, size, "to be Running", lambda machine: objects.phase(machine) == "Running")
+    host.cloud.stagger_boots(size)
+    start, routes = Usage.of(host), host.cloud.counts()["byRoute"]
+    host.roll(WORKERS, "--all", "--max-surge=10%")
+    used = Usage.of(host).since(start)
+    if (created := len(host.cloud.vsis())) != 2 * size:
+        raise Failure(f"rolling {size} Machines took {created - size} VSIs")
+    figures["From `vsictl rollout` to its end"] = f"{used.seconds:.1f} s"
+    figures["Cloud calls per machine"] = f"{used.calls / size:.2f}"
+    for route, count in host.cloud.counts()["byRoute"].items():
+        figures[f"Of those, `{route}`"] = f"{(count - routes.get(route, 0)) / size:.2f}"
+    figures["CPU time per machine"] = f"{used.cpu * 1000 / size:.1f} ms"
+    figures["Peak memory"] = f"{host.process.peak_mebibytes():.1f} MiB"
+    yield 0
+
+
 @dataclass
 class Case:
     title: str
     sizes: list[int]
     run: Callable[[Host, int, float, Figures], Iterator[float]]
+    hosts: tuple[str, ...] = tuple(HOSTS)
 
 
 CASES = {
@@ -244,4 +266,5 @@ CASES = {
     "limited": Case(f"A scale-up with the cloud limited to {RATE_LIMIT} calls a second", [300], limited),
     "stuck": Case("Every machine stuck at once", [100, 1000], stuck),
     "replaced": Case("Every machine replaced at once", [100, 1000], replaced),
+    "rollout": Case("A rollout with a surge of 10%", [100, 1000], rollout, ("standalone",)),
 }

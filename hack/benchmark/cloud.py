@@ -49,6 +49,11 @@ class Cloud(Server):
         """Every VSI there ever was whose name begins so, the oldest first."""
         return [vsi for vsi in self.call("GET", "history") if vsi["name"].startswith(prefix)]
 
+    def stagger_boots(self, count: int) -> None:
+        """The next guests take from 5 to 20 s to boot, so that they do not join in step."""
+        for index in range(count):
+            self.call("POST", "guest-rules", {"guest": {"ignitesAfter": 5 + index * 7 % 16}, "times": 1})
+
     def make_stuck(self, prefix: str, overdue_after: float) -> None:
         """The first VSI of each name is born near the default deadline of 15 minutes. Its successor is stuck too."""
         rule = {"guest": "stuck", "name": prefix + "*"}

@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+import subprocess
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -15,7 +16,7 @@ from typing import TypeVar
 from . import objects
 from .cloud import Cloud
 from .objects import MACHINE_API, NAMESPACE
-from .system import REPOSITORY, Json, Process, Server, Site
+from .system import REPOSITORY, Failure, Json, Process, Server, Site
 
 MACHINES = f"/apis/{MACHINE_API}/namespaces/{NAMESPACE}/machines"
 SETS = f"/apis/{MACHINE_API}/namespaces/{NAMESPACE}/machinesets"
@@ -179,6 +180,14 @@ class Standalone(Host):
         if is_first:
             self.start()
             self.site.wait_for("the state", (self.state / "state.db").exists)
+
+    def roll(self, name: str, *flags: str) -> None:
+        """Returns once the rollout is done."""
+        command = [self.site.binaries["vsictl"], "rollout", name, "--state", self.state, "--wait", *flags]
+        command.append(f"--timeout={self.site.patience}s")
+        ended = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False)
+        if ended.returncode != 0:
+            raise Failure(ended.stderr)
 
     def database(self) -> "closing[sqlite3.Connection]":
         return closing(sqlite3.connect((self.state / "state.db").as_uri() + "?mode=ro", uri=True))
