@@ -10,7 +10,7 @@ use super::args::{Output, SettingFlags, Target};
 use super::must_gather::MustGather;
 use crate::diagnose::plan::{Report, Verb, plan};
 use crate::manifests::Kind;
-use crate::output::{self, Format, Table};
+use crate::output::{self, Format, Table, list};
 use crate::standalone::{BootCheck, Permits};
 
 const EXAMPLES: &str = "\
@@ -113,10 +113,4 @@ fn summary(report: &Report) -> String {
     });
     let outdated = (!report.outdated.is_empty()).then(|| format!("{} outdated, ", report.outdated.len()));
     format!("Machines: {}{} unchanged.", counts.chain(outdated).collect::<String>(), report.unchanged)
-}
-
-fn list<'a>(title: &str, items: impl IntoIterator<Item = &'a String>) -> Option<String> {
-    let item = |text: &String| text.lines().map(output::clean).collect::<Vec<_>>().join("\n    ");
-    let items: String = items.into_iter().map(|text| format!("\n  - {}", item(text))).collect();
-    (!items.is_empty()).then(|| format!("{title}:{items}"))
 }

@@ -11,7 +11,7 @@ use ibmcloud_provider::{Clock as _, SystemClock, stamp};
 
 use super::args::{Files, StateDir};
 use crate::manifests::api_key_from_environment;
-use crate::output::{self, Table, clean, counted};
+use crate::output::{self, Table, clean, counted, list};
 use crate::standalone::{Guard, Restore, Restored};
 
 const EXAMPLES: &str = "\
@@ -84,9 +84,4 @@ impl Args {
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
-}
-
-fn list(title: &str, items: &[String]) -> Option<String> {
-    let items: String = items.iter().map(|text| format!("\n  - {}", clean(text))).collect();
-    (!items.is_empty()).then(|| format!("{title}:{items}"))
 }

@@ -87,6 +87,13 @@ pub(crate) fn wants_colour(stream: &impl anstream::stream::RawStream) -> bool {
     anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
 }
 
+/// The items under a title, unless there are none.
+pub(crate) fn list<'a>(title: &str, items: impl IntoIterator<Item = &'a String>) -> Option<String> {
+    let item = |text: &String| text.lines().map(clean).collect::<Vec<_>>().join("\n    ");
+    let items: String = items.into_iter().map(|text| format!("\n  - {}", item(text))).collect();
+    (!items.is_empty()).then(|| format!("{title}:{items}"))
+}
+
 pub(crate) fn note(text: impl Display) {
     labelled("note", Style::new(), text);
 }

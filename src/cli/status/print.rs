@@ -49,8 +49,10 @@ impl Printer<'_> {
         for gap in reading.gaps.iter().filter(|gap| earlier.is_none_or(|earlier| !earlier.gaps.contains(gap))) {
             output::note(format_args!("not seen: {gap}"));
         }
-        let items = reading.fleet.machines.values().map(|machine| reading.item(machine)).collect();
-        let list = List { api_version: "v1", kind: "List", items };
+        let list = || {
+            let items = reading.fleet.machines.values().map(|machine| reading.item(machine)).collect();
+            List { api_version: "v1", kind: "List", items }
+        };
         match (self, earlier) {
             (Self::Table(rows), _) => rows.print(reading, earlier.map(|earlier| &earlier.fleet)),
             (Self::Inventory { tool, one_line }, _) => tool.print(reading, earlier, *one_line),
@@ -59,9 +61,9 @@ impl Printer<'_> {
             {
                 Ok(())
             }
-            (Self::Json, _) => output::json(&list),
-            (Self::Yaml, None) => output::yaml(&list),
-            (Self::Yaml, Some(_)) => output::line("---").and_then(|()| output::yaml(&list)),
+            (Self::Json, _) => output::json(&list()),
+            (Self::Yaml, None) => output::yaml(&list()),
+            (Self::Yaml, Some(_)) => output::line("---").and_then(|()| output::yaml(&list())),
         }
     }
 }
