@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt as _, symlink};
 use mock_ibmcloud::{Guest, GuestRule, Network};
 use rusqlite::Connection;
 
-use crate::state::set_writable;
+use crate::state::{read_only_sites, set_writable};
 use crate::support::{OVERDUE, Running, Site, machine, set, with};
 
 /// The number of rows in each of the tables that hold a Machine's life.
@@ -48,20 +48,7 @@ fn a_backup_beside_a_loop_is_one_private_file_with_the_events_and_the_evidence()
 
 #[test]
 fn a_read_only_state_is_backed_up_whole_however_its_loop_ended() {
-    for (crashes, keeps_index) in [(false, false), (true, true), (true, false)] {
-        let site = Site::new([machine("bastion")]);
-        let mut running = site.start("");
-        running.until_says(1, "Running");
-        if crashes {
-            running.crash()
-        } else {
-            drop(running.stop())
-        }
-        if crashes && !keeps_index {
-            fs::remove_file(site.path(".vsictl/state.db-shm")).unwrap();
-        }
-        set_writable(&site, false);
-
+    for site in read_only_sites() {
         Running::spawn(&mut site.unprivileged("backup fleet")).finish().exits(0);
 
         set_writable(&site, true);

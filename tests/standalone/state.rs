@@ -97,9 +97,9 @@ pub fn set_writable(site: &Site, writable: bool) {
     fs::set_permissions(site.path(".vsictl"), Permissions::from_mode(0o500 | write)).unwrap();
 }
 
-#[test]
-fn a_read_only_state_is_read_whole_however_its_loop_ended_and_is_not_changed() {
-    for (crashes, keeps_index) in [(false, false), (true, true), (true, false)] {
+/// A read-only state after a stop, after a crash, and after a crash that lost the log's index.
+pub fn read_only_sites() -> impl Iterator<Item = Site> {
+    [(false, false), (true, true), (true, false)].into_iter().map(|(crashes, keeps_index)| {
         let site = Site::new([machine("bastion")]);
         let mut running = site.start("");
         running.until_says(1, "Running");
@@ -112,6 +112,13 @@ fn a_read_only_state_is_read_whole_however_its_loop_ended_and_is_not_changed() {
             fs::remove_file(site.path(".vsictl/state.db-shm")).unwrap();
         }
         set_writable(&site, false);
+        site
+    })
+}
+
+#[test]
+fn a_read_only_state_is_read_whole_however_its_loop_ended_and_is_not_changed() {
+    for site in read_only_sites() {
         let run = |line| Running::spawn(&mut site.unprivileged(line)).finish();
 
         run("status").exits(0).prints("Joined");
