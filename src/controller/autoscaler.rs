@@ -41,7 +41,7 @@ impl Autoscaler {
 
     /// How long it waits for a Machine of `set` to get a Node. `None` if it would not remove one now.
     pub(crate) fn limit_for(self, set: &MachineSet) -> Option<Duration> {
-        let least = least_size(set).filter(|least| u64::from(set.spec.replicas.unwrap_or(1)) > *least);
+        let least = least_size(set).filter(|least| u64::from(set.replicas()) > *least);
         let general = match self {
             Self::Absent => return None,
             Self::Present { limit } => limit,

@@ -189,7 +189,7 @@ fn are_readable(ports: &str) -> bool {
 }
 
 fn size(manifests: &Manifests) -> u64 {
-    let replicas = manifests.sets.iter().map(|set| u64::from(set.spec.replicas.unwrap_or(1)));
+    let replicas = manifests.sets.iter().map(|set| u64::from(set.replicas()));
     let single = manifests.machines.iter().filter(|machine| set_annotations(manifests, machine).is_none());
     replicas.sum::<u64>() + single.count() as u64
 }

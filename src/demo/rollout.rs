@@ -65,7 +65,7 @@ impl Target {
 fn is_held(set: &MachineSet, now: Time) -> bool {
     let layers = [&set.metadata.annotations, &set.spec.template.metadata.annotations];
     let (settings, problems) = Settings::default().overridden_by(&layers);
-    !problems.is_empty() || settings.hold_until.is_some_and(|until| now < until)
+    !problems.is_empty() || settings.hold_at(now).is_some()
 }
 
 #[derive(Debug, Clone)]

@@ -176,7 +176,7 @@ impl Tracker {
             mode => mode == ReplacementMode::Always,
         };
         let never = !may_replace || !readable || machine.is_control_plane();
-        let hold_until = settings.hold_until.filter(|until| !never && *until > now);
+        let hold_until = settings.hold_at(now).filter(|_| !never);
         let (deadline, is_protected) = (settings.boot_deadline, never || hold_until.is_some());
         TrackedMachine {
             machine: machine.clone(),

@@ -160,7 +160,7 @@ impl Check<'_> {
                 self.found.push(self.document.warning(&join("spec.selector.matchLabels", key), message));
             }
         }
-        into.declared.push(self.declared(&set.metadata, spec, set.spec.replicas.unwrap_or(1)));
+        into.declared.push(self.declared(&set.metadata, spec, set.replicas()));
         into.sets.push(set);
         Ok(())
     }

@@ -212,7 +212,7 @@ impl Rollout {
             max_unavailable: asked.max_unavailable.or(earlier.and_then(|it| it.max_unavailable)),
             all: asked.all || earlier.is_some_and(|it| it.all),
         };
-        let replicas = set.spec.replicas.unwrap_or(1) as usize;
+        let replicas = set.replicas() as usize;
         ensure!(
             !request.limits(self.open_run()).leave_no_room(replicas),
             "--max-surge and --max-unavailable both come to 0 of {replicas} replicas, so no Machine could be replaced"

@@ -273,3 +273,10 @@ impl Machine {
         self.metadata.owner_references.iter().find(|owner| owner.kind == "MachineSet").map(|owner| owner.name.as_str())
     }
 }
+
+impl MachineSet {
+    /// How many Machines it asks for.
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas.unwrap_or(1)
+    }
+}

@@ -86,6 +86,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The end of the hold, if one is in force at `now`.
+    pub fn hold_at(&self, now: Time) -> Option<Time> {
+        self.hold_until.filter(|until| now < *until)
+    }
+
     /// Each is the name of a flag and, after `ibmcloud-provider/`, of an annotation.
     pub const NAMES: &[&str] = &[
         "boot-deadline",

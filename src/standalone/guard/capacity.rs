@@ -55,7 +55,7 @@ impl Capacity {
         vacant.retain(|machine| present.is_some_and(|present| present.lacks(machine, set)));
         // One that has never had a VSI can still get one, so it is displaced last.
         vacant.sort_by_cached_key(|machine| has_no_vsi(machine));
-        let wanted = set.spec.replicas.unwrap_or(1) as usize;
+        let wanted = set.replicas() as usize;
         Self { wanted, stored: members.len(), vacant: vacant.into_iter().map(Machine::key).collect() }
     }
 

@@ -36,7 +36,7 @@ pub(super) enum Standing {
 
 impl Members<'_> {
     pub(super) fn replicas(&self) -> usize {
-        self.set.spec.replicas.unwrap_or(1) as usize
+        self.set.replicas() as usize
     }
 
     pub(super) fn outdated(&self, machine: &Machine) -> Vec<String> {
@@ -51,7 +51,7 @@ impl Members<'_> {
     }
 
     pub(super) fn is_held(&self, machine: &Machine) -> bool {
-        self.settings(machine).is_none_or(|settings| settings.hold_until.is_some_and(|until| self.terms.now < until))
+        self.settings(machine).is_none_or(|settings| settings.hold_at(self.terms.now).is_some())
     }
 
     pub(super) fn standing(&self, machine: &Machine) -> Standing {

@@ -250,7 +250,7 @@ impl<'a> Aligner<'a> {
         let counts: Vec<_> = self.fleet.members().into_iter().map(|(key, members)| (key, members.len())).collect();
         for (key, count) in counts.into_iter().filter(|(key, _)| !sized.contains(key)) {
             let count = u32::try_from(count).unwrap_or(u32::MAX);
-            if let Some(set) = self.fleet.sets.get_mut(&key).filter(|set| set.spec.replicas.unwrap_or(1) < count) {
+            if let Some(set) = self.fleet.sets.get_mut(&key).filter(|set| set.replicas() < count) {
                 Arc::make_mut(set).spec.replicas = Some(count);
                 self.steps.push((Subject::set(key), Step::Resized(count)));
             }

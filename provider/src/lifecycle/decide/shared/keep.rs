@@ -110,7 +110,7 @@ pub(crate) fn too_late_to_boot(input: &Inputs, boot: Duration) -> Option<Time> {
 }
 
 pub(crate) fn hold(input: &Inputs, policy: &Policy) -> Option<KeepReason> {
-    policy.settings.hold_until.filter(|until| input.time.now < *until).map(|until| KeepReason::Hold { until })
+    policy.settings.hold_at(input.time.now).map(|until| KeepReason::Hold { until })
 }
 
 fn cohort(input: &Inputs, policy: &Policy, record: &Record, vsi: &Instance, reserve: bool) -> Result<Ruling, Need> {
