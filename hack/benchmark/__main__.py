@@ -29,11 +29,16 @@ class Run:
     case: str
     host: str
     size: int
+    is_baseline: bool = False
     figures: Figures = field(default_factory=dict)
     failed: bool = False
 
+    @property
+    def subject(self) -> str:
+        return "baseline" if self.is_baseline else self.host
+
     def __str__(self) -> str:
-        return f"{self.case}-{self.host}-{self.size}"
+        return f"{self.case}-{self.subject}-{self.size}"
 
 
 def positive(text: str) -> int:
@@ -75,6 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--hosts", type=some_of(HOSTS), default=list(HOSTS), metavar=",".join(HOSTS), help="default: both")
     option("--sizes", type=sizes, metavar="N,...", help=f"numbers of machines (default: {usual})")
     option("--controller", type=program, metavar="PATH", help="any provider's controller (default: built by cargo)")
+    option("--baseline", type=program, metavar="PATH", help="another controller, to be measured beside that one")
     option("--vsictl", type=program, metavar="PATH", help="also serves the mock (default: built by cargo)")
     window = "how long an idle fleet is watched, and a settled one twice; less than 60 misses polls (default: 60)"
     option("--window", type=positive, default=60, metavar="SECONDS", help=window)
@@ -132,8 +138,8 @@ def hardware() -> str:
 
 def table(runs: list[Run]) -> str:
     names = dict.fromkeys(name for run in runs for name in run.figures) or ["Result"]
-    rows = [["Figure", *(f"{run.host.capitalize()}, {run.size:,}" for run in runs)], ["---", *["--:"] * len(runs)]]
-    rows += [[name, *(run.figures.get(name, "failed") for run in runs)] for name in names]
+    rows = [["Figure", *(f"{run.subject.capitalize()}, {run.size:,}" for run in runs)], ["---", *["--:"] * len(runs)]]
+    rows += [[name, *(run.figures.get(name, "failed" if run.failed else "") for run in runs)] for name in names]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -142,10 +148,11 @@ def main() -> int:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     runs = [
-        Run(case, host, size)
+        Run(case, host, size, is_baseline)
         for case in arguments.cases
         for host in arguments.hosts
         if host in CASES[case].hosts
+        for is_baseline in ([False, True] if host == "controller" and arguments.baseline else [False])
         for size in arguments.sizes or CASES[case].sizes
     ]
     if not runs:
@@ -157,8 +164,13 @@ def main() -> int:
     began = time.monotonic()
     with ExitStack() as stack:
         folder = arguments.keep or Path(stack.enter_context(TemporaryDirectory(prefix="bench-")))
-        cases = (measure(run, Site(folder / str(run), binaries, arguments.timeout), arguments.window) for run in runs)
-        take_turns([stack.enter_context(closing(case)) for case in cases])
+
+        def begin(run: Run) -> Iterator[float]:
+            programs = binaries | {"controller": arguments.baseline} if run.is_baseline else binaries
+            site = Site(folder / str(run), programs, arguments.timeout)
+            return stack.enter_context(closing(measure(run, site, arguments.window)))
+
+        take_turns([begin(run) for run in runs])
 
     print(f"`{shlex.join(['hack/bench', *sys.argv[1:]])}` took {time.monotonic() - began:.0f} s on {hardware()}.")
     for case in dict.fromkeys(run.case for run in runs):

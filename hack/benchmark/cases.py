@@ -6,7 +6,7 @@ A case is a generator. It yields a number of seconds for which its fleet is only
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import Event
 
 from . import objects
@@ -17,6 +17,7 @@ from .system import Failure, Json
 WORKERS = f"{objects.CLUSTER}-worker-1"
 RATE_LIMIT = 10
 QUIET = 3
+WRITTEN = ("machines", "status", "events", "nodes", "secrets")
 
 Figures = dict[str, str]
 
@@ -24,16 +25,36 @@ Figures = dict[str, str]
 @dataclass
 class Usage:
     seconds: float
-    calls: float
-    writes: float
-    cpu: float
+    calls: float = 0
+    cpu: float = 0
+    watched_bytes: float = 0
+    written: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def writes(self) -> float:
+        return sum(self.written.values())
 
     @staticmethod
     def of(host: Host) -> "Usage":
-        return Usage(time.time(), host.cloud.calls(), host.writes(), host.process.cpu_seconds())
+        return Usage(time.time(), host.cloud.calls(), host.process.cpu_seconds(), host.watched_bytes(), {**host.writes()})
 
     def since(self, start: "Usage", per: float = 1) -> "Usage":
-        return Usage(*((after - before) / per for after, before in zip(vars(self).values(), vars(start).values())))
+        return Usage(
+            (self.seconds - start.seconds) / per,
+            (self.calls - start.calls) / per,
+            (self.cpu - start.cpu) / per,
+            (self.watched_bytes - start.watched_bytes) / per,
+            {kind: (count - start.written.get(kind, 0)) / per for kind, count in self.written.items()},
+        )
+
+    def itemize(self, stage: str, size: int) -> Figures:
+        """What a stage of their life costs the store, for each of `size` machines."""
+        figures = {f"{stage}: writes per machine": f"{self.writes / size:.1f}"}
+        if self.watched_bytes:
+            for kind in WRITTEN:
+                figures[f"{stage}: of those, to `{kind}`"] = f"{self.written.get(kind, 0) / size:.1f}"
+            figures[f"{stage}: sent to each watcher, per machine"] = f"{self.watched_bytes / size / 1000:.0f} kB"
+        return figures
 
 
 def idle(host: Host, duration: float) -> Generator[float, None, Usage]:
@@ -67,7 +88,7 @@ def fleet(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
     """A fleet's whole life, with the stock API key."""
     host.cloud.deny_consoles()
     host.start()
-    start = Usage(time.time(), 0, 0, 0)
+    start = Usage(time.time())
     host.scale(WORKERS, size)
     wait_for_all(host, size, "to be Provisioned", objects.is_provisioned)
     used = Usage.of(host).since(start)
@@ -75,15 +96,18 @@ def fleet(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
         raise Failure(f"{size} Machines got {created} VSIs")
     figures["From creating the Machines to all `Provisioned` with real addresses"] = f"{used.seconds:.1f} s"
     figures["Cloud calls per machine until then, tokens and polls included"] = f"{used.calls / size:.2f}"
-    figures["Writes per machine until then"] = f"{used.writes / size:.1f}"
     figures["CPU time until then"] = f"{used.cpu:.2f} s"
 
+    # Events are sent in the background.
     wait_until_quiet(host)
+    figures |= Usage.of(host).since(start).itemize("Creating", size)
     used = yield from idle(host, window)
     figures["Cloud calls a minute once every VSI runs"] = f"{used.calls:.1f}"
+    start = Usage.of(host)
     host.join()
     wait_for_all(host, size, "to be Running", lambda machine: objects.phase(machine) == "Running")
     wait_until_quiet(host)
+    figures |= Usage.of(host).since(start).itemize("Joining", size)
     # A Machine that has joined is read every two minutes.
     used = yield from idle(host, window * 2)
     figures["Cloud calls a minute when settled"] = f"{used.calls:.1f}"
@@ -108,6 +132,8 @@ def fleet(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
         raise Failure(f"{len(left)} VSIs have outlived their Machines")
     figures["Deleting the whole fleet: time"] = f"{used.seconds:.1f} s"
     figures["Deleting the whole fleet: cloud calls per machine"] = f"{used.calls / size:.2f}"
+    wait_until_quiet(host)
+    figures |= Usage.of(host).since(start).itemize("Deleting", size)
     figures["Peak memory, over all of this"] = f"{max(peak, host.process.peak_mebibytes()):.1f} MiB"
 
 
@@ -115,7 +141,7 @@ def stock(host: Host, size: int, window: float, figures: Figures) -> Iterator[fl
     """A scale-up with the stock API key, until the probe has found every guest booted."""
     host.cloud.deny_consoles()
     host.start()
-    start = Usage(time.time(), 0, 0, 0)
+    start = Usage(time.time())
     host.scale(WORKERS, size)
     wait_for_all(host, size, "to show a sign of boot", objects.has_booted)
     used = Usage.of(host).since(start)
@@ -218,13 +244,14 @@ def replaced(host: Host, size: int, window: float, figures: Figures) -> Iterator
     host.cloud.make_stuck(WORKERS, 0)
     host.add_nodes(size)
     host.start()
-    start = Usage(time.time(), 0, 0, 0)
+    start = Usage(time.time())
     host.scale(WORKERS, size)
     wait_for_all(host, size, "to have successors", objects.is_replaced)
     used = Usage.of(host).since(start)
     figures["From creating the Machines to a successor for each"] = f"{used.seconds:.1f} s"
     figures["CPU time per machine"] = f"{used.cpu * 1000 / size:.1f} ms"
     figures["Cloud calls per machine, the first create included"] = f"{used.calls / size:.2f}"
+    figures |= used.itemize("Creating and replacing", size)
     figures["VSIs per machine"] = f"{len(host.cloud.vsis()) / size:g}"
     figures["Peak memory"] = f"{host.process.peak_mebibytes():.1f} MiB"
     yield 0

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -38,8 +39,9 @@ class Host(ABC):
 
     def __init__(self, site: Site) -> None:
         self.site, self.cloud = site, Cloud(site)
+        self.settings: dict[str, str] = {}
         # On any other port, a mock guest's address is this host itself.
-        self.settings = {"probe-ports": str(self.cloud.ssh_port)}
+        self.probe_flag = f"--probe-ports={self.cloud.ssh_port}"
 
     @abstractmethod
     def start(self) -> None:
@@ -57,8 +59,12 @@ class Host(ABC):
         """The Machines as they are stored."""
 
     @abstractmethod
-    def writes(self) -> int:
-        """The provider's writes so far, as the store has counted them."""
+    def writes(self) -> Counter[str]:
+        """The provider's writes so far, by what they were to, as the store has counted them."""
+
+    @abstractmethod
+    def watched_bytes(self) -> int:
+        """How much each watcher of Machines has been sent so far."""
 
     @abstractmethod
     def add_nodes(self, count: int) -> None:
@@ -84,6 +90,7 @@ class Controller(Host):
         self.api.call("PATCH", f"{INFRASTRUCTURES}/cluster/status", {"status": self.cloud.infrastructure["status"]})
         self.sets: dict[str, tuple[Json, int]] = {}
         self.stored: dict[str, Json] = {}
+        self.received = 0
         threading.Thread(target=self.follow, daemon=True).start()
 
     def follow(self) -> None:
@@ -95,6 +102,7 @@ class Controller(Host):
                 for line in self.api.stream(
                     f"{MACHINES}?watch=1&resourceVersion={listing['metadata']['resourceVersion']}"
                 ):
+                    self.received += len(line)
                     event = json.loads(line)
                     if event["type"] == "DELETED":
                         self.stored.pop(event["object"]["metadata"]["name"], None)
@@ -108,9 +116,12 @@ class Controller(Host):
         places = [f"--namespace={NAMESPACE}", f"--leader-elect-resource-namespace={NAMESPACE}"]
         ports = ["--health-addr=127.0.0.1:0", "--metrics-bind-address=127.0.0.1:0"]
         environment = self.cloud.environment | {"KUBECONFIG": str(self.folder / "controller.kubeconfig")}
-        self.process = self.site.start(
-            "controller", [self.site.binaries["controller"], *operators, *places, *ports], environment
-        )
+        command = [str(self.site.binaries["controller"]), *operators, *places, *ports]
+        # A controller that does not probe would refuse the flag.
+        usage = subprocess.run([command[0], "--help"], capture_output=True, text=True, check=False)
+        if "--probe-ports" in usage.stdout + usage.stderr:
+            command.append(self.probe_flag)
+        self.process = self.site.start("controller", command, environment)
         self.site.wait_for("the controller to lead", lambda: self.api.call("GET", LEASES)["items"])
         # Nothing that every provider shows says when its caches are filled.
         time.sleep(1)
@@ -127,11 +138,14 @@ class Controller(Host):
     def machines(self) -> list[Json]:
         return list(self.stored.copy().values())
 
-    def writes(self) -> int:
+    def writes(self) -> Counter[str]:
         # What follows the last newline is still being written.
         requests = map(json.loads, (self.folder / "audit.log").read_text().split("\n")[:-1])
-        writes = (request for request in requests if request["verb"] not in ("get", "list", "watch"))
-        return sum(request.get("objectRef", {}).get("resource") != "leases" for request in writes)
+        written = (it.get("objectRef", {}) for it in requests if it["verb"] not in ("get", "list", "watch"))
+        return Counter(it.get("subresource") or it.get("resource") for it in written if it.get("resource") != "leases")
+
+    def watched_bytes(self) -> int:
+        return self.received
 
     def add_nodes(self, count: int) -> None:
         def add(index: int) -> None:
@@ -165,7 +179,7 @@ class Standalone(Host):
         # The loop is started by the first `scale`, as its user would start it: with the manifests written.
         if self.sets:
             # By default a scale-down first waits a minute, in case it is a mistake.
-            vsictl, flags = self.site.binaries["vsictl"], [f"--probe-ports={self.cloud.ssh_port}", "--delete-delay=0"]
+            vsictl, flags = self.site.binaries["vsictl"], [self.probe_flag, "--delete-delay=0"]
             self.process = self.site.start(
                 "vsictl", [vsictl, "reconcile", "-f", self.manifests, "--state", self.state, *flags]
             )
@@ -200,9 +214,12 @@ class Standalone(Host):
         }
         return list(self.stored.values())
 
-    def writes(self) -> int:
+    def writes(self) -> Counter[str]:
         with self.database() as database:
-            return int(database.execute("SELECT value FROM facts WHERE name = 'revision'").fetchone()[0])
+            return Counter(state=int(database.execute("SELECT value FROM facts WHERE name = 'revision'").fetchone()[0]))
+
+    def watched_bytes(self) -> int:
+        return 0
 
     def add_nodes(self, count: int) -> None:
         """There is no cluster."""
