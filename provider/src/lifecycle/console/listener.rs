@@ -1,5 +1,6 @@
 //! One VSI's console: what was heard, and when to try again.
 
+use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -15,7 +16,8 @@ const FIRST_PAUSE: Duration = Duration::from_secs(2);
 
 pub(super) struct Listener {
     pub vsi: String,
-    pub cohort: Cohort,
+    /// A hash of its cohort, as every listener is compared whenever one asks for a seat.
+    pub cohort: u64,
     pub log: ConsoleLog,
     pub link: Link,
     /// When a pass last asked about it.
@@ -39,10 +41,10 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn new(vsi: String, cohort: Cohort, log: ConsoleLog, now: Reading) -> Self {
+    pub(super) fn new(vsi: String, cohort: &Cohort, log: ConsoleLog, now: Reading) -> Self {
         Self {
             vsi,
-            cohort,
+            cohort: BuildHasherDefault::<DefaultHasher>::default().hash_one(cohort),
             log,
             link: Link::Closed,
             asked: now.monotonic,

@@ -119,7 +119,10 @@ impl Consoles {
     /// Whether it is time to [`open`](Self::open) it.
     pub(super) fn is_due(&self, machine: &MachineKey, vsi: &str, is_running: bool) -> bool {
         let now = self.shared.clock.monotonic();
-        self.shared.state.lock().listener(machine, vsi).is_none_or(|listener| listener.is_due(is_running, now))
+        let listeners = &self.shared.state.lock().listeners;
+        listeners.get(machine).filter(|listener| listener.vsi == vsi).is_none_or(|listener| {
+            listener.is_due(is_running, now) || (listener.link == Link::NoSeat && seats::one_is_free(listeners))
+        })
     }
 
     /// Starts to listen, unless the key lacks the role or too many consoles are open.
@@ -134,7 +137,7 @@ impl Consoles {
                 if state.user_data.expose_secret() != user_data.expose_secret() {
                     state.user_data = user_data.into();
                 }
-                Listener::new(vsi.clone(), cohort, ConsoleLog::new(Some(created_at), state.user_data.clone()), now)
+                Listener::new(vsi.clone(), &cohort, ConsoleLog::new(Some(created_at), state.user_data.clone()), now)
             }
         };
         let role = state.roles.entry(credential).or_default();
@@ -148,7 +151,8 @@ impl Consoles {
             while tasks.try_join_next().is_some() {}
             tasks.spawn(task.run(stop));
         } else {
-            listener.put_off(Link::NoSeat, now.monotonic);
+            // Asking costs a look at every other listener. A seat that falls free is taken without this wait.
+            listener.put_off(Link::NoSeat, now.monotonic + shared.poll);
         }
         state.listeners.insert(machine.clone(), listener);
     }

@@ -1,6 +1,6 @@
 //! Shares out the consoles that may be open at once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::Link;
 use super::listener::Listener;
@@ -9,14 +9,18 @@ use crate::machine::MachineKey;
 /// With the probes, this stays below the usual limit of 1,024 open files.
 const SEATS: usize = 512;
 
+pub(super) fn one_is_free(listeners: &HashMap<MachineKey, Listener>) -> bool {
+    listeners.values().filter(|listener| listener.has_seat()).count() < SEATS
+}
+
 /// Whether `newcomer` may be opened, if need be in place of another.
 pub(super) fn make_room(listeners: &mut HashMap<MachineKey, Listener>, newcomer: &Listener) -> bool {
-    let seated: Vec<_> = listeners.iter().filter(|(_, listener)| listener.has_seat()).collect();
-    if seated.len() < SEATS {
+    if one_is_free(listeners) {
         return true;
     }
-    let mut sizes = HashMap::new();
-    seated.iter().for_each(|(_, listener)| *sizes.entry(&listener.cohort).or_insert(0) += 1);
+    let seated: Vec<_> = listeners.iter().filter(|(_, listener)| listener.has_seat()).collect();
+    let mut sizes = BTreeMap::new();
+    seated.iter().for_each(|(_, listener)| *sizes.entry(listener.cohort).or_insert(0) += 1);
     let size = |listener: &Listener| sizes.get(&listener.cohort).copied().unwrap_or(0);
     // One that has named a lasting cause gives way to one that was never heard, and a large cohort to a small one.
     let gives_way = |other: &Listener| {
@@ -44,7 +48,7 @@ mod tests {
         let cohort = Cohort::of(&Machine::default(), &ProviderSpec { zone: zone.into(), ..Default::default() }, None);
         for _ in 0..count {
             let now = Reading { monotonic: Default::default(), wall: Default::default() };
-            let mut new = Listener::new("id".into(), cohort.clone(), ConsoleLog::new(None, Default::default()), now);
+            let mut new = Listener::new("id".into(), &cohort, ConsoleLog::new(None, Default::default()), now);
             if make_room(listeners, &new) {
                 drop(new.begin(true));
             }
@@ -53,7 +57,7 @@ mod tests {
     }
 
     fn seated(listeners: &Listeners, zone: &str) -> usize {
-        listeners.values().filter(|listener| listener.has_seat() && listener.cohort.zone == zone).count()
+        listeners.iter().filter(|(key, listener)| listener.has_seat() && key.namespace == zone).count()
     }
 
     #[test]

@@ -22,11 +22,11 @@ use crate::Time;
 use crate::clock::later;
 use crate::cloud::InstanceStatus;
 use crate::machine::names::{FINALIZER, condition};
-use crate::machine::{Claim, MachineState, Phase, TeardownStage};
+use crate::machine::{Claim, MachineState, Phase, Record, RecordError, TeardownStage};
 
-/// Where it lacks a fact it returns the need for it, and is called again once that is known.
-pub(super) fn decide(input: &Inputs) -> Result<Decision, Need> {
-    let record = input.machine.record();
+/// Where it lacks a fact it returns the need for it, and is called again once that is known. `record` is the Machine's,
+/// which is read once for all those calls.
+pub(super) fn decide(input: &Inputs, record: &Result<Record, RecordError>) -> Result<Decision, Need> {
     let mut out = Update::new(input, record.clone().unwrap_or_default());
     let paused = pause(input, &mut out);
     let state = MachineState::derive(input.machine, record.clone(), paused.is_some());
@@ -47,7 +47,7 @@ pub(super) fn decide(input: &Inputs) -> Result<Decision, Need> {
     ) {
         out.record.copy_to(&mut out.machine.status.provider_status);
     }
-    Ok(out.finish(record.ok(), next))
+    Ok(out.finish(record.as_ref().ok(), next))
 }
 
 fn step<'a>(input: &Inputs<'a>, out: &mut Update<'a>, state: &MachineState) -> Result<Next, Stop> {

@@ -110,11 +110,12 @@ impl<'a> Pass<'a> {
 
     /// Finds things out until there is a decision.
     pub(super) async fn decide(&mut self) -> Result<Decision, HostError> {
+        let record = self.machine.record();
         while self.steps < MOST_STEPS {
             self.steps += 1;
             self.collect_answers();
             let (options, now) = (&self.engine.options, self.engine.clock.now());
-            match decide(&Inputs::new(&self.machine, &self.reading, &self.facts, options, now)) {
+            match decide(&Inputs::new(&self.machine, &self.reading, &self.facts, options, now), &record) {
                 Ok(decision) => return Ok(decision),
                 Err(need) => self.find(need).await,
             }

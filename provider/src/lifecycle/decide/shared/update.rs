@@ -101,7 +101,7 @@ impl<'a> Update<'a> {
     }
 
     /// `stored` is the record as it was read. One that could not be read is left as it is.
-    pub(crate) fn finish(mut self, stored: Option<Record>, next: Next) -> Decision {
+    pub(crate) fn finish(mut self, stored: Option<&Record>, next: Next) -> Decision {
         if let (Some(vsi), Some(verdict)) = (&mut self.record.vsi, self.reasons.get(condition::NODE_JOINED)) {
             vsi.held_until = match verdict {
                 Reason::Kept { why, .. } | Reason::Cancelled { why, .. } => why.ends_at(),
@@ -113,7 +113,7 @@ impl<'a> Update<'a> {
             let is_shown = self.record.vsi.as_ref().map(|vsi| &vsi.id) == shown.instance_id.as_ref();
             shown.diagnosis = self.record.standing_diagnosis().filter(|_| is_shown && !has_joined).cloned();
         }
-        if stored.is_some_and(|stored| stored != self.record) {
+        if stored.is_some_and(|stored| *stored != self.record) {
             self.machine.set_record(&self.record);
         }
         report::touch_last_updated(&mut self.machine.status, &self.stored.status, self.now);
