@@ -48,7 +48,7 @@ fn changed_user_data_counts_until_it_is_put_back_and_no_guess_at_it_can_be_teste
     site.settle("");
     let unkeyed = UserData::fingerprint(&SCRIPT.into(), &Default::default());
     let given = site.machine("bastion").record().unwrap().user_data.unwrap();
-    assert!(given.len() == 6 && given != unkeyed, "{given}");
+    assert!(given.len() == 16 && !given.starts_with(&unkeyed), "{given}");
 
     use_script(&site, "#!/bin/sh\ntrue");
     assert_eq!(planned(&site), json!([["userData"], ["userData"]]));

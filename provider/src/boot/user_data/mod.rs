@@ -78,12 +78,13 @@ impl UserData {
         }
     }
 
-    /// The first 3 bytes of the HMAC-SHA-256 of `text`, in hex. That is enough to notice a change, and too little to give
-    /// the data away. Without the key, not even a guess at a weak password can be tested.
+    /// The first 8 bytes of the HMAC-SHA-256 of `text`, in hex. Only who has the key can test a guess at the data. With an
+    /// empty key anyone can, so there are only 3 bytes, which a great many wrong guesses fit too.
     pub fn fingerprint(text: &SecretString, key: &SecretString) -> String {
+        let length = if key.expose_secret().is_empty() { 3 } else { 8 };
         let key = hmac::Key::new(hmac::HMAC_SHA256, key.expose_secret().as_bytes());
         let tag = hmac::sign(&key, text.expose_secret().as_bytes());
-        tag.as_ref().iter().take(3).map(|byte| format!("{byte:02x}")).collect()
+        tag.as_ref().iter().take(length).map(|byte| format!("{byte:02x}")).collect()
     }
 }
 

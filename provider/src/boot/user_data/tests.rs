@@ -69,7 +69,8 @@ fn ca(from: i32, until: i32) -> String {
 #[test]
 fn the_fingerprint_is_the_start_of_the_hmac() {
     // RFC 4231, case 2.
-    assert_eq!(UserData::fingerprint(&"what do ya want for nothing?".into(), &"Jefe".into()), "5bdcc1");
+    assert_eq!(UserData::fingerprint(&"what do ya want for nothing?".into(), &"Jefe".into()), "5bdcc146bf60754e");
+    assert_eq!(UserData::fingerprint(&"".into(), &"".into()), "b61367");
 }
 
 #[test]
