@@ -100,9 +100,13 @@ pub(crate) fn remember(
     record.missing_since = None;
 }
 
-/// Shows the VSI's id and status on the Machine.
-pub(crate) fn show_state(machine: &mut Machine, vsi: &Instance) {
+/// Shows the VSI's status in the annotation that `oc get machines` prints.
+pub(crate) fn annotate_state(machine: &mut Machine, vsi: &Instance) {
     machine.metadata.annotations.insert(annotation::INSTANCE_STATE.into(), vsi.status.to_string());
+}
+
+/// Shows the VSI's id and status in the Machine's status.
+pub(crate) fn show_state(machine: &mut Machine, vsi: &Instance) {
     machine.status.provider_status.instance_id = Some(vsi.id.clone());
     machine.status.provider_status.instance_state = Some(vsi.status.to_string());
 }
@@ -110,6 +114,7 @@ pub(crate) fn show_state(machine: &mut Machine, vsi: &Instance) {
 /// Gives the Machine the providerID, labels and addresses by which the rest of the cluster matches it to a Node.
 pub(crate) fn publish(machine: &mut Machine, vsi: &Instance, account: &str, region: &str, node_domain: Option<&str>) {
     show_state(machine, vsi);
+    annotate_state(machine, vsi);
     if ProviderId::instance_in(machine.spec.provider_id.as_deref()) != Some(&vsi.id) {
         let cluster = machine.metadata.label(label::CLUSTER).unwrap_or_default();
         machine.spec.provider_id = Some(ProviderId { account, cluster, instance: &vsi.id }.to_string());

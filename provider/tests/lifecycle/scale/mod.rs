@@ -1,11 +1,11 @@
-//! What a fleet costs in cloud calls and in writes. docs/performance.md has the targets.
+//! What a fleet costs in cloud calls and in writes. docs/performance.md has the times.
 
 mod fleet;
 
 use ibmcloud_provider::Time;
 use ibmcloud_provider::machine::{Phase, Verdict};
 use mock_ibmcloud::Route::{CreateInstance, DeleteInstance, GetInstance, ListInstances, Token};
-use mock_ibmcloud::{Call, Change, Guest, GuestRule};
+use mock_ibmcloud::{Call, Change, Fault, Guest, GuestRule};
 
 use self::fleet::Fleet;
 use crate::world::{minutes, seconds};
@@ -74,6 +74,7 @@ async fn deleting_a_fleet_takes_a_delete_and_a_404_for_each_machine() {
         fleet.run_until(<[_]>::is_empty).await;
 
         assert_eq!(fleet.take_calls_of([DeleteInstance, GetInstance]), (2 * size + 1, [size, size]));
+        assert_eq!(fleet.take_writes(), 5 * size, "the phase, the intent in spec and status, `deleting`, the release");
         assert!(fleet.world.cloud.instances().is_empty());
     }
 }
@@ -107,6 +108,30 @@ async fn a_fleet_that_is_stuck_at_once_spends_three_replacements_and_then_only_l
     fleet.advance(minutes(2)).await;
     let (total, [listings]) = fleet.take_calls_of([ListInstances]);
     assert_eq!((total, listings, fleet.take_writes()), (4, 4, 0));
+}
+
+#[tokio::test]
+async fn a_vsi_that_is_overdue_when_first_seen_is_not_reported_as_changing() {
+    let fleet = Fleet::new();
+    fleet.world.cloud.add_guest_rule(GuestRule::new(Guest::Stuck).first_of_each_name().aged(minutes(15)));
+    fleet.add("a");
+
+    fleet.advance(seconds(10)).await;
+
+    assert_eq!(fleet.world.event_reasons("a"), ["Create", "Replacing", "Create"]);
+}
+
+#[tokio::test]
+async fn a_delete_costs_a_write_of_the_state_annotation_only_once_it_has_stalled() {
+    let fleet = Fleet::settled(1).await;
+    let shown = || fleet.world.machine("worker-0").metadata.annotations["machine.openshift.io/instance-state"].clone();
+    fleet.world.cloud.inject(Fault::stay_deleting()).unwrap();
+    fleet.delete("worker-0");
+
+    fleet.advance(minutes(1)).await;
+    assert_eq!(shown(), "running");
+    fleet.advance(minutes(2)).await;
+    assert_eq!(shown(), "deleting");
 }
 
 #[tokio::test]

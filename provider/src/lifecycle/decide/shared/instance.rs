@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::protection::{may_predate_machine, shows_adoption};
-use super::timing::FRESH;
+use super::timing::{FRESH, USUAL_CHANGE};
 use super::{Inputs, Policy, Stop, Update, health};
 use crate::actuator::identity::{self, Origin};
 use crate::cloud::{Instance, InstanceStatus};
@@ -54,6 +54,11 @@ pub(crate) fn remember(input: &Inputs, out: &mut Update, found: &Found) {
     let origin = if *origin == Origin::TakenOver && unknown { Origin::Adopted } else { *origin };
     identity::remember(&mut out.record, vsi, location.clone(), origin, input.reading, input.facts.skew);
     identity::show_state(&mut out.machine, vsi);
+    // The annotation takes a write of its own, which a delete of ours is worth only once it has stalled.
+    let is_recent = out.record.deletion.as_ref().is_some_and(|it| input.time.elapsed(it.since) < USUAL_CHANGE);
+    if !(is_recent && vsi.status == InstanceStatus::Deleting) {
+        identity::annotate_state(&mut out.machine, vsi);
+    }
     out.record.recover_protection(input.machine, input.time.timestamp());
     note_running(input, &mut out.record, &vsi.id);
     out.report(Reason::Exists);

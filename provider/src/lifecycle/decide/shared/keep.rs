@@ -44,6 +44,10 @@ pub(crate) fn judge(input: &Inputs, policy: &Policy, out: &Update, found: &Found
     if let Some(why) = blocked(input, record, vsi, RECENT.min(input.time.poll))? {
         return Ok(Err(why));
     }
+    // It is judged again once it has been recorded and read by its id, so fresh looks would be wasted now.
+    if !found.was_read_by_id(input) {
+        return Ok(Ok(false));
+    }
     // Caches have brought us this far.
     if let Some(cause) = probe::look_afresh(input, policy, out, vsi)? {
         return Ok(Err(KeepReason::NoEvidence(cause)));
