@@ -60,6 +60,8 @@ impl Args {
             output::warning("the log is empty; a console shows only what is printed while it is open");
         } else if diagnosis == Diagnosis::default() {
             output::warning("no line tells of a boot; the log must be a serial console's, as plain text");
+        } else if diagnosis.pre_booted && self.created_at.is_none() {
+            output::warning("a later boot of a VSI that is over a day old looks the same; --created-at tells which");
         }
         match self.output.format {
             Format::Text => output::line(text(&diagnosis))?,

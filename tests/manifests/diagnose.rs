@@ -93,3 +93,12 @@ fn the_creation_time_shows_a_pre_booted_image() {
     desk.run("diagnose log --created-at 2029-05-31T23:59:00Z").says(&["Ignited:", "yes"]);
     desk.run("diagnose log --created-at 2030-01-01T00:00:00Z").says(&["Ignited:", "no"]).says(&["never been booted"]);
 }
+
+#[test]
+fn without_the_creation_time_a_pre_booted_image_is_said_to_be_in_doubt() {
+    let log = "[    0.8] rtc_cmos 00:04: setting system clock to 2030-01-01T00:01:00 UTC (1893456060)\n\
+               Ignition: ran on 2029/06/01 00:00:00 UTC (at least 1 boot ago)\n";
+    let desk = Desk::new().with("log", log);
+    desk.run("diagnose log").says(&["never been booted"]).says(&["--created-at tells which"]);
+    desk.run("diagnose log --created-at 2030-01-01T00:00:00Z").never_says("--created-at");
+}
