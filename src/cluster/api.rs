@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(15);
 /// A page is held whole, and a Node can weigh 30 kB.
 const PAGE: u32 = 50;
+const METADATA_PAGE: u32 = 200;
 /// The API server says no more than "Unauthorized".
 const NOT_LOGGED_IN: &str =
     "the login has expired or is not valid (401 Unauthorized); log in again, as with `oc login`";
@@ -119,7 +120,7 @@ impl Collection {
     }
 
     pub(super) fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self { metadata_only: true, selection: self.selection.limit(METADATA_PAGE), ..self }
     }
 }
 

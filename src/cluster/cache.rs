@@ -42,7 +42,7 @@ impl Identity {
     }
 
     /// Where versions are not numbers nothing is ordered, and the watch alone fills the cache.
-    fn version(&self) -> Option<u128> {
+    pub(super) fn version(&self) -> Option<u128> {
         self.resource_version.parse().ok()
     }
 }

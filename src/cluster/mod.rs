@@ -9,6 +9,7 @@ mod connect;
 mod drain;
 mod events;
 mod evidence;
+mod fresh;
 mod guests;
 mod host;
 mod inputs;

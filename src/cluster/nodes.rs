@@ -1,39 +1,30 @@
 //! A cluster's signs of boot, and the drain and deletion of its Nodes.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ibmcloud_provider::Clock;
 use ibmcloud_provider::lifecycle::{CertificateRequest, Drain, GuestEvidence, GuestQuery, HostError, Node};
-use tokio::sync::Mutex;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
 
 use super::Cluster;
-use super::cache::{Cache, Cached as _, Change};
+use super::cache::{Cached as _, Change};
 use super::drain::Drainer;
+use super::fresh::Fresh;
 use super::guests::{self, KnownNode};
 use super::watch::Mirror;
 
 const REQUESTS_FORBIDDEN: &str = "CSRs may not be read, as is normal with the stock role; \
     boots are judged without them until access is granted";
-/// The shortest pause between two listings for fresh queries. Those that arrive meanwhile share the next one.
-const MIN_PAUSE: Duration = Duration::from_millis(250);
 
 /// A cluster's Nodes and bootstrap CSRs, watched until this is dropped.
 pub struct Nodes {
     cluster: Cluster,
     nodes: Arc<Mirror<KnownNode>>,
     requests: Arc<Mirror<CertificateRequest>>,
-    latest: Mutex<Option<Listing>>,
+    fresh_nodes: Fresh<KnownNode>,
+    fresh_requests: Fresh<CertificateRequest>,
     drainer: Drainer,
     _watches: JoinSet<()>,
-}
-
-struct Listing {
-    began: Instant,
-    pause_ends: Instant,
-    found: Result<(Cache<KnownNode>, Option<Cache<CertificateRequest>>), HostError>,
 }
 
 impl Nodes {
@@ -60,7 +51,8 @@ impl Nodes {
             move |(_, new): Change<CertificateRequest>| new.into_iter().for_each(|it| on_change(&it.aliases()));
         watches.spawn(requests.clone().run(cluster.clone(), clock.clone(), on_request));
         let drainer = Drainer::new(cluster.clone(), clock);
-        Self { cluster: cluster.clone(), nodes, requests, latest: Mutex::default(), drainer, _watches: watches }
+        let (fresh_nodes, fresh_requests) = (Fresh::new(nodes.clone()), Fresh::new(requests.clone()));
+        Self { cluster: cluster.clone(), nodes, requests, fresh_nodes, fresh_requests, drainer, _watches: watches }
     }
 
     pub(crate) fn server(&self) -> &str {
@@ -102,25 +94,11 @@ impl Nodes {
         deleted.map_err(|error| error.cannot(format_args!("delete Node {}", node.name)))
     }
 
-    /// Answers from a listing that began after the question was asked. All who wait share it.
     async fn fresh_guest_evidence(&self, query: &GuestQuery<'_>) -> Result<GuestEvidence, HostError> {
-        let asked = Instant::now();
-        let mut latest = self.latest.lock().await;
-        let listing = match latest.take() {
-            Some(listing) if listing.began > asked => listing,
-            older => self.list(older.map_or(asked, |listing| listing.pause_ends)).await,
-        };
-        let (nodes, requests) = latest.insert(listing).found.as_ref().map_err(Clone::clone)?;
-        Ok(guests::guest_evidence(query, nodes, requests.as_ref()))
-    }
-
-    async fn list(&self, not_before: Instant) -> Listing {
-        sleep_until(not_before).await;
-        let began = Instant::now();
-        let found = tokio::try_join!(self.nodes.snapshot(&self.cluster), self.requests.snapshot(&self.cluster));
-        // Pausing for as long as the listing took keeps a large cluster's API server at most half busy with us.
-        let pause = if found.is_ok() { began.elapsed().max(MIN_PAUSE) } else { MIN_PAUSE };
-        let found = found.map(|(nodes, requests)| (nodes.unwrap_or_default(), requests));
-        Listing { began, pause_ends: Instant::now() + pause, found }
+        let (nodes, requests) =
+            tokio::try_join!(self.fresh_nodes.view(&self.cluster), self.fresh_requests.view(&self.cluster))?;
+        // The caches are locked in the same order as for any other query.
+        let seen = requests.with(|requests| nodes.with(|nodes| Some(guests::guest_evidence(query, nodes?, requests))));
+        seen.ok_or_else(|| HostError::Unavailable("Nodes may not be read".into()))
     }
 }

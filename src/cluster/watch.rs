@@ -2,12 +2,14 @@
 //!
 //! kube's watcher does not say when a broken watch works again, and fails a whole listing for one bad object.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{AsyncBufReadExt as _, TryStreamExt as _};
 use ibmcloud_provider::Clock;
 use ibmcloud_provider::lifecycle::HostError;
+use ibmcloud_provider::machine::MachineKey as Key;
 use kube::api::WatchParams;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
@@ -20,6 +22,8 @@ use super::cache::{Cache, Cached, Change, Identity};
 
 /// The API server ends a watch after this. One that lasts longer has silently lost its connection.
 const WATCH_SECONDS: u32 = 120;
+/// How long the cache is given to reach a version. A watch that works takes milliseconds.
+const CATCH_UP: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
@@ -35,6 +39,10 @@ pub(super) struct Mirror<T> {
     collection: Collection,
     cache: Mutex<Cache<T>>,
     health: watch::Sender<Health>,
+    /// The version of the last event or listing.
+    reached: watch::Sender<Option<u128>>,
+    /// The version at which each object was read, including those that do not concern us.
+    versions: Mutex<HashMap<Key, u128>>,
     /// What a refusal means, where it is normal.
     if_forbidden: Option<&'static str>,
 }
@@ -53,6 +61,8 @@ impl<T: Cached> Mirror<T> {
             collection,
             cache: Mutex::default(),
             health: watch::Sender::new(Health::Reading),
+            reached: watch::Sender::new(None),
+            versions: Mutex::default(),
             if_forbidden,
         })
     }
@@ -104,6 +114,28 @@ impl<T: Cached> Mirror<T> {
         }
     }
 
+    /// Whether the cache can be shown to have every object that there is now, as it is now or later.
+    ///
+    /// It waits for the version of the newest object. That of the listing is etcd's own, which a quiet watch is told
+    /// only in a bookmark, and with some releases of etcd not for 10 minutes.
+    pub(super) async fn catches_up(&self, cluster: &Cluster) -> bool {
+        let Some(before) = *self.reached.borrow() else { return false };
+        let mut listed = Vec::new();
+        let note = |json: &str| Identity::of(json).map(|identity| listed.push(identity));
+        let version = cluster.scan(&self.collection.clone().metadata_only(), note).await;
+        // A version goes back when etcd is restored.
+        let version = version.ok().and_then(|version| version.parse::<u128>().ok());
+        let Some(version) = version.filter(|version| *version >= before) else { return false };
+
+        let (mut reached, newest) = (self.reached.subscribe(), listed.iter().filter_map(Identity::version).max());
+        drop(timeout(CATCH_UP, reached.wait_for(|reached| reached.is_none() || *reached >= newest)).await);
+        // Each is checked, as a watch that outlived a restore of etcd has skipped some versions.
+        let versions = self.versions.lock();
+        listed.iter().all(|object| {
+            versions.get(&object.key()).is_some_and(|read| Some(*read) == object.version() || *read > version)
+        })
+    }
+
     /// Lists and watches for ever, and reports each change once the cache has it.
     pub(super) async fn run(self: Arc<Self>, cluster: Cluster, clock: Arc<dyn Clock>, report: impl Fn(Change<T>)) {
         let (mut version, mut pause) = (None, FIRST_PAUSE);
@@ -118,6 +150,7 @@ impl<T: Cached> Mirror<T> {
             // Every failure leads to a listing. After a restore of etcd our version is in the future, and a watch
             // from it would stay silent instead of failing.
             let was_watching = version.take().is_some();
+            self.reached.send_replace(None);
             if was_watching && error.code() == Some(410) {
                 self.health.send_replace(Health::Reading);
                 sleep(FIRST_PAUSE).await;
@@ -164,6 +197,7 @@ impl<T: Cached> Mirror<T> {
                     "DELETED" => self.apply(&identity, None, report),
                     _ => self.apply(&identity, self.read(&identity, json), report),
                 }
+                self.reached.send_replace(identity.version());
                 *version = identity.resource_version;
             }
             Ok(())
@@ -173,24 +207,30 @@ impl<T: Cached> Mirror<T> {
 
     async fn list(&self, cluster: &Cluster, report: &impl Fn(Change<T>)) -> Result<String, ApiError> {
         self.cache().begin_listing();
+        self.versions.lock().clear();
         let take = |json: &str| Identity::of(json).map(|id| self.apply(&id, self.read(&id, json), report));
         let version = cluster.scan(&self.collection, take).await?;
         let gone = self.cache().end_listing();
         gone.into_iter().for_each(|old| report((Some(old), None)));
+        self.reached.send_replace(version.parse().ok());
         Ok(version)
     }
 
-    fn read(&self, identity: &Identity, json: &str) -> Option<T> {
-        T::read(json).unwrap_or_else(|error| {
-            tracing::error!(kind = self.collection.plural, name = identity.name, %error, "ignoring an unreadable object");
-            None
-        })
+    /// `None` if it cannot be read. `Some(None)` does not concern us.
+    fn read(&self, identity: &Identity, json: &str) -> Option<Option<T>> {
+        let (kind, name) = (self.collection.plural, &identity.name);
+        T::read(json).inspect_err(|error| tracing::error!(kind, name, %error, "ignoring an unreadable object")).ok()
     }
 
-    fn apply(&self, identity: &Identity, value: Option<T>, report: &impl Fn(Change<T>)) {
-        let change = match value {
+    fn apply(&self, identity: &Identity, read: Option<Option<T>>, report: &impl Fn(Change<T>)) {
+        let version = identity.version().filter(|_| read.is_some());
+        let change = match read.flatten() {
             Some(value) => self.cache().observe(identity, value),
             None => self.cache().remove(&identity.key()).map(|old| (Some(old), None)),
+        };
+        match version {
+            Some(version) => self.versions.lock().insert(identity.key(), version),
+            None => self.versions.lock().remove(&identity.key()),
         };
         change.into_iter().for_each(report);
     }

@@ -112,6 +112,26 @@ async fn a_thousand_fresh_queries_share_a_listing_that_began_after_they_were_mad
 
 #[tokio::test]
 #[ignore = "needs kube-apiserver: run hack/test"]
+async fn a_fresh_query_in_a_large_cluster_sees_the_last_change_without_listing_whole_nodes() {
+    let world = World::new().await;
+    for index in 0..101 {
+        world.add_node(&format!("other-{index}"), json!({})).await;
+    }
+    let nodes = watch(&world);
+    nodes.synced().await;
+    world.add_node("a", json!({})).await;
+    // The cluster's version moves on, though no Node changes.
+    world.put_secret("unrelated", "key", "value").await;
+    world.forget_requests();
+
+    assert_eq!(names(&ask(&nodes, true).await.unwrap()), ["a"]);
+
+    let pages = world.requests().iter().filter(|request| request.resource == "nodes" && request.verb == "list").count();
+    assert_eq!(pages, 1, "whole Nodes take three");
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run hack/test"]
 async fn a_node_that_has_taken_the_name_of_the_one_to_delete_is_kept() {
     let world = World::new().await;
     let nodes = watch(&world);
