@@ -174,11 +174,11 @@ impl ClusterHost {
 #[async_trait]
 impl Host for ClusterHost {
     async fn write_spec(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
-        self.machines.write(&self.cluster, before.key(), None, &patch::of_spec(before, after)).await
+        self.machines.write(&self.cluster, before, None, &patch::of_spec(before, after)).await
     }
 
     async fn write_status(&self, before: &Machine, after: &Machine) -> Result<Machine, HostError> {
-        self.machines.write(&self.cluster, before.key(), Some("status"), &patch::of_status(before, after)).await
+        self.machines.write(&self.cluster, before, Some("status"), &patch::of_status(before, after)).await
     }
 
     async fn machines(&self) -> Result<Vec<Arc<Machine>>, HostError> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use ibmcloud_provider::Time;
@@ -12,6 +13,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchP
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::api::{ApiError, CALL_LIMIT, Cluster, Collection};
@@ -20,6 +22,12 @@ use super::guests::short_name;
 use super::parsed::Parsed;
 use super::patch;
 use super::watch::Mirror;
+
+/// More would only queue in the API server, where they would slow every other call, and all end at once.
+const WRITES_AT_ONCE: usize = 8;
+/// After these a write goes out of turn. A delete may follow it, on signs that were read before.
+const TURN_WAIT: Duration = Duration::from_secs(1);
+const ENTRANCE_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) fn machines_in(namespace: Option<&str>) -> Collection {
     Collection::new(API_VERSION, "machines", namespace)
@@ -127,6 +135,9 @@ pub(super) struct Machines {
     /// The Machines that are being written, each with the last version that the watch brought meanwhile.
     /// A write's echo can arrive before its reply, and only the reply tells it from another writer's change.
     writing: Mutex<HashMap<MachineKey, Option<Arc<Machine>>>>,
+    turns: Semaphore,
+    /// New Machines get their first write one at a time, so that a scale-up gives way to the work that is under way.
+    entrance: Semaphore,
 }
 
 /// A write under way. However it ends, a change that it cannot account for wakes the Machine.
@@ -147,7 +158,9 @@ impl Drop for Write<'_> {
 
 impl Machines {
     pub(super) fn new(namespace: Option<&str>, queue: Arc<WorkQueue>) -> Self {
-        Self { mirror: Mirror::new(machines_in(namespace), None), queue, writing: Mutex::default() }
+        let mirror = Mirror::new(machines_in(namespace), None);
+        let (turns, entrance) = (Semaphore::new(WRITES_AT_ONCE), Semaphore::new(1));
+        Self { mirror, queue, writing: Mutex::default(), turns, entrance }
     }
 
     pub(super) fn get(&self, key: &MachineKey) -> Option<Parsed<Machine>> {
@@ -162,11 +175,14 @@ impl Machines {
     pub(super) async fn write(
         &self,
         cluster: &Cluster,
-        key: MachineKey,
+        before: &Machine,
         subresource: Option<&str>,
         patch: &Value,
     ) -> Result<Machine, HostError> {
-        let mut write = self.begin_write(key);
+        let is_new = before.status.phase.is_none() && before.metadata.finalizers.is_empty();
+        let _entering = if is_new { Some(timeout(ENTRANCE_WAIT, self.entrance.acquire()).await) } else { None };
+        let _turn = timeout(TURN_WAIT, self.turns.acquire()).await;
+        let mut write = self.begin_write(before.key());
         let MachineKey { namespace, name } = &write.key;
         let reply = cluster.patch(&machines_in(Some(namespace)), name, subresource, patch).await;
         let (identity, machine) = reply

@@ -51,7 +51,7 @@ impl Default for Flags {
             kubeconfig: None,
             options: Options::new(Joining::NodeLink),
             unknown_gates: Vec::new(),
-            workers: 32,
+            workers: 64,
             leader_elect: false,
             lease_namespace: None,
             health_address: BindAddress::Everywhere(9440),

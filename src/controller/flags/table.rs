@@ -12,7 +12,7 @@ pub(super) const FLAGS: &[(&str, &str, &str)] = &[
     ("namespace", "NAME", "Manage this namespace only (default: all)"),
     ("kubeconfig", "PATH", "The cluster (default: KUBECONFIG, or else the pod's service account)"),
     ("feature-gates", "NAME=BOOL,...", "Only MachineAPIMigration has an effect"),
-    ("max-concurrent-reconciles", "N", "How many Machines are worked on at once (default 32)"),
+    ("max-concurrent-reconciles", "N", "How many Machines are worked on at once (default 64)"),
     ("poll-interval", "DURATION", "How often a booting VSI is read (default 30s)"),
     ("leader-elect", "", "Work only while holding the lease"),
     ("leader-elect-resource-namespace", "NAME", "Where the lease is (default: the pod's namespace)"),

@@ -1,4 +1,4 @@
-//! The real planner over a model of a set's Machines. `docs/guarantees.md` says what it holds and how to replay it.
+//! The real planner over a model of a set's Machines. It holds `docs/guarantees.md`, and `CONTRIBUTING.md` says how to run it.
 
 mod cases;
 mod checks;
