@@ -44,6 +44,22 @@ fn a_new_vsi_that_gives_404s_is_waited_for_though_the_clouds_clock_is_behind() {
 }
 
 #[test]
+fn a_slow_cloud_clock_does_not_make_a_strangers_namesake_older_than_the_machine() {
+    let cue = |w: &mut World, _, call: &str| {
+        if is_first_create(w, call) {
+            w.after(secs(100), |w| w.lose_record(0));
+            w.after(secs(200), |w| {
+                w.change(0, |state| state.name = "renamed".into());
+                w.add_vsi(None, "m0", VPC);
+            });
+            w.after(secs(300), |w| drop(w.destroy(0)));
+        }
+    };
+    let world = play(Plan { skew: -400, ..Plan::scripted(cued(cue)) });
+    assert_eq!(ending(&world).0, Some(Phase::Failed));
+}
+
+#[test]
 fn a_successor_that_gives_404s_is_waited_for_though_the_status_still_shows_its_predecessor() {
     let cue = |w: &mut World, _, call: &str| {
         if call == "create" && w.vsis.len() == 2 {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::protection::may_predate_machine;
 use super::queries::{Inputs, Read};
 use super::timing::{FRESH, IN_DOUBT, RECENT};
 use super::{Found, Stop, Update};
@@ -109,12 +108,17 @@ pub(crate) fn successor_since_backup<'a>(
     let sign = record.boot.as_ref().filter(|sign| sign.vsi == gone).map(|sign| sign.at);
     let joined = out.has_joined().then(|| record.joined_at.unwrap_or(Time::MIN_UTC));
     let was_replaceable = |at: Time| unspent && sign.into_iter().chain(joined).all(|seen| seen > at);
+    // The benefit of the doubt would go to a stranger's VSI here, so the cloud's clock is corrected both ways.
+    let predates_machine = |vsi: &Instance| {
+        let born = input.time.latest(input.time.earliest(vsi.created_at));
+        input.machine.metadata.creation_timestamp.is_none_or(|created| born < created)
+    };
     let fits = |vsi: &&Instance| {
         vsi.status != InstanceStatus::Deleting
             && record.vsi.as_ref().is_none_or(|old| old.created_at <= vsi.created_at)
             && input.time.earliest(vsi.created_at) <= missed
             && !came_after_deletion(input, vsi)
-            && (was_replaceable(input.time.latest(vsi.created_at)) || may_predate_machine(input, vsi))
+            && (was_replaceable(input.time.latest(vsi.created_at)) || predates_machine(vsi))
     };
     Ok(input.by_name(record, location, FRESH)?.map(|found| found.filter(fits)))
 }
