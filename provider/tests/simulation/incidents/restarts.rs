@@ -11,7 +11,7 @@ use crate::plan::{Plan, Script, Upkeep};
 use crate::power::{Actor, FALLBACKS, HOST_FAILED, PREEMPTED, PROFILE};
 use crate::reach::Seen;
 use crate::run::check;
-use crate::wire::Crash;
+use crate::wire::{Crash, Target};
 use crate::world::{Moment, World, secs};
 
 /// There is no room for the usual profile for so many seconds.
@@ -344,4 +344,39 @@ fn a_loss_after_five_tries_lasts_only_while_the_vsi_is_read_as_failed() {
         assert_eq!(story.map(|seen| world.reach.of(seen)), [5, 2, 1, 1]);
         assert_eq!((world.vsis.len(), world.lives[0].stored().unwrap().loss()), (1, None));
     }
+}
+
+#[test]
+fn a_start_that_was_never_seen_still_gives_the_guest_a_whole_deadline() {
+    let cue = |w: &mut World, _, call: &str| match call {
+        "create" if w.vsis.len() == 1 => w.after(secs(25), |w| w.bring_down(0, InstanceStatus::Stopped, HOST_FAILED)),
+        "start" if w.first_time() => w.after(secs(1) / 2, |w| w.switch_power(0)),
+        _ => {}
+    };
+    let mut plan = recovering(&[STUCK], cue);
+    plan.script.as_mut().unwrap().from = secs(25);
+    let start = play(plan.clone()).writes.iter().position(|target| *target == Target::Cloud).unwrap() + 1;
+    plan.script.as_mut().unwrap().crashes = vec![(start, Crash::After)];
+    let world = play(plan);
+    let started = times(&world, 0, InstanceStatus::Starting).pop().unwrap();
+    assert!(started > secs(25) && times(&world, 0, InstanceStatus::Deleting)[0] >= started + world.plan.deadline);
+}
+
+#[test]
+fn a_vsi_that_fails_unseen_after_a_persons_start_gets_its_pause() {
+    let cue = |w: &mut World, _, call: &str| match call {
+        "create" if w.vsis.len() == 1 => w.after(secs(25), |w| w.bring_down(0, InstanceStatus::Stopped, HOST_FAILED)),
+        "start" if w.first_time() => {
+            w.after(secs(1) / 2, |w| w.switch_power(0));
+            w.after(secs(400), |w| {
+                w.switch_power(0);
+                w.fail_vsi(0);
+            });
+        }
+        _ => {}
+    };
+    let world = play(Plan { deadline: secs(900), ..recovering(&[STUCK], cue) });
+    let [failed, stopped] =
+        [InstanceStatus::Failed, InstanceStatus::Stopping].map(|status| times(&world, 0, status).pop().unwrap());
+    assert!(stopped >= failed + secs(15), "{failed:?} and {stopped:?}");
 }

@@ -73,6 +73,7 @@ fn follow(input: &Inputs, policy: &Policy, out: &mut Update, mut restart: Restar
     restart.profile.take_if(|profile| !profiles(input, out).contains(&profile.as_str()));
     let is_unasked = policy.settings.recovery == Recovery::Report && policy.problem.is_none();
     let is_first_boot = restart.shortage && out.record.vsi.as_ref().is_some_and(|recorded| !recorded.ran);
+    let is_news = input.stored_status(&vsi.id).as_ref() != Some(&vsi.status);
     match (&restart.stage, &vsi.status) {
         // A delete can fall back.
         (RestartStage::Done, _) | (_, Deleting) => {}
@@ -93,6 +94,8 @@ fn follow(input: &Inputs, policy: &Policy, out: &mut Update, mut restart: Restar
         (RestartStage::Starting, Pending | Starting) => {}
         (_, Starting) if restart.is_under_way() || restart.shortage => restart.enter(RestartStage::Starting, now),
         (_, Starting) => return None,
+        // It went down unseen, as after a person's start or a restore, and the pause counts from then.
+        (RestartStage::Waiting, _) if !restart.shortage && is_news && vsi.restart_may_help() => restart.at = now,
         // A hold only pauses the try, or our own stop would pass for a person's afterwards.
         _ if !restart.shortage && !may_recover(input, policy) && (age >= LAPSE || is_unasked) => {
             return Some(ended(restart, now));
@@ -106,11 +109,12 @@ fn follow(input: &Inputs, policy: &Policy, out: &mut Update, mut restart: Restar
         (_, Failed) if !restart.shortage && restart.failure.is_some() => restart.stops = 0,
         // No stop of ours can have landed, so this one is a person's.
         (RestartStage::Stopping, Stopping | Stopped) if restart.stops == 0 => return Some(ended(restart, now)),
-        (RestartStage::StartSent, _) if restart.stops == 0 && vsi.was_stopped_by_a_person() => {
-            return Some(ended(restart, now));
-        }
+        // Only a start wipes the reason, so its guest has begun to boot anew.
         (RestartStage::StartSent, Stopping | Stopped) if restart.had_reason && vsi.reasons.is_empty() => {
             out.record.started_at = Some(now);
+            return Some(ended(restart, now));
+        }
+        (RestartStage::StartSent, _) if restart.stops == 0 && vsi.was_stopped_by_a_person() => {
             return Some(ended(restart, now));
         }
         // An accepted start can take a moment to show. After that, someone has stopped it again.
