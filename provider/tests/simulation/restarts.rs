@@ -169,6 +169,9 @@ impl World {
         if shown(before).is_some() && !shown(after).is_some_and(Restart::is_under_way) {
             self.live_vsis(m).into_iter().for_each(|v| self.vsis[v].tries.turn_from = None);
         }
+        if shown(before).is_some_and(Restart::is_under_way) {
+            self.live_vsis(m).into_iter().for_each(|v| self.note_disowned_stop(v, after));
+        }
     }
 
     fn check_turn(&mut self, m: usize, v: usize, began: Moment, is_late: bool) {
@@ -265,6 +268,10 @@ impl World {
             // The try stamps its start when the pass reads the VSI.
             (tries.boot_began, tries.down_since) = (tries.last_request.min(now), None);
         }
+        let owner = self.vsis[v].owner.and_then(|m| self.lives[m].stored().cloned());
+        if let Some(machine) = owner.filter(|_| *order == Order::Stop) {
+            self.note_disowned_stop(v, &machine);
+        }
         Ok(())
     }
 
@@ -272,7 +279,9 @@ impl World {
         let is_refused = answer.as_ref().is_err_and(|error| error.kind != ErrorKind::OutcomeUnknown);
         self.vsis[v].tries.may_be_ours |= *order == Order::Stop && !is_refused;
         if *order == Order::Stop {
-            self.vsis[v].tries.stop_came_to_nothing = answer.is_err() && self.vsis[v].is(Failed);
+            // A refusal says nothing of an earlier stop.
+            let is_undone = self.vsis[v].is(Failed) || (is_refused && self.vsis[v].tries.stop_came_to_nothing);
+            self.vsis[v].tries.stop_came_to_nothing = answer.is_err() && is_undone;
         }
         if *order == Order::Start && answer.is_ok() {
             self.lives[m].pass.started = Some(v);
@@ -340,9 +349,13 @@ impl World {
             tries.is_stranded = true;
             self.count(Seen::LimitTryLapsed);
         }
+    }
+
+    /// Notes a stop that failed, did not show and has landed after all, if `machine` has no try to go with it.
+    fn note_disowned_stop(&mut self, v: usize, machine: &Machine) {
         let vsi = &mut self.vsis[v];
-        let is_recovery = shown(machine).is_some_and(|it| !it.shortage);
-        if ends && is_recovery && vsi.tries.stop_came_to_nothing && vsi.power.stopped_by == Some(Actor::Provider) {
+        let is_over = shown(machine).is_some_and(|it| !it.shortage && !it.is_under_way());
+        if is_over && vsi.tries.stop_came_to_nothing && vsi.power.stopped_by == Some(Actor::Provider) {
             vsi.tries.is_stranded = true;
             self.count(Seen::LimitStopDisowned);
         }
@@ -379,7 +392,9 @@ impl World {
         let closes = machine.approval_window_closes().filter(|_| self.plan.joining == Joining::NodeLink);
         let is_too_late = closes.is_some_and(|closes| self.now() + self.plan.deadline > moment(closes));
         let is_spent = self.is_given_up(machine);
-        let is_owed = !in_shortage && is_down(state) && self.may_recover(machine) && !is_spent;
+        // A hold ends, and the tries then go on.
+        let will_recover = self.plan.upkeep.restarts && !has_invalid_setting(machine);
+        let is_owed = !in_shortage && is_down(state) && will_recover && !is_spent;
         let is_left = vsi.power.stopped_by == Some(Actor::Provider) && !vsi.tries.is_stranded && !vsi.inherited;
         let rules = [
             (!in_shortage || is_too_late, "a VSI is not started though there is room"),

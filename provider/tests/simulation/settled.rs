@@ -14,7 +14,7 @@ use crate::members::places;
 use crate::network::{KUBELET, SSHD};
 use crate::reach::Seen;
 use crate::remedies::retry_names;
-use crate::store::{Kind, replacement_stage};
+use crate::store::{Kind, Life, replacement_stage};
 use crate::upsets::has_invalid_setting;
 use crate::watching::{console_is_off, has_lasting_cause};
 use crate::world::{Moment, World, moment, secs};
@@ -75,10 +75,11 @@ impl World {
         let overdue_from = (vsi.born + ahead).max(started.unwrap_or_default()) + self.plan.deadline;
         let is_early =
             (stuck || machine.verdict() == Some(Verdict::IgnitedButNotJoined)) && life.pass.began < overdue_from;
-        // Such a verdict rests on the cohort, whose census may be 5 seconds old.
+        // Such a verdict rests on the cohort, whose census may be 5 seconds old, or on neighbours that were tried up to
+        // 10 seconds before.
         let follows_cohort =
             !matches!(machine.verdict(), Some(Verdict::EvidenceUnavailable | Verdict::ReplacementHeld))
-                || life.pass.began > self.last_stored + secs(5);
+                || life.pass.began > (self.last_stored + secs(5)).max(self.plan.storm + secs(10));
         let confirmed =
             machine.metadata.annotations.get(annotation::RECORD).is_some_and(|it| it.contains(r#""applied""#));
         let untagged = life.kind == Kind::Tagged && !vsi.is_starting() && !(vsi.tagged && confirmed);
@@ -139,8 +140,11 @@ impl World {
         let is_reached = |v: usize| self.is_reachable(v) && (self.plan.probes || self.plan.joining == Joining::Probe);
         let is_witness = |other: usize| {
             let (own, vsi) = (&self.vsis[v], &self.vsis[other]);
-            let has_joined =
-                vsi.owner.is_some_and(|m| self.lives[m].is_wanted() && self.lives[m].record.joined_at.is_some());
+            // A failed Machine no longer follows its VSI, and an invalid spec names no subnet.
+            let is_known =
+                |life: &Life| life.kind != Kind::InvalidSpec && life.stored().is_some_and(|it| !it.has_failed());
+            let owner = vsi.owner.map(|m| &self.lives[m]).filter(|life| life.is_wanted() && is_known(life));
+            let has_joined = owner.is_some_and(|life| life.record.joined_at.is_some());
             has_joined && vsi.is_recorded() && vsi.subnet == own.subnet && !vsi.misfiled && !own.misfiled
         };
         let has_run = self.vsis[v].looks_as_if_it_ran();
