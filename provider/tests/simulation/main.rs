@@ -1,4 +1,4 @@
-//! The real pass over a simulated cloud, store and clock. `docs/guarantees.md` says what it holds and how to replay it.
+//! The real pass over a simulated cloud, store and clock. It holds `docs/guarantees.md`, and `CONTRIBUTING.md` says how to run it.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, unreachable_pub)]
 
 mod balancers;
