@@ -82,7 +82,9 @@ impl Census {
         for machine in host.machines().await?.iter().filter(|machine| !machine.is_deleting()) {
             let shown = &machine.status.provider_status;
             let demand = || Demand::of(machine, &machine.spec.provider().spec);
-            if let Some(restart) = shown.restart.clone().filter(|restart| restart.shortage) {
+            // A status that was lost has not ended its try.
+            let recorded = || shown.instance_id.is_none().then(|| machine.record().ok()?.restart)?;
+            if let Some(restart) = shown.restart.clone().or_else(recorded).filter(|restart| restart.shortage) {
                 census.waiters.push(Waiter { machine: machine.key(), demand: demand(), restart });
             } else if let Some(at) = shown.started_at.filter(|_| shown.instance_state.as_deref() == Some("running")) {
                 let profiles = machine.metadata.label(label::INSTANCE_TYPE).into_iter().map(Into::into).collect();

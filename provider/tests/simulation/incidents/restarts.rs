@@ -380,3 +380,20 @@ fn a_vsi_that_fails_unseen_after_a_persons_start_gets_its_pause() {
         [InstanceStatus::Failed, InstanceStatus::Stopping].map(|status| times(&world, 0, status).pop().unwrap());
     assert!(stopped >= failed + secs(15), "{failed:?} and {stopped:?}");
 }
+
+#[test]
+fn a_vsi_that_finds_no_room_unseen_after_a_persons_start_gets_its_pause() {
+    let cue = |w: &mut World, _, call: &str| {
+        if call == "start" && w.first_time() {
+            w.after(secs(1) / 2, |w| w.switch_power(0));
+            w.after(secs(400), |w| {
+                w.switch_power(0);
+                w.find_no_room(0);
+            });
+        }
+    };
+    let world = play(Plan { deadline: secs(900), ..short_for(100, &[], cue) });
+    let [failed, stopped] =
+        [InstanceStatus::Failed, InstanceStatus::Stopping].map(|status| times(&world, 0, status).pop().unwrap());
+    assert!(failed > secs(400) && stopped >= failed + secs(15), "{failed:?} and {stopped:?}");
+}

@@ -95,7 +95,7 @@ fn follow(input: &Inputs, policy: &Policy, out: &mut Update, mut restart: Restar
         (_, Starting) if restart.is_under_way() || restart.shortage => restart.enter(RestartStage::Starting, now),
         (_, Starting) => return None,
         // It went down unseen, as after a person's start or a restore, and the pause counts from then.
-        (RestartStage::Waiting, _) if !restart.shortage && is_news && vsi.restart_may_help() => restart.at = now,
+        (RestartStage::Waiting, _) if is_news && vsi.restart_may_help() => restart.at = now,
         // A hold only pauses the try, or our own stop would pass for a person's afterwards.
         _ if !restart.shortage && !may_recover(input, policy) && (age >= LAPSE || is_unasked) => {
             return Some(ended(restart, now));
@@ -109,6 +109,7 @@ fn follow(input: &Inputs, policy: &Policy, out: &mut Update, mut restart: Restar
         (_, Failed) if !restart.shortage && restart.failure.is_some() => restart.stops = 0,
         // No stop of ours can have landed, so this one is a person's.
         (RestartStage::Stopping, Stopping | Stopped) if restart.stops == 0 => return Some(ended(restart, now)),
+        (RestartStage::Stopping, Stopping) => restart.failure = None,
         // Only a start wipes the reason, so its guest has begun to boot anew.
         (RestartStage::StartSent, Stopping | Stopped) if restart.had_reason && vsi.reasons.is_empty() => {
             out.record.started_at = Some(now);
