@@ -51,7 +51,12 @@ pub(super) fn step(input: &Inputs, out: &mut Update, mut stage: TeardownStage) -
             Ok(deletion::delete(input, out, found, None))
         }
         Remains::Nothing => {
-            leave_pools(input, out)?;
+            let left = leave_pools(input, out);
+            if left.is_err() && stage == TeardownStage::Draining {
+                // The drain rests meanwhile, and its last failure would pass for what is waited for.
+                out.clear(condition::DRAINED);
+            }
+            left?;
             drain_and_hooks(out)?;
             Ok(release(input, out)?)
         }

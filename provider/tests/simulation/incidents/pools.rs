@@ -168,3 +168,22 @@ fn a_member_that_waits_for_a_busy_load_balancer_does_not_blame_an_earlier_failur
     };
     assert_eq!(play(pooled(cued(cue))).reach.of(Seen::MemberAddedByAddress), 1);
 }
+
+#[test]
+fn a_deletion_that_waits_for_a_pool_does_not_blame_an_earlier_drain() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if call == "create" {
+            w.after(secs(100), move |w| {
+                w.outage(Outage::Evictions, secs(60));
+                w.balancers[0].busy_until = secs(400);
+                w.delete_machine(m);
+            });
+            w.after(secs(110), |w| drop(w.destroy(0)));
+            w.after(secs(300), move |w| {
+                let shown = w.lives[m].stored().unwrap().waiting_on();
+                w.require(shown == Some(condition::POOL_MEMBERS_APPLIED), m, "6 never stuck: the drain is blamed");
+            });
+        }
+    };
+    assert_eq!(play(pooled(cued(cue))).seats[0].status, None);
+}
