@@ -129,8 +129,10 @@ impl Record {
     /// Takes over the adoption or the sign of boot that the status shows.
     pub(crate) fn recover_protection(&mut self, machine: &Machine, now: Time) {
         let status = &machine.status;
-        let Some(id) = &status.provider_status.instance_id else { return };
-        if let Some(vsi) = self.vsi.as_mut().filter(|vsi| vsi.id == *id) {
+        // A status that was rebuilt while the cloud could not be read has no id yet.
+        let linked = || ProviderId::instance_in(machine.spec.provider_id.as_deref());
+        let Some(id) = status.provider_status.instance_id.as_deref().or_else(linked) else { return };
+        if let Some(vsi) = self.vsi.as_mut().filter(|vsi| vsi.id == id) {
             vsi.adopted |= status.with_reason(condition::REPLACEABLE, condition::ADOPTED).is_some();
         }
         let booted = machine.verdict().is_some_and(Verdict::shows_boot);

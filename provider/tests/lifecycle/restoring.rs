@@ -87,6 +87,22 @@ async fn a_sign_of_boot_that_only_the_status_still_shows_keeps_its_vsi_and_its_v
 }
 
 #[tokio::test]
+async fn a_sign_that_a_status_without_an_id_shows_outlasts_the_record() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
+    world.restore(world.machine("a")).await;
+    world.ask_for_certificate("a", "a");
+    world.advance(minutes(1)).await;
+    world.edit_guest_evidence("a", |guest_evidence| guest_evidence.requests.clear());
+    assert_eq!(world.machine("a").status.provider_status.instance_id, None);
+    world.edit("a", remove_record);
+    world.cloud.clear_faults();
+    world.advance(minutes(16)).await;
+
+    world.assert_kept("a", Verdict::AwaitingCertificateApproval);
+}
+
+#[tokio::test]
 async fn a_sign_that_comes_and_goes_while_there_is_neither_a_record_nor_a_cloud_keeps_the_vsi() {
     let mut world = World::stuck_for(minutes(1)).await;
     world.cloud.inject(Fault::status(Route::AnyVpc, 503)).unwrap();
