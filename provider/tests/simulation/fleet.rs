@@ -6,7 +6,7 @@ use std::time::Duration;
 use ibmcloud_provider::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
 
 use crate::consoles::Session;
-use crate::power::{BAD_HOST, PROFILE, Power, lacks_room, shows_an_earlier_run};
+use crate::power::{BAD_HOST, PROFILE, Power, blames_room, lacks_room, shows_an_earlier_run};
 use crate::reach::Seen;
 use crate::remedies::user_data;
 use crate::restarts::Tries;
@@ -305,6 +305,7 @@ impl World {
         self.after(delay, move |w| {
             if w.chance(w.plan.trouble.falling_back) {
                 w.count(Seen::DeleteFellBack);
+                let still_lacks_room = blames_room(&before);
                 let status = match before.status {
                     _ if w.rng.bool() => InstanceStatus::Failed,
                     InstanceStatus::Stopping => InstanceStatus::Stopped,
@@ -312,6 +313,7 @@ impl World {
                 };
                 let stopped_by = w.vsis[v].power.stopped_by.filter(|_| status == InstanceStatus::Stopped);
                 w.turn_power(v, stopped_by);
+                w.vsis[v].tries.awaits_room &= status != InstanceStatus::Failed || still_lacks_room;
                 return w.change(v, |state| state.status = status);
             }
             w.note(w.vsis[v].owner, format_args!("v{v} is gone"));

@@ -345,6 +345,10 @@ impl World {
             tries.rounds *= u32::from(tries.awaits_room);
         }
         let ends = was_under_way && !shown(machine).is_some_and(Restart::is_under_way);
+        // A start that hangs for a whole deadline ends the shortage, and the next is counted anew.
+        if ends && state.status == Starting && now + secs(1) >= tries.last_request + self.plan.deadline {
+            tries.rounds = 0;
+        }
         if ends && state.status == Stopped && now + secs(1) >= tries.last_request + LAPSE {
             tries.is_stranded = true;
             self.count(Seen::LimitTryLapsed);

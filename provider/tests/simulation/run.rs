@@ -82,6 +82,8 @@ async fn calm() {
         w.punctual = false;
         for m in waiting {
             w.count(Seen::WentOnAfterCause);
+            let shown = w.lives[m].stored().and_then(|machine| machine.waiting_for().map(String::from));
+            w.note(m, format_args!("waits for: {}", shown.unwrap_or_default()));
             w.require(
                 !w.blames_the_storm(m),
                 m,

@@ -5,7 +5,7 @@ use ibmcloud_provider::cloud::InstanceStatus;
 use ibmcloud_provider::lifecycle::Joining;
 use ibmcloud_provider::machine::names::provider_condition::COMPLETED;
 use ibmcloud_provider::machine::names::{annotation, condition};
-use ibmcloud_provider::machine::{Machine, Phase, ProviderId, Verdict};
+use ibmcloud_provider::machine::{Machine, Phase, ProviderId, SignSource, Verdict};
 
 use crate::cloud::INJECTED;
 use crate::consoles::Output;
@@ -36,7 +36,11 @@ impl World {
                 .live_vsis(m)
                 .iter()
                 .all(|v| !self.vsis[*v].is_recorded() || self.vsis[*v].has_been(InstanceStatus::Deleting));
+        // With the record lost, the verdict of a boot keeps its words, the console's history among them.
+        let is_recovered = self.lives[m].record.boot.as_ref().is_some_and(|sign| sign.source == SignSource::Status);
+        let is_history = is_recovered && machine.waiting_on() == Some(condition::NODE_JOINED);
         !going
+            && !(is_history && machine.verdict() == Some(Verdict::IgnitedButNotJoined))
             && machine.status.phase != Some(Phase::Failed)
             && machine.waiting_for().is_some_and(|text| without_history(text).contains(INJECTED))
     }
