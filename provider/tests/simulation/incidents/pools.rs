@@ -187,3 +187,21 @@ fn a_deletion_that_waits_for_a_pool_does_not_blame_an_earlier_drain() {
     };
     assert_eq!(play(pooled(cued(cue))).seats[0].status, None);
 }
+
+#[test]
+fn an_edit_keeps_the_old_member_while_the_vsi_is_read_without_an_address() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if call == "create" {
+            w.after(secs(60), move |w| {
+                let address = w.vsis[0].state().unwrap().address;
+                w.change(0, |state| state.address = None);
+                w.after(secs(150), move |w| w.list_places(m, &[PLACES[3]]));
+                w.after(secs(200), move |w| {
+                    w.require(w.seats[0].status.is_some(), m, "pools: an edit left a gap");
+                    w.change(0, |state| state.address = address);
+                });
+            });
+        }
+    };
+    assert_eq!(play(pooled(cued(cue))).reach.of(Seen::MemberRemovedForEdit), 1);
+}

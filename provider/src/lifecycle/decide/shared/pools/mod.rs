@@ -37,7 +37,8 @@ pub(crate) fn sync(input: &Inputs, out: &mut Update, stays: Option<&Found>) -> R
     let (wanted, unwanted): (Vec<_>, Vec<_>) =
         std::mem::take(&mut out.record.members).into_iter().partition(|member| is_wanted(input, member, stays));
     // So that an edit leaves no gap in the traffic, and a misspelt name takes no VSI out of service.
-    let mut edit_is_pending = !waits.is_empty();
+    // A stale read can lack the address, without which no new member is enlisted.
+    let mut edit_is_pending = !waits.is_empty() || stays.is_some_and(|found| found.vsi.address.is_none());
     let mut action = None;
     let may_stay = |old: &PoolMember| {
         stays.is_some_and(|found| found.vsi.id == old.vsi) && !wanted.iter().any(|new| old.is_in_the_way_of(new))
