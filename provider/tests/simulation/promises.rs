@@ -153,6 +153,7 @@ impl World {
         let mut since = vsi.history.iter().filter(|(at, _)| *at >= began).flat_map(|(_, state)| state);
         let has_failed = since.any(|state| state.status == InstanceStatus::Failed && !lacks_room(state));
         let overdue = self.now() + secs(1) >= began + self.plan.deadline || has_failed;
+        let hang_is_assumed = !overdue && self.seems_to_hang(m, v);
         let looked = life.pass.looked_afresh || self.plan.joining == Joining::Unwatched;
         let rules = [
             (!is_further || vsi.retried, "1 once: a further VSI was deleted that no retry had named"),
@@ -163,7 +164,7 @@ impl World {
             (!life.pass.booted.contains(&v), "2 no live node: a VSI was deleted by a pass that had seen it boot"),
             (looked, "5 doubt: a VSI was deleted without a fresh look for signs of boot"),
             (life.pass.read_afresh == Some(v), "5 doubt: a VSI was deleted without being read afresh"),
-            (overdue, "deadline: a VSI was deleted before its deadline"),
+            (overdue || hang_is_assumed, "deadline: a VSI was deleted before its deadline"),
             (hold.is_none_or(|until| moment(until) <= self.now()), "hold: a held VSI was deleted"),
             (life.kind != Kind::ReplacementDisabled, "settings: a VSI was deleted with replacement disabled"),
             (!has_invalid_setting(known), "settings: a VSI was deleted under an invalid setting"),
@@ -171,6 +172,7 @@ impl World {
             (!vsi.inherited, "4 only ours: a VSI was replaced by a Machine that is not known to have created it"),
         ];
         rules.into_iter().for_each(|(holds, promise)| self.require(holds, m, promise));
+        self.count_if(hang_is_assumed, Seen::LimitHangAssumed);
         self.check_guest_is_lifeless(m, v, known);
         self.check_had_room(m, v);
     }

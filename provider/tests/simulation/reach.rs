@@ -48,14 +48,15 @@ situations! {
 
     LimitActionOvertaken LimitStopTakenForOurs LimitStopDisowned LimitRunMissed LimitTryLapsed LimitMemberTakenForOurs
     LimitSignDuringDelete LimitSignNeverStored LimitRequestTooLate LimitRenamedUnrecorded LimitLateTrial
-    LimitSubnetUnknown LimitMendedDuringCreate
+    LimitSubnetUnknown LimitMendedDuringCreate LimitHangAssumed
 }
 
 /// These take several faults at once, and only a run of [`LONG_RUN`] lives is sure to reach them.
 const RARE: [Seen; 4] =
     [Seen::LimitStopDisowned, Seen::LimitRequestTooLate, Seen::LimitSignNeverStored, Seen::OldNodeDeleted];
 /// No run of seeds is sure to reach these, so a directed run in `incidents.rs` does.
-const DIRECTED: [Seen; 5] = [
+const DIRECTED: [Seen; 6] = [
+    Seen::LimitHangAssumed,
     Seen::LongestPause,
     Seen::LimitTryLapsed,
     Seen::LimitLateTrial,

@@ -365,10 +365,21 @@ impl World {
         }
     }
 
+    /// It is starting a whole deadline after our start, and no pass has seen that it ran in between.
+    pub fn seems_to_hang(&self, m: usize, v: usize) -> bool {
+        let tries = &self.vsis[v].tries;
+        let is_starting = self.lives[m].pass.sighting.as_ref().is_some_and(|seen| seen.state.status == Starting);
+        let ran_unseen = tries.boot_began > tries.last_request && !tries.was_seen_to_run;
+        is_starting && ran_unseen && self.now() + secs(1) >= tries.last_request + self.plan.deadline
+    }
+
     /// What must hold of a VSI's power when a DELETE is sent to replace it.
     pub fn check_had_room(&mut self, m: usize, v: usize) {
         let Some(Sighting { state, .. }) = &self.lives[m].pass.sighting else { return };
-        let awaits_room = blames_room(state) || (self.vsis[v].tries.awaits_room && state.status == Stopped);
+        let mut past = self.vsis[v].history.iter().rev().flat_map(|(_, state)| state);
+        let has_found_room = past.find(|it| it.status == Running || lacks_room(it)).is_some_and(|it| !lacks_room(it));
+        let is_stopped_without = self.vsis[v].tries.awaits_room && state.status == Stopped && !has_found_room;
+        let awaits_room = blames_room(state) || is_stopped_without;
         self.require(!awaits_room, m, "shortage: a VSI was replaced that had found no room");
     }
 

@@ -397,3 +397,17 @@ fn a_vsi_that_finds_no_room_unseen_after_a_persons_start_gets_its_pause() {
         [InstanceStatus::Failed, InstanceStatus::Stopping].map(|status| times(&world, 0, status).pop().unwrap());
     assert!(failed > secs(400) && stopped >= failed + secs(15), "{failed:?} and {stopped:?}");
 }
+
+#[test]
+fn a_start_seems_to_hang_if_a_person_repeats_it_between_two_reads() {
+    let cue = |w: &mut World, m: usize, call: &str| {
+        if call == "start" && w.first_time() {
+            let deadline = w.plan.deadline;
+            w.after(secs(1) / 2, move |w| w.outage(Outage::Cloud, deadline - secs(1)));
+            w.after(secs(40), |w| w.switch_power(0));
+            w.after(secs(50), |w| w.change(0, |state| state.status = InstanceStatus::Starting));
+            w.after(deadline, move |w| w.edit(m, "touched", |_| {}));
+        }
+    };
+    assert_eq!(play(short_for(10, &[STUCK], cue)).reach.of(Seen::LimitHangAssumed), 1);
+}
