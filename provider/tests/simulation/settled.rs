@@ -38,9 +38,11 @@ impl World {
                 .all(|v| !self.vsis[*v].is_recorded() || self.vsis[*v].has_been(InstanceStatus::Deleting));
         // With the record lost, the verdict of a boot keeps its words, the console's history among them.
         let is_recovered = self.lives[m].record.boot.as_ref().is_some_and(|sign| sign.source == SignSource::Status);
-        let is_history = is_recovered && machine.waiting_on() == Some(condition::NODE_JOINED);
+        let is_history = is_recovered
+            && machine.waiting_on() == Some(condition::NODE_JOINED)
+            && machine.verdict() == Some(Verdict::IgnitedButNotJoined);
         !going
-            && !(is_history && machine.verdict() == Some(Verdict::IgnitedButNotJoined))
+            && !is_history
             && machine.status.phase != Some(Phase::Failed)
             && machine.waiting_for().is_some_and(|text| without_history(text).contains(INJECTED))
     }
