@@ -4,6 +4,7 @@ A case is a generator. It yields a number of seconds for which its fleet is only
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -81,7 +82,11 @@ def wait_until_quiet(host: Host) -> None:
 
 
 def wait_for_all(host: Host, size: int, what: str, holds: Callable[[Json], bool]) -> None:
-    host.site.wait_for(f"{size} Machines {what}", lambda: sum(map(holds, host.machines())) >= size)
+    try:
+        host.site.wait_for(f"{size} Machines {what}", lambda: sum(map(holds, host.machines())) >= size)
+    except Failure as failure:
+        others = Counter(objects.verdict(machine) for machine in host.machines() if not holds(machine))
+        raise Failure(f"{failure}\nThe verdicts of the rest: {dict(others)}") from failure
 
 
 def fleet(host: Host, size: int, window: float, figures: Figures) -> Iterator[float]:

@@ -80,7 +80,7 @@ class Controller(Host):
         super().__init__(site)
         self.folder = site.folder / "api"
         script = 'source "$0/tools" && need_api_server && exec "$0/api-server" "$1"'
-        site.start("api-server", ["bash", "-c", script, REPOSITORY / "hack", self.folder])
+        self.api_server = site.start("api-server", ["bash", "-c", script, REPOSITORY / "hack", self.folder])
         site.wait_for("the API server", (self.folder / "ready").exists)
         admin = dict(re.findall(r'(server|token): "([^"]*)"', (self.folder / "admin.kubeconfig").read_text()))
         self.api = Server(admin["server"], admin["token"], self.folder / "apiserver.crt")
@@ -94,9 +94,10 @@ class Controller(Host):
         threading.Thread(target=self.follow, daemon=True).start()
 
     def follow(self) -> None:
-        # It ends with the API server. A watch that the server has closed is begun again.
-        with suppress(OSError, HTTPException, ValueError):
-            while True:
+        # The server closes a watch that falls behind, even in the middle of a line.
+        while self.api_server.child.poll() is None:
+            time.sleep(0.1)
+            with suppress(Failure, OSError, HTTPException, ValueError):
                 listing = self.api.call("GET", MACHINES)
                 self.stored = {machine["metadata"]["name"]: machine for machine in listing["items"]}
                 for line in self.api.stream(
