@@ -18,6 +18,14 @@ async fn recovering() -> World {
     world
 }
 
+/// The VSI has failed, and our stop has just been sent.
+async fn in_mid_try() -> World {
+    let mut world = recovering().await;
+    world.cloud.change("a", because("failed", "cannot_start_compute")).unwrap();
+    world.advance_to_our_stop().await;
+    world
+}
+
 fn as_spot(machine: &mut Machine) {
     let spec = &mut machine.spec.provider_spec.value;
     (spec["availabilityClass"], spec["profile"]) = ("spot".into(), "bxf-4x16".into());
@@ -171,11 +179,7 @@ async fn it_leaves_alone_what_a_person_stopped_or_holds_and_what_a_restart_canno
 
 #[tokio::test]
 async fn a_stop_after_our_unanswered_start_has_taken_effect_is_a_persons() {
-    let mut world = recovering().await;
-    world.cloud.change("a", because("failed", "cannot_start_compute")).unwrap();
-    while world.actions(ActionType::Stop).is_empty() {
-        world.advance(seconds(1)).await;
-    }
+    let mut world = in_mid_try().await;
     world.cloud.inject(Fault::status(Route::InstanceAction, 503)).unwrap();
     world.advance(seconds(5)).await;
     world.cloud.clear_faults();
@@ -186,6 +190,31 @@ async fn a_stop_after_our_unanswered_start_has_taken_effect_is_a_persons() {
     world.advance(minutes(5)).await;
 
     assert_eq!((world.remedy(), world.actions(ActionType::Start)), (Some(Remedy::LeftStopped), vec![]));
+}
+
+#[tokio::test]
+async fn a_try_goes_on_after_a_short_outage_and_not_after_one_in_which_a_person_may_have_acted() {
+    for (outage, starts) in [(minutes(9), 1), (minutes(11), 0)] {
+        let mut world = in_mid_try().await;
+        world.skip(outage);
+        world.advance(minutes(5)).await;
+
+        assert_eq!(world.actions(ActionType::Start).len(), starts, "{outage:?}");
+    }
+}
+
+#[tokio::test]
+async fn turning_recovery_off_ends_a_try_and_a_mistyped_setting_only_pauses_it() {
+    for (value, starts) in [("report", 0), ("restrat", 1)] {
+        let mut world = in_mid_try().await;
+        world.set("a", "recovery", value);
+        world.advance(minutes(2)).await;
+        assert_eq!(world.actions(ActionType::Start).len(), 0);
+
+        world.set("a", "recovery", "restart");
+        world.advance(minutes(5)).await;
+        assert_eq!(world.actions(ActionType::Start).len(), starts, "{value}");
+    }
 }
 
 #[tokio::test]

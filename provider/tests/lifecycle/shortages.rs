@@ -35,6 +35,14 @@ impl World {
         times
     }
 
+    pub async fn advance_to_our_stop(&mut self) {
+        let limit = self.now() + minutes(10);
+        while self.actions(ActionType::Stop).is_empty() {
+            assert!(self.now() < limit, "no stop was sent");
+            self.advance(seconds(1)).await;
+        }
+    }
+
     fn instance_type(&self, name: &str) -> String {
         self.machine(name).metadata.labels["machine.openshift.io/instance-type"].clone()
     }
@@ -196,6 +204,17 @@ async fn a_vsi_that_a_person_stops_meanwhile_is_not_started_replaced_or_called_j
         world.advance(minutes(1)).await;
         world.assert_kept("a", Verdict::Joined);
     }
+}
+
+#[tokio::test]
+async fn a_vsi_that_has_never_run_is_started_after_a_long_outage_in_mid_try() {
+    let mut world = short_of_room(World::watching(Joining::NodeLink), &["a"]);
+    world.advance_to_our_stop().await;
+    world.cloud.end_shortages();
+    world.skip(minutes(20));
+    world.advance(minutes(5)).await;
+
+    world.assert_kept("a", Verdict::Joined);
 }
 
 #[tokio::test]
