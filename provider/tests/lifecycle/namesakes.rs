@@ -82,6 +82,50 @@ async fn a_namesake_is_no_successor_of_a_vsi_that_had_joined_or_was_missed_befor
 }
 
 #[tokio::test]
+async fn a_namesake_is_no_successor_of_a_vsi_that_someone_was_seen_to_delete() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    world.cloud.change("a", Change::Status("deleting".into())).unwrap();
+    world.advance(minutes(1)).await;
+    world.cloud.change("a", Change::Vanish).unwrap();
+    let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
+    world.advance(minutes(5)).await;
+    assert_eq!(world.phase("a"), Some(Phase::Failed));
+    world.delete("a");
+    world.advance(minutes(1)).await;
+
+    assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
+}
+
+#[tokio::test]
+async fn a_failed_machine_does_not_take_along_a_vsi_that_was_given_its_name_since() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    let other = world.cloud.add_instance(ExistingInstance::new("other")).unwrap();
+    world.cloud.change("a", Change::Vanish).unwrap();
+    world.advance(minutes(5)).await;
+    assert_eq!(world.phase("a"), Some(Phase::Failed));
+    world.cloud.change("other", Change::Rename("a".into())).unwrap();
+    world.delete("a");
+    world.advance(minutes(1)).await;
+
+    assert_eq!((world.exists("a"), world.live_ids()), (false, vec![other.id]));
+}
+
+#[tokio::test]
+async fn a_machine_that_a_hook_holds_does_not_take_along_a_vsi_that_was_given_its_name_since() {
+    let mut world = World::stuck_for(minutes(1)).await;
+    let other = world.cloud.add_instance(ExistingInstance::new("other")).unwrap();
+    world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Default::default()));
+    world.cloud.change("a", Change::Vanish).unwrap();
+    world.delete("a");
+    world.advance(minutes(5)).await;
+    world.cloud.change("other", Change::Rename("a".into())).unwrap();
+    world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.clear());
+    world.advance(minutes(1)).await;
+
+    assert_eq!((world.exists("a"), world.live_ids()), (false, vec![other.id]));
+}
+
+#[tokio::test]
 async fn a_failed_machine_that_loses_its_record_takes_no_namesake_along() {
     for lose in LOSSES {
         let mut world = World::stuck_for(minutes(1)).await;

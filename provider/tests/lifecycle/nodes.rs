@@ -108,6 +108,35 @@ async fn a_restored_machine_that_is_deleted_before_it_is_linked_has_its_hook_and
 }
 
 #[tokio::test]
+async fn a_pre_drain_hook_holds_only_a_machine_that_has_a_node() {
+    for has_node in [true, false] {
+        let mut world = World::booting(Joining::NodeLink).await;
+        world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_drain.push(Hook::default()));
+        if has_node {
+            world.register("a", world.node("a", None));
+        }
+        world.delete("a");
+        world.advance(minutes(1)).await;
+
+        assert_eq!((world.exists("a"), world.live_ids().len()), (has_node, has_node.into()));
+    }
+}
+
+#[tokio::test]
+async fn a_node_that_was_known_only_by_its_link_is_drained_though_the_link_is_lost() {
+    let mut world = World::booting(Joining::NodeLink).await;
+    world.register("a", world.node("other", None));
+    world.link("a", "other");
+    world.advance(seconds(1)).await;
+    world.register("a", world.node("stranger", None));
+    world.edit("a", |machine| machine.status.node_ref = None);
+    world.delete("a");
+    world.advance(minutes(1)).await;
+
+    assert_eq!((world.drained(), world.nodes("a")), (vec!["other".into()], vec!["stranger".into()]));
+}
+
+#[tokio::test]
 async fn a_node_that_registers_while_a_hook_holds_the_vsi_is_drained_after_all() {
     let mut world = World::booting(Joining::NodeLink).await;
     world.edit("a", |machine| machine.spec.lifecycle_hooks.pre_terminate.push(Hook::default()));

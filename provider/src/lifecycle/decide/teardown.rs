@@ -8,7 +8,7 @@ use super::shared::timing::{BRISK, FRESH, IN_DOUBT};
 use super::shared::{Found, Inputs, Stop, Update, deletion, drain, instance, lookup, missing, pools, protection};
 use crate::actuator::identity::{self, Origin};
 use crate::cloud::{CloudError, ErrorKind, Instance, InstanceStatus};
-use crate::lifecycle::report::{DeletionWait, Doubt};
+use crate::lifecycle::report::{DeletionWait, Doubt, Reason};
 use crate::lifecycle::{Action, Need, Next, Node};
 use crate::machine::names::{FINALIZER, condition};
 use crate::machine::{Phase, Record, TeardownStage, Verdict};
@@ -107,7 +107,12 @@ fn remains<'a>(input: &Inputs<'a>, out: &mut Update) -> Result<Remains<'a>, Need
             {
                 match missing::successor_since_backup(input, out, &location, &claim.id)? {
                     Ok(Some(vsi)) => take_for_deletion(input, out, Found { vsi, location, origin: Origin::Adopted }),
-                    Ok(None) => Remains::Nothing,
+                    Ok(None) if out.record.deletion.is_some() => Remains::Nothing,
+                    Ok(None) => {
+                        // Once that is stored, no VSI that gets the name while a hook waits is taken for a successor.
+                        out.report(Reason::Missing);
+                        Remains::Nothing
+                    }
                     Err(error) => unsure(input, error),
                 }
             }

@@ -19,8 +19,8 @@ pub(crate) fn cannot_look(input: &Inputs, out: &mut Update, error: CloudError) -
     input.time.retry()
 }
 
-/// When the Machine was failed because its VSI was gone.
-pub(crate) fn failed_for_loss_at(machine: &Machine) -> Option<Time> {
+/// When it was settled that someone else had deleted the VSI, and that no other had taken its place.
+pub(crate) fn found_gone_at(machine: &Machine) -> Option<Time> {
     machine.status.with_reason(condition::INSTANCE_EXISTS, condition::INSTANCE_MISSING)?.last_transition_time
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn doubt(
     // A VSI can fail before every replica has heard of it.
     let born = match &record.vsi {
         Some(vsi) => (!vsi.ran).then(|| time.latest(vsi.created_at).min(since)),
-        None if failed_for_loss_at(input.machine).is_some() => None,
+        None if found_gone_at(input.machine).is_some() => None,
         // Its age went with the record. Where the status is lost too, a deletion goes on to look by name.
         None => input.stored_status(id).map_or(!wanted_gone, |it| it != InstanceStatus::Running).then_some(since),
     };
@@ -100,9 +100,8 @@ pub(crate) fn successor_since_backup<'a>(
     let (record, unspent) = (&out.record, out.replacement_is_unspent());
     let may_be_restored = record.vsi.as_ref().is_none_or(|vsi| vsi.adopted);
     let seen_going = record.deletion.is_some() || input.stored_status(gone) == Some(InstanceStatus::Deleting);
-    // A Machine that failed before it lost its record had looked, and found none.
-    let first_missed = |since: &Time| failed_for_loss_at(input.machine).is_none_or(|failed| *since <= failed);
-    let missed = record.missing_since.filter(first_missed);
+    // The first answer is final: a VSI can be renamed, and the status forgets that the old one was seen to go.
+    let missed = record.missing_since.filter(|_| found_gone_at(input.machine).is_none());
     let Some(missed) = missed.filter(|_| (unspent || may_be_restored) && !seen_going) else { return Ok(Ok(None)) };
     // While the 404 was in doubt, the successor's signs of boot were taken for those of `gone`.
     let sign = record.boot.as_ref().filter(|sign| sign.vsi == gone).map(|sign| sign.at);

@@ -1,6 +1,6 @@
 //! The one rule for whose a Node is. The verdict, the drain and a Node's deletion all go by it.
 
-use super::missing::failed_for_loss_at;
+use super::missing::found_gone_at;
 use super::timing::Timing;
 use super::{Inputs, Update};
 use crate::Time;
@@ -140,6 +140,6 @@ impl<'a> Owners<'a> {
         let is_old = self.record.vsi.as_ref().is_some_and(|vsi| self.record.is_replacing(&vsi.id));
         let replaced = self.record.replacement.as_ref().and_then(|old| old.old_gone_at).filter(|_| is_old);
         let missed = replaced.or(self.record.missing_since).filter(|_| self.machine.is_deleting());
-        missed.into_iter().chain(failed_for_loss_at(self.machine)).min()
+        missed.into_iter().chain(found_gone_at(self.machine)).min()
     }
 }
