@@ -102,8 +102,11 @@ impl World {
         let is_twin = |it: &Seat| it.added_for.is_none() && it.place == request.place && it.target == request.target;
         let is_answered = self.seats.iter().any(is_twin) && !self.is_known(m, s) && self.now() > request.sent;
         self.count_if(is_answered, Seen::LimitMemberTakenForOurs);
+        // A later request for the same place does not bring this one back: its own answer closes it.
+        let mishaps = &self.lives[m].open_after_mishaps[request.mishaps as usize..];
+        let is_forgotten = mishaps.iter().any(|open| !open.contains(&request.place));
         self.seats[s].is_lost =
-            is_too_late || is_answered || (self.lives[m].mishaps != request.mishaps && !self.is_known(m, s));
+            is_too_late || is_answered || is_forgotten || (!mishaps.is_empty() && !self.is_known(m, s));
         let is_expected = self.lives[m].stored().is_some() || self.seats[s].is_lost;
         self.require(is_expected, m, "3 no leak: a member was added after its Machine had been released");
         Ok(id)
@@ -185,6 +188,8 @@ impl World {
 
     /// Both the record and the status are gone or old. Nothing else tells whose a member is.
     pub fn lose_unknown_members(&mut self, m: usize) {
+        let members = self.lives[m].stored().map(|it| known_members(it)).unwrap_or_default();
+        self.lives[m].open_after_mishaps.push(members.iter().filter(|it| is_open(it)).map(place_of).collect());
         self.lives[m].mishaps += 1;
         for s in 0..self.seats.len() {
             if self.seats[s].added_for.is_some_and(|v| self.vsis[v].owner == Some(m)) && !self.is_known(m, s) {
