@@ -6,6 +6,12 @@ use mock_ibmcloud::{Change, ExistingInstance, Fault, Guest, GuestRule, Route};
 use crate::restoring::LOSSES;
 use crate::world::*;
 
+async fn assert_deletion_spares(mut world: World, vsi: String) {
+    world.delete("a");
+    world.advance(minutes(1)).await;
+    assert_eq!((world.exists("a"), world.live_ids()), (false, vec![vsi]));
+}
+
 #[tokio::test]
 async fn a_backup_from_before_a_replacement_adopts_the_successor_and_takes_it_along() {
     for (new_uid, deleted_at_once) in [(true, false), (true, true), (false, false), (false, true)] {
@@ -74,10 +80,8 @@ async fn a_namesake_is_no_successor_of_a_vsi_that_had_joined_or_was_missed_befor
         let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
         world.advance(minutes(5)).await;
         assert_eq!(world.phase("a"), Some(Phase::Failed));
-        world.delete("a");
-        world.advance(minutes(1)).await;
 
-        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
+        assert_deletion_spares(world, namesake.id).await;
     }
 }
 
@@ -90,10 +94,8 @@ async fn a_namesake_is_no_successor_of_a_vsi_that_someone_was_seen_to_delete() {
     let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
     world.advance(minutes(5)).await;
     assert_eq!(world.phase("a"), Some(Phase::Failed));
-    world.delete("a");
-    world.advance(minutes(1)).await;
 
-    assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
+    assert_deletion_spares(world, namesake.id).await;
 }
 
 #[tokio::test]
@@ -104,10 +106,8 @@ async fn a_failed_machine_does_not_take_along_a_vsi_that_was_given_its_name_sinc
     world.advance(minutes(5)).await;
     assert_eq!(world.phase("a"), Some(Phase::Failed));
     world.cloud.change("other", Change::Rename("a".into())).unwrap();
-    world.delete("a");
-    world.advance(minutes(1)).await;
 
-    assert_eq!((world.exists("a"), world.live_ids()), (false, vec![other.id]));
+    assert_deletion_spares(world, other.id).await;
 }
 
 #[tokio::test]
@@ -134,10 +134,8 @@ async fn a_failed_machine_that_loses_its_record_takes_no_namesake_along() {
         let namesake = world.cloud.add_instance(ExistingInstance::new("a")).unwrap();
         world.edit("a", lose);
         world.advance(minutes(1)).await;
-        world.delete("a");
-        world.advance(minutes(1)).await;
 
-        assert_eq!((world.exists("a"), world.live_ids()), (false, vec![namesake.id]));
+        assert_deletion_spares(world, namesake.id).await;
     }
 }
 

@@ -91,9 +91,7 @@ async fn the_pauses_double_from_15_seconds_to_5_minutes_across_restarts() {
 #[tokio::test]
 async fn a_try_keeps_its_turn_though_its_status_is_lost() {
     let mut world = short_of_room(World::new(), &["a", "b"]);
-    while world.actions(ActionType::Stop).is_empty() {
-        world.advance(seconds(1)).await;
-    }
+    world.advance_to_our_stop().await;
     let (trying, waiting) = if world.vsis("a")[0].actions.is_empty() { ("b", "a") } else { ("a", "b") };
     world.edit(trying, |machine| machine.status = Default::default());
     world.skip(minutes(1));
@@ -106,9 +104,7 @@ async fn a_try_keeps_its_turn_though_its_status_is_lost() {
 async fn a_stop_that_got_no_answer_is_not_blamed_once_the_vsi_is_stopping() {
     let mut world = short_of_room(World::new(), &["a"]);
     world.cloud.inject(Fault::lose_reply(Route::InstanceAction).times(1)).unwrap();
-    while world.actions(ActionType::Stop).is_empty() {
-        world.advance(seconds(1)).await;
-    }
+    world.advance_to_our_stop().await;
 
     let shown = world.machine("a").status.provider_status;
     assert_eq!((shown.instance_state.as_deref(), shown.restart.unwrap().failure), (Some("stopping"), None));

@@ -63,8 +63,8 @@ pub struct PassLog {
     /// The VSI whose start was accepted.
     pub started: Option<usize>,
     pub deleted: bool,
-    /// [`Life::mishaps`](crate::store::Life::mishaps) as it began.
-    pub mishaps: u32,
+    /// The number of [`Life::mishaps`](crate::store::Life::mishaps) as it began.
+    pub mishaps: usize,
     pub saw_running: Vec<usize>,
     /// The VSI that a create was answered with.
     pub created: Option<usize>,
@@ -141,7 +141,7 @@ impl World {
         let (began, given) = (self.now(), machine.clone());
         self.lives[m].pass =
             PassLog { running: true, began, machine: given.clone(), given, heard_console, ..PassLog::default() };
-        self.lives[m].pass.mishaps = self.lives[m].mishaps;
+        self.lives[m].pass.mishaps = self.lives[m].mishaps.len();
         self.catch_up(m);
         Some(machine)
     }

@@ -22,7 +22,7 @@ pub struct Addition {
     target: String,
     stamped: Moment,
     sent: Moment,
-    mishaps: u32,
+    mishaps: usize,
 }
 
 pub fn places(machine: &Machine) -> Vec<Place> {
@@ -103,7 +103,7 @@ impl World {
         let is_answered = self.seats.iter().any(is_twin) && !self.is_known(m, s) && self.now() > request.sent;
         self.count_if(is_answered, Seen::LimitMemberTakenForOurs);
         // A later request for the same place does not bring this one back: its own answer closes it.
-        let mishaps = &self.lives[m].open_after_mishaps[request.mishaps as usize..];
+        let mishaps = &self.lives[m].mishaps[request.mishaps..];
         let is_forgotten = mishaps.iter().any(|open| !open.contains(&request.place));
         self.seats[s].is_lost =
             is_too_late || is_answered || is_forgotten || (!mishaps.is_empty() && !self.is_known(m, s));
@@ -189,8 +189,7 @@ impl World {
     /// Both the record and the status are gone or old. Nothing else tells whose a member is.
     pub fn lose_unknown_members(&mut self, m: usize) {
         let members = self.lives[m].stored().map(|it| known_members(it)).unwrap_or_default();
-        self.lives[m].open_after_mishaps.push(members.iter().filter(|it| is_open(it)).map(place_of).collect());
-        self.lives[m].mishaps += 1;
+        self.lives[m].mishaps.push(members.iter().filter(|it| is_open(it)).map(place_of).collect());
         for s in 0..self.seats.len() {
             if self.seats[s].added_for.is_some_and(|v| self.vsis[v].owner == Some(m)) && !self.is_known(m, s) {
                 self.seats[s].is_lost = true;

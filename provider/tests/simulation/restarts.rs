@@ -237,7 +237,7 @@ impl World {
     fn check_resize(&mut self, m: usize, seen: &Sighting, profile: &str, known: &Machine) {
         // A restore can come between the intent and its request.
         let (vsi, life) = (&self.vsis[seen.v], &self.lives[m]);
-        let is_adopted = vsi.preexisting || (vsi.inherited && life.pass.mishaps == life.mishaps);
+        let is_adopted = vsi.preexisting || (vsi.inherited && life.pass.mishaps == life.mishaps.len());
         let rules = [
             (!vsi.tries.was_seen_to_run && !vsi.shown, "shortage: a VSI that has run was resized"),
             (!is_adopted, "4 only ours: an adopted VSI was resized"),

@@ -60,10 +60,8 @@ pub struct Life {
     /// Its record has been lost or put back, at some time and by the write under way.
     pub had_mishap: bool,
     pub in_mishap: bool,
-    /// How often both the record and the status have been lost or put back.
-    pub mishaps: u32,
-    /// After each of those, the places for which an add was still stored as open.
-    pub open_after_mishaps: Vec<BTreeSet<Place>>,
+    /// Each time that both the record and the status were lost or put back: the places that still had an open add.
+    pub mishaps: Vec<BTreeSet<Place>>,
     /// What is stored may rest on a request whose answer is not: a pass has written, and none has ended well since.
     pub is_interrupted: bool,
     /// Where the provider cannot know what came of an add.
@@ -111,8 +109,7 @@ impl World {
             backup: None,
             had_mishap: false,
             in_mishap: false,
-            mishaps: 0,
-            open_after_mishaps: Vec::new(),
+            mishaps: Vec::new(),
             is_interrupted: false,
             doubtful_places: BTreeSet::new(),
         });
